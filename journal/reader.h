@@ -1,0 +1,46 @@
+/*
+ * Reads records in order from a state folder, its journal folder, one segment, a bundle, or a
+ * file of JSON lines ("-" is standard input). It needs no collector and writes nothing. A damaged
+ * block is reported and passed over.
+ */
+#pragma once
+
+#include "common/event.h"
+
+struct reader;
+
+/* Zeroes select everything. Blocks that cannot match are skipped unread. */
+struct reader_query {
+	int64_t after_seq;
+	int64_t since, until;
+	const char *sandbox; /* a name or an id */
+	uint32_t kinds; /* a mask of 1 << kind */
+	bool findings;
+	bool last_segment; /* start at the newest checkpoint */
+	bool durable; /* yield only what is synced, syncing it if need be */
+};
+
+enum reader_item {
+	READER_END, /* for now: a journal may grow, so the caller may ask again */
+	READER_EVENT,
+	READER_CHECKPOINT, /* at the start of each segment, and of a bundle */
+	READER_DAMAGE, /* err says where; reading goes on after it */
+};
+
+/* query may be NULL. */
+int reader_open(const char *path, const struct reader_query *query, struct reader **out,
+		struct error *err);
+void reader_close(struct reader *reader);
+DEFINE_AUTO(struct reader *, reader_close)
+
+/* An enum reader_item, or a negative errno. The event is the caller's to alter until the next. */
+int reader_next(struct reader *reader, struct event **event, struct error *err);
+/* After READER_CHECKPOINT, until the next call. */
+int reader_checkpoint(struct reader *reader, const void **data, size_t *len, struct error *err);
+/* Waits until the journal may have grown, or for timeout_ms. */
+void reader_wait(struct reader *reader, int timeout_ms);
+/* How much of the input is behind, from 0 to 1000; -1 if its size is not known. */
+int reader_progress(const struct reader *reader);
+
+/* The oldest and newest seq that a state folder holds; zeroes if none. */
+int journal_extent(const char *state, int64_t *first_seq, int64_t *last_seq, struct error *err);

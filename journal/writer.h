@@ -1,0 +1,57 @@
+/*
+ * Writes the journal in STATE/journal, for the collector alone. Records gather in a block in
+ * memory; a flush writes the block, after which readers see it and it survives the collector's
+ * death; a sync makes it survive the machine's. docs/journal.md has the format.
+ */
+#pragma once
+
+#include "common/event.h"
+#include "common/yaml.h"
+
+struct journal;
+
+/* Where in the kernel's ring the flushed records end. Stored with each block, never interpreted. */
+struct journal_mark {
+	uint64_t ring, position;
+};
+
+/*
+ * Sets a torn tail aside, and makes the signing key if there is none. settings is the "journal"
+ * section, or NULL. Call journal_rotate() before the first append.
+ */
+int journal_open(const char *state, const struct yaml *settings, struct journal **out,
+		 struct error *err);
+/* Flushes, seals and syncs. */
+void journal_close(struct journal *journal);
+DEFINE_AUTO(struct journal *, journal_close)
+
+/* Of what is on disk at opening; zeroes for a new journal. */
+int64_t journal_last_seq(const struct journal *journal);
+struct journal_mark journal_last_mark(const struct journal *journal);
+
+/* The caller numbers records: seq rises by one, and id is "PREFIX-SEQ". It does no I/O. */
+void journal_append(struct journal *journal, const struct event *event);
+bool journal_block_full(const struct journal *journal);
+/* On failure nothing is lost and the file stays readable: append more, and flush again. */
+int journal_flush(struct journal *journal, struct journal_mark mark, struct error *err);
+
+/* Syncs what is flushed, on another thread; the descriptor turns readable when that is done. */
+void journal_sync_start(struct journal *journal);
+int journal_sync_fd(const struct journal *journal);
+/* Clears the descriptor; yields the last seq that is durable, or the error of a failed sync. */
+int journal_sync_finish(struct journal *journal, int64_t *seq, struct error *err);
+
+/* Whether the segment is large or old enough to end. */
+bool journal_segment_full(const struct journal *journal);
+/* After a flush: seals the segment, and opens the next with the engine's state as checkpoint. */
+int journal_rotate(struct journal *journal, const void *checkpoint, size_t len, struct error *err);
+/* Signs everything flushed, if any of it is unsealed; the seal becomes a notice. */
+int journal_seal(struct journal *journal, struct error *err);
+/* Applies retention, on another thread. Call it now and then. */
+void journal_maintain(struct journal *journal);
+
+/*
+ * The next thing that the journal wants recorded, for the caller to number and append: a seal
+ * (heartbeat), a torn tail or records that retention removed (gap). False when there is none.
+ */
+bool journal_take_notice(struct journal *journal, struct arena *arena, struct event *notice);

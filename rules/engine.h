@@ -1,0 +1,88 @@
+/*
+ * The decision function, (state, event) -> decision. It has no clock, I/O or kernel in it: time
+ * comes from events, and timers and people's answers are events too (see enum op). Live operation
+ * and replay feed it the same records in the same order, so they decide alike.
+ *
+ * An engine starts without rules; a config record brings a policy. A sandbox that it first meets
+ * in another record than its start is made from that record, so written events need no preamble.
+ * Pointers that it returns last until the next engine_decide().
+ */
+#pragma once
+
+#include "common/event.h"
+
+struct engine;
+struct path_filter;
+
+/* What the collector must know of a profile. */
+struct profile_traits {
+	bool enforcing; /* false for observe and what extends it */
+	unsigned int gate; /* a mask of classes */
+	bool require_gates;
+	int throttle_permille; /* the share of time that a throttled sandbox runs */
+	int64_t throttle_at, pause_at, suspend_at; /* thousandths; 0 if there is none */
+};
+
+struct sandbox_view {
+	const struct event *start; /* its start record, with the latest sandbox and gates */
+	struct profile_traits traits;
+	enum sandbox_state state;
+	int64_t risk; /* thousandths, at the time asked for */
+};
+
+struct request_view {
+	const struct event *event; /* its id is the request's */
+	int64_t expires; /* 0: never */
+};
+
+struct decision {
+	enum verdict verdict; /* VERDICT_ALLOW unless the event has a gate */
+	enum sandbox_state state; /* of the event's sandbox, afterwards */
+	const struct request_view *request; /* one that this event opened */
+	const char *why; /* for a refusal or a new state: one line with rule, message and reason */
+};
+
+struct engine *engine_new(void);
+void engine_free(struct engine *engine);
+DEFINE_AUTO(struct engine *, engine_free)
+
+/*
+ * Whether an "in" record makes sense now, without applying it: its policy compiles, its profile
+ * exists, its request is open (-ENOENT, or -EALREADY and who answered), its scope fits. For a
+ * sandbox's start or set it fills traits, which may be NULL. A request may be named by the seq of
+ * its record: event->request and event->sandbox are then filled in.
+ */
+int engine_check(struct engine *engine, struct event *event, struct profile_traits *traits,
+		 struct error *err);
+
+/*
+ * Applies any record, and overwrites its findings, risk, action and enforced. An "in" record that
+ * makes no sense, as can happen in a replay under other rules, changes nothing.
+ */
+void engine_decide(struct engine *engine, struct event *event, struct decision *decision);
+
+/*
+ * Whether the call is the retry of one that opened a request, by event->thread and action. If so
+ * it is not scored: decision has the request, and VERDICT_HOLD or the answer. An answer lasts
+ * until a proceed record or a result record names it, or the process exits. It changes nothing.
+ */
+bool engine_recall(struct engine *engine, const struct event *event, struct decision *decision);
+
+/* The time of the next timer, or 0. If it is due by now, due is the record to feed back. */
+int64_t engine_next_timer(struct engine *engine, int64_t now, struct event *due);
+
+bool engine_sandbox(struct engine *engine, const char *id, int64_t now, struct sandbox_view *view);
+/* Appends the ids to a strlist, oldest first. */
+void engine_list_sandboxes(const struct engine *engine, struct buf *ids);
+/* The sandbox's open requests, oldest first, until it returns NULL. */
+const struct request_view *engine_request(const struct engine *engine, const char *sandbox_id,
+					  size_t index);
+
+/* Appends a JSON object about the policy in force: rules, skipped, warnings, profiles, digest. */
+void engine_describe_policy(const struct engine *engine, struct buf *json);
+/* Which file operations a rule could stop in this sandbox (common/path_filter.h). */
+void engine_path_filter(struct engine *engine, const char *sandbox_id, struct path_filter *filter);
+
+/* The whole state, as a checkpoint. The format is versioned, and every later release loads it. */
+void engine_save(const struct engine *engine, struct buf *checkpoint);
+int engine_load(struct engine *engine, const void *checkpoint, size_t len, struct error *err);
