@@ -1,0 +1,183 @@
+#include "exporters/formats/mapping.h"
+
+#include <arpa/inet.h>
+#include <stdio.h>
+#include <strings.h>
+
+#include "common/json.h"
+
+#define DIGITS "0123456789"
+
+/* Sigma writes a tactic's name in lower case, with hyphens or underscores between its words. */
+static const struct {
+	const char *id, *name;
+} tactics[] = {
+	{ "TA0001", "Initial Access" },	     { "TA0002", "Execution" },
+	{ "TA0003", "Persistence" },	     { "TA0004", "Privilege Escalation" },
+	{ "TA0005", "Defense Evasion" },     { "TA0006", "Credential Access" },
+	{ "TA0007", "Discovery" },	     { "TA0008", "Lateral Movement" },
+	{ "TA0009", "Collection" },	     { "TA0010", "Exfiltration" },
+	{ "TA0011", "Command and Control" }, { "TA0040", "Impact" },
+	{ "TA0042", "Resource Development" }, { "TA0043", "Reconnaissance" },
+};
+
+static int finding_rank(const struct finding *finding)
+{
+	return (int)finding->level + (finding->shadow == FLAG_TRUE ? 0 : LEVEL_COUNT);
+}
+
+const struct finding *record_top_finding(const struct event *event)
+{
+	const struct finding *top = NULL;
+
+	for (size_t i = 0; i < event->finding_count; i++)
+		if (!top || finding_rank(&event->findings[i]) > finding_rank(top))
+			top = &event->findings[i];
+	return top;
+}
+
+enum level record_level(const struct event *event)
+{
+	const struct finding *top = record_top_finding(event);
+
+	if (top && top->level > LEVEL_NONE && top->level < LEVEL_COUNT)
+		return top->level;
+	if (event->op == OP_REJECT || event->op == OP_REFREEZE)
+		return LEVEL_HIGH;
+	if (event->kind == KIND_GAP || event->op == OP_REQUEST || event->action >= ACTION_PAUSE ||
+	    event->state >= STATE_PAUSED)
+		return LEVEL_MEDIUM;
+	return LEVEL_INFORMATIONAL;
+}
+
+enum action record_action(const struct event *event)
+{
+	return event->enforced == FLAG_FALSE ? MIN(event->action, ACTION_ALERT) : event->action;
+}
+
+bool record_refused(const struct event *event)
+{
+	return event->gate != GATE_NONE && record_action(event) >= ACTION_DENY;
+}
+
+enum outcome record_outcome(const struct event *event)
+{
+	if (record_refused(event))
+		return OUTCOME_FAILURE;
+	if (!event->result || streq(event->result, "EINPROGRESS"))
+		return OUTCOME_UNKNOWN;
+	return streq(event->result, "ok") ? OUTCOME_SUCCESS : OUTCOME_FAILURE;
+}
+
+void record_add_type(struct buf *out, const struct event *event)
+{
+	buf_add_str(out, kind_names[event->kind]);
+	if (event->op) {
+		buf_add_char(out, '-');
+		buf_add_str(out, op_names[event->op]);
+	}
+}
+
+void record_add_summary(struct buf *out, const struct event *event)
+{
+	const struct finding *top = record_top_finding(event);
+
+	buf_add_str(out, top && top->title ? top->title : kind_names[event->kind]);
+	buf_add_str(out, ": ");
+	event_describe(out, event);
+}
+
+int ip_version(const char *ip)
+{
+	struct in6_addr address;
+
+	if (!ip)
+		return 0;
+	if (inet_pton(AF_INET, ip, &address) == 1)
+		return 4;
+	return inet_pton(AF_INET6, ip, &address) == 1 ? 6 : 0;
+}
+
+void mapping_text(struct buf *out, const char *key, const struct event *event,
+		  void (*add)(struct buf *out, const struct event *event))
+{
+	AUTO(buf_free) struct buf text = { 0 };
+
+	add(&text, event);
+	json_strn(out, key, buf_str(&text), text.len);
+}
+
+void mapping_command_line(struct buf *out, const char *key, struct strlist argv)
+{
+	AUTO(buf_free) struct buf text = { 0 };
+
+	if (!argv.len)
+		return;
+	strlist_join(&text, argv, ' ');
+	json_strn(out, key, buf_str(&text), text.len);
+}
+
+void mapping_number(struct buf *out, const char *key, struct opt number)
+{
+	if (number.set)
+		json_int(out, key, number.value);
+}
+
+void mapping_remainder(struct buf *out, const char *key, const struct event *event)
+{
+	struct event rest = *event;
+	struct process process;
+
+	if (event->process) {
+		process = *event->process;
+		process.stamp = 0;
+		process.id = process.exe = process.cwd = process.user = NULL;
+		process.pid = 0;
+		process.uid.set = false;
+		process.argv = (struct strlist){ 0 };
+		memset(&process.parent, 0, sizeof(process.parent));
+		rest.process = &process;
+	}
+	rest.time = 0;
+	rest.host = rest.file.path = NULL;
+	json_key(out, key);
+	event_to_json(out, &rest);
+}
+
+static bool technique_parse(const char *name, struct attack *attack)
+{
+	if ((name[0] != 't' && name[0] != 'T') || strspn(name + 1, DIGITS) != 4)
+		return false;
+
+	const char *rest = name + 5;
+
+	if (*rest && (*rest != '.' || strspn(rest + 1, DIGITS) != 3 || rest[4]))
+		return false;
+	snprintf(attack->technique, sizeof(attack->technique), "T%.4s", name + 1);
+	if (*rest)
+		snprintf(attack->sub_technique, sizeof(attack->sub_technique), "T%.8s", name + 1);
+	return true;
+}
+
+bool attack_parse(const char *tag, struct attack *attack)
+{
+	const char *name = skip_prefix(tag, "attack.");
+	char words[32];
+
+	*attack = (struct attack){ 0 };
+	if (!name)
+		return false;
+	if (technique_parse(name, attack))
+		return true;
+	snprintf(words, sizeof(words), "%s", name);
+	for (char *at = words; (at = strpbrk(at, "-_"));)
+		*at = ' ';
+	for (size_t i = 0; i < ARRAY_SIZE(tactics); i++) {
+		if (!strcasecmp(words, tactics[i].name) || !strcasecmp(words, tactics[i].id)) {
+			attack->tactic_id = tactics[i].id;
+			attack->tactic_name = tactics[i].name;
+			return true;
+		}
+	}
+	return false;
+}
