@@ -58,6 +58,13 @@ struct command {
 		__attribute__((used, section("cgwarden_commands"))) = &id##_command; \
 	static const struct command id##_command
 
+/* All of them, by group and name, and NULL. */
+const struct command *const *commands_sorted(void);
+extern const char *const command_group_names[];
+extern const struct command_option common_options[];
+void help_print_overview(void);
+void help_print_command(const struct command *command);
+
 bool cli_flag(const struct cli *cli, const char *name);
 const char *cli_value(const struct cli *cli, const char *name); /* the last one given, or NULL */
 void cli_values(const struct cli *cli, const char *name, struct buf *list); /* to a strlist */

@@ -20,6 +20,7 @@ void buf_add_hex(struct buf *buf, const void *data, size_t len);
 void buf_add_varint(struct buf *buf, uint64_t value); /* LEB128 */
 void buf_add_blob(struct buf *buf, const void *data, size_t len); /* varint length, bytes */
 char *buf_take(struct buf *buf); /* the caller frees; the buffer is empty again */
+void buf_drop(struct buf *buf, size_t len); /* from the front */
 
 /* AUTO(buf_free) struct buf out = { 0 }; */
 static inline void buf_free_auto(struct buf *buf)

@@ -12,6 +12,7 @@
 
 #define ARGV_MAX (128 << 10) /* bytes of argv that a record keeps, with the NULs */
 #define ANCESTORS_MAX 16
+#define FINDINGS_MAX 65536 /* that a reader accepts in one record */
 #define EVENT_ID_SIZE 40
 
 /* The values of these enums are stored: append only. */
@@ -272,11 +273,14 @@ uint64_t event_action_hash(const struct event *event);
 /* Appends one line for a person, safe for a terminal, without the kind: "write /etc/hosts". */
 void event_describe(struct buf *out, const struct event *event);
 
-/* Appends the native record, without a newline. */
+/* Appends the native record, without a newline, as a value of common/json.h. */
 void event_to_json(struct buf *out, const struct event *event);
 /* Needs only "kind"; skips members that it does not know. Everything lives in the arena. */
 int event_from_json(struct arena *arena, const char *text, size_t len, struct event *event,
 		    struct error *err);
+struct cJSON;
+int event_from_value(struct arena *arena, const struct cJSON *record, struct event *event,
+		     struct error *err);
 
 /* The packed form of a whole event (common/field.h). An unpacked one points into the input. */
 void event_pack(struct buf *out, const struct event *event);

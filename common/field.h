@@ -44,7 +44,35 @@ struct field {
 
 /* In JSON order; ends with a zero tag. */
 const struct field *part_fields(enum part part);
-bool field_present(const struct field *field, const void *base);
+
+#define FIELD_AT(type, field, base) (*(type *)((const char *)(base) + (field)->offset))
+
+static inline bool field_present(const struct field *field, const void *base)
+{
+	switch (field->type) {
+	case FIELD_LIST:
+	case FIELD_PAIRS:
+		return FIELD_AT(const struct strlist, field, base).len;
+	case FIELD_INT:
+	case FIELD_TIME:
+		return FIELD_AT(const int64_t, field, base);
+	case FIELD_OPT:
+	case FIELD_MILLI:
+		return FIELD_AT(const struct opt, field, base).set;
+	case FIELD_ENUM:
+	case FIELD_FLAG:
+		return FIELD_AT(const unsigned int, field, base);
+	case FIELD_FINDINGS:
+		return ((const struct event *)base)->finding_count;
+	default:
+		return FIELD_AT(const void *const, field, base);
+	}
+}
+
+/* Appends the JSON value of a number, a time, an enum or a flag. */
+void field_scalar_to_json(struct buf *out, const struct field *field, const void *base);
+/* Appends a sandbox, a process or a finding as the object that a record would hold. */
+void part_to_json(struct buf *out, const char *key, enum part part, const void *base);
 
 void part_pack(struct buf *out, enum part part, const void *base);
 /* Sets the fields that the input has and leaves the others. The arena holds the nested parts. */

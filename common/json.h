@@ -30,7 +30,8 @@ void json_pairs(struct buf *out, const char *key, struct strlist pairs); /* "K=V
 
 /* The two halves of json_strn(), for records: with hex_backslash a backslash is written \x5c. */
 void json_key(struct buf *out, const char *key);
-void json_quote(struct buf *out, const char *text, size_t len, bool hex_backslash);
+/* Returns whether the text was valid UTF-8. */
+bool json_quote(struct buf *out, const char *text, size_t len, bool hex_backslash);
 
 /* One value and nothing but white space after it; a byte-order mark is skipped. */
 int json_parse(const char *text, size_t len, cJSON **out, struct error *err);

@@ -25,12 +25,15 @@ bool glob_match_path(const char *pattern, const char *path);
 
 /* Appends path made absolute against base, without "//", "." and "..". It touches no file. */
 void path_join(struct buf *out, const char *base, const char *path);
+void path_absolute(struct buf *out, const char *path); /* against the working folder */
 bool path_is_under(const char *path, const char *dir); /* dir itself counts */
 const char *path_basename(const char *path);
 
 /* The length of the valid UTF-8 sequence at text, or 0. */
 size_t utf8_length(const char *text, size_t len);
 bool utf8_valid(const char *text, size_t len);
+/* The length and value of the character at text if it controls a display; else 0. */
+size_t utf8_control(const char *text, size_t len, uint32_t *point);
 /* For a terminal: control characters, direction overrides and bad UTF-8 become \xNN. */
 void text_add_visible(struct buf *out, const char *text, size_t len);
 /* The same for argv, with shell quotes where an argument needs them. */
