@@ -1,0 +1,53 @@
+# make test installs what is missing and runs everything; make unit and make e2e run a part.
+CGWARDEN_TEST_CACHE ?= $(HOME)/.cache/cgwarden-tests
+CGWARDEN_TEST_DATA ?= $(abspath ../shared/data)
+export CGWARDEN_TEST_CACHE CGWARDEN_TEST_DATA
+VENV := $(CGWARDEN_TEST_CACHE)/venv
+JOBS := $(shell nproc)
+AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo -E)
+TESTS ?= tests/e2e
+
+SANITIZE := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
+UNIT_OBJECTS := $(patsubst %.c,$(BUILD)/san/%.o,$(sort $(wildcard tests/unit/*.c)))
+SAN_OBJECTS := $(LIB_SOURCES:%.c=$(BUILD)/san/%.o)
+
+.PHONY: build-deps test-deps test-fetch test-build venv test unit e2e
+
+build-deps:
+	@scripts/install-packages scripts/build-packages.txt
+
+test-deps:
+	@scripts/install-packages scripts/build-packages.txt tests/packages/*.txt
+
+# Other files in mk/ add their downloads to test-fetch, and their suites to test.
+test-fetch: venv
+
+test-build: test-deps
+	@$(MAKE) --no-print-directory -j$(JOBS) test-fetch all $(BUILD)/unit
+
+test: test-build unit e2e
+
+venv:
+	@tests/make-venv $(VENV) tests/requirements/*.txt
+
+$(BUILD)/san/%.o: %.c
+	@mkdir -p $(@D)
+	@echo "  SAN   $<"
+	@$(CC) $(PROJECT_CFLAGS) $(SANITIZE) -MMD -MP -c -o $@ $<
+
+$(BUILD)/san/cgwarden.a: $(SAN_OBJECTS)
+	@rm -f $@
+	@$(AR) rcsTP $@ $^
+
+$(BUILD)/unit: $(UNIT_OBJECTS) $(BUILD)/san/cgwarden.a $(BUILD)/embedded.o
+	@echo "  LD    $@"
+	@$(CC) $(SANITIZE) -o $@ $^ $(shell pkg-config --libs check) $(PROJECT_LIBS)
+
+# make unit SUITE=name runs one suite.
+unit: $(BUILD)/unit
+	$(if $(SUITE),CK_RUN_SUITE=$(SUITE)) $(BUILD)/unit
+
+e2e: all venv
+	$(AS_ROOT) $(VENV)/bin/python -B -m pytest $(TESTS)
+
+-include $(UNIT_OBJECTS:.o=.d) $(SAN_OBJECTS:.o=.d)

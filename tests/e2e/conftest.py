@@ -1,0 +1,67 @@
+import contextlib
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from harness import DATA, Cgroups, Listener, Warden
+
+# The tests that may be skipped in CI, by the end of their id, each with its reason.
+MAY_SKIP = {}
+
+
+@contextlib.contextmanager
+def fresh_warden():
+    """Not under pytest's own folder, which only its owner may enter."""
+    folder = Path(tempfile.mkdtemp(prefix="cgw-")).resolve()
+    folder.chmod(0o755)
+    made = Warden(folder)
+    try:
+        yield made
+    finally:
+        made.close()
+        for log in (made.log, made.state / "collector.log"):
+            if log.exists():
+                print(log.read_text(errors="replace"), end="")
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@pytest.fixture
+def warden():
+    with fresh_warden() as made:
+        yield made
+
+
+@pytest.fixture(scope="module")
+def module_warden():
+    """One that a module's tests share, to start its collector once."""
+    with fresh_warden() as made:
+        yield made
+
+
+@pytest.fixture
+def cgroups():
+    with contextlib.closing(Cgroups()) as made:
+        yield made
+
+
+@pytest.fixture
+def listener():
+    with contextlib.closing(Listener()) as made:
+        yield made
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    if not DATA.is_dir():
+        pytest.skip(f"no outside test data in {DATA}: set CGWARDEN_TEST_DATA")
+    return DATA
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    report = (yield).get_result()
+    if report.skipped and os.environ.get("CI") and not item.nodeid.endswith(tuple(MAY_SKIP)):
+        report.outcome = "failed"
+        report.longrepr = f"skipped in CI without being listed in MAY_SKIP: {report.longrepr}"
