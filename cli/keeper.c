@@ -1,0 +1,14 @@
+#include "sandbox-hooks/keeper.h"
+#include "cli/command.h"
+
+static int keeper_run(const struct cli *cli)
+{
+	return keeper_main(cli->state);
+}
+
+COMMAND(keeper) = {
+	.name = "keeper",
+	.group = GROUP_HIDDEN,
+	.summary = "serve seccomp listeners for the collector, which starts it",
+	.run = keeper_run,
+};

@@ -1,0 +1,106 @@
+/* Describes a connect: where to, and over what. */
+#include <arpa/inet.h>
+#include <sys/un.h>
+#include <sys/xattr.h>
+
+#include "sandbox-hooks/seccomp/call.h"
+
+#define PROTOCOL_NAME_SIZE 32
+#define SOCKADDR_IN6_MIN offsetof(struct sockaddr_in6, sin6_scope_id)
+
+union address {
+	struct sockaddr_storage storage;
+	struct sockaddr_in in;
+	struct sockaddr_in6 in6;
+	struct sockaddr_un un;
+};
+
+/* By the start of the kernel's name for a socket's protocol. */
+static const struct {
+	const char *kernel, *ours;
+} protocols[] = {
+	{ "TCP", "tcp" },   { "MPTCP", "tcp" }, { "UDP", "udp" },   { "UNIX", "unix" },
+	{ "PING", "icmp" }, { "RAW", "raw" },	{ "SCTP", "sctp" },
+};
+
+static int socket_protocol(struct task *task, int fd, const char **protocol)
+{
+	const char *link = arena_printf(task->arena, "/proc/%d/fd/%d", task->tid, fd);
+	char name[PROTOCOL_NAME_SIZE + 1] = { 0 };
+
+	if (getxattr(link, "system.sockprotoname", name, PROTOCOL_NAME_SIZE) < 0)
+		return errno == ENOENT ? -EBADF : -ENOTSOCK;
+	*protocol = "other";
+	for (size_t i = 0; i < ARRAY_SIZE(protocols); i++)
+		if (skip_prefix(name, protocols[i].kernel))
+			*protocol = protocols[i].ours;
+	return 0;
+}
+
+static int describe_ip(struct call *call, const union address *address, size_t len)
+{
+	const struct in6_addr *in6 = &address->in6.sin6_addr;
+	bool v4 = address->storage.ss_family == AF_INET;
+	char text[INET6_ADDRSTRLEN];
+
+	if (len < (v4 ? sizeof(address->in) : SOCKADDR_IN6_MIN))
+		return -EINVAL;
+	if (v4)
+		inet_ntop(AF_INET, &address->in.sin_addr, text, sizeof(text));
+	else if (IN6_IS_ADDR_V4MAPPED(in6))
+		inet_ntop(AF_INET, &in6->s6_addr32[3], text, sizeof(text));
+	else
+		inet_ntop(AF_INET6, in6, text, sizeof(text));
+	call->event.net.ip = arena_strdup(call->task->arena, text);
+	call->event.net.port = OPT(ntohs(v4 ? address->in.sin_port : address->in6.sin6_port));
+	return 0;
+}
+
+static int describe_unix(struct call *call, const union address *address, size_t len)
+{
+	const char *given = address->un.sun_path;
+	PLACE(place);
+	char *name;
+	int err;
+
+	if (len <= offsetof(struct sockaddr_un, sun_path) || len > sizeof(address->un))
+		return -EINVAL;
+	len -= offsetof(struct sockaddr_un, sun_path);
+	name = arena_alloc(call->task->arena, len + 1);
+	memcpy(name, given, len);
+	if (!name[0]) {
+		name[0] = '@';
+		call->event.net.path = name;
+		return 0;
+	}
+	err = task_lookup(call->task, AT_FDCWD, name, LOOKUP_FOLLOW, &place);
+	call->event.net.path = place.path;
+	return err;
+}
+
+int call_describe_connect(struct call *call)
+{
+	size_t len = (uint32_t)call_argument(call, 3);
+	union address address = { 0 };
+	struct event *event = &call->event;
+	int err = socket_protocol(call->task, (int)call_argument(call, 1), &event->net.protocol);
+
+	if (!err && len > sizeof(address))
+		err = -EINVAL;
+	if (!err)
+		err = task_read(call->task, call_argument(call, 2), &address, len);
+	if (err)
+		return err;
+
+	event->kind = KIND_CONNECT;
+	switch (address.storage.ss_family) {
+	case AF_INET:
+	case AF_INET6:
+		return streq(event->net.protocol, "unix") ? -EINVAL : describe_ip(call, &address, len);
+	case AF_UNIX:
+		return describe_unix(call, &address, len);
+	default:
+		call->classes = 0; /* a disconnect, or a family such as netlink */
+		return 0;
+	}
+}

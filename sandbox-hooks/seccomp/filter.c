@@ -1,0 +1,107 @@
+#include "sandbox-hooks/seccomp/filter.h"
+
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+#include "common/text.h"
+#include "sandbox-hooks/seccomp/syscalls.h"
+
+#define RET_ENOSYS (SECCOMP_RET_ERRNO | ENOSYS)
+
+static void emit(struct buf *program, uint16_t code, uint32_t operand, uint8_t skip_if_true,
+		 uint8_t skip_if_false)
+{
+	struct sock_filter instruction = BPF_JUMP(code, operand, skip_if_true, skip_if_false);
+
+	buf_add(program, &instruction, sizeof(instruction));
+}
+
+static void emit_load(struct buf *program, size_t offset)
+{
+	emit(program, BPF_LD | BPF_W | BPF_ABS, offset, 0, 0);
+}
+
+static void emit_return(struct buf *program, uint32_t action)
+{
+	emit(program, BPF_RET | BPF_K, action, 0, 0);
+}
+
+static void emit_return_if(struct buf *program, uint16_t test, uint32_t operand, uint32_t action)
+{
+	emit(program, BPF_JMP | test | BPF_K, operand, 0, 1);
+	emit_return(program, action);
+}
+
+/* Flags in a register cannot change under us, so opens outside the classes never leave the kernel. */
+static void emit_open(struct buf *program, const struct syscall_row *row, unsigned int classes)
+{
+	bool reads = classes & 1U << CLASS_READ;
+
+	emit(program, BPF_JMP | BPF_JEQ | BPF_K, row->number, 0, 6);
+	emit_load(program, offsetof(struct seccomp_data, args) + sizeof(__u64) * (row->flags - 1));
+	emit_return_if(program, BPF_JSET, O_PATH, SECCOMP_RET_ALLOW);
+	emit_return_if(program, BPF_JSET, OPEN_WRITE_FLAGS, SECCOMP_RET_USER_NOTIF);
+	emit_return(program, reads ? SECCOMP_RET_USER_NOTIF : SECCOMP_RET_ALLOW);
+}
+
+static void filter_build(struct buf *program, unsigned int classes)
+{
+	emit_load(program, offsetof(struct seccomp_data, arch));
+	emit(program, BPF_JMP | BPF_JEQ | BPF_K, syscall_abi.audit_arch, 1, 0);
+	emit_return(program, RET_ENOSYS);
+	emit_load(program, offsetof(struct seccomp_data, nr));
+	/* A debugger skips a call by making its number -1, and supplies the result itself. */
+	emit_return_if(program, BPF_JEQ, UINT32_MAX, SECCOMP_RET_ALLOW);
+	emit_return_if(program, BPF_JGE, syscall_abi.foreign_numbers, RET_ENOSYS);
+
+	for (const struct syscall_row *row = syscall_rows; row->name; row++) {
+		if (!(row->classes & classes))
+			continue;
+		if (row->type == CALL_OPEN)
+			emit_open(program, row, classes);
+		else if (row->type == CALL_UNSUPPORTED)
+			emit_return_if(program, BPF_JEQ, row->number, RET_ENOSYS);
+		else
+			emit_return_if(program, BPF_JEQ, row->number, SECCOMP_RET_USER_NOTIF);
+	}
+	emit_return(program, SECCOMP_RET_ALLOW);
+}
+
+static int filter_load(const struct buf *program)
+{
+	unsigned int flags = SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_SPEC_ALLOW |
+			     SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
+	struct sock_fprog fprog = { .len = program->len / sizeof(struct sock_filter),
+				    .filter = (struct sock_filter *)program->data };
+	long listener = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &fprog);
+
+	return listener < 0 ? -errno : (int)listener;
+}
+
+int filter_install(unsigned int classes)
+{
+	AUTO(buf_free) struct buf program = { 0 };
+	int listener;
+
+	filter_build(&program, classes);
+	listener = filter_load(&program);
+	if (listener == -EACCES && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0)
+		listener = filter_load(&program);
+	return listener;
+}
+
+unsigned int classes_from_json(const cJSON *names)
+{
+	unsigned int classes = 0;
+	const cJSON *name;
+
+	cJSON_ArrayForEach(name, names) {
+		int class = cJSON_IsString(name) ? word_index(name->valuestring, class_names) : -1;
+
+		if (class >= 0)
+			classes |= 1U << class;
+	}
+	return classes;
+}

@@ -1,0 +1,18 @@
+/* The seccomp filter: it sends the calls of the gated classes to a listener. */
+#pragma once
+
+#include <fcntl.h>
+
+#include "common/json.h"
+
+/* An open with one of these flags can change the file. */
+#define OPEN_WRITE_FLAGS (O_WRONLY | O_RDWR | O_CREAT | O_TRUNC)
+
+/*
+ * Filters the calling thread and all that it starts, and returns the listener. A caller without
+ * CAP_SYS_ADMIN gets no_new_privs, since the kernel gives it no filter otherwise.
+ */
+int filter_install(unsigned int classes);
+
+/* The mask for a JSON array of class names. */
+unsigned int classes_from_json(const cJSON *names);

@@ -1,0 +1,52 @@
+/*
+ * The system calls that the seccomp gate covers, with every alias, and where each keeps its
+ * arguments. The filter, the keeper and the OCI configuration are all made from this table, and
+ * nothing else in the gate knows the architecture.
+ */
+#pragma once
+
+#include "common/event.h"
+
+enum call_type {
+	CALL_EXEC,
+	CALL_CONNECT,
+	CALL_OPEN,
+	CALL_CREAT,
+	CALL_OPEN_HOW, /* its flags are in memory, out of the filter's sight */
+	CALL_UNLINK,
+	CALL_RMDIR,
+	CALL_RENAME,
+	CALL_TRUNCATE,
+	CALL_CHMOD,
+	CALL_LINK,
+	CALL_SYMLINK,
+	CALL_MKNOD,
+	CALL_UNSUPPORTED, /* would get round the gate: ENOSYS */
+};
+
+/* Arguments are numbered from 1; 0 means that the call has no such argument. */
+struct path_arguments {
+	uint8_t dir, name; /* with dir alone, the call acts on that descriptor */
+};
+
+struct syscall_row {
+	const char *name;
+	int number;
+	enum call_type type;
+	unsigned int classes; /* all that it can fall under */
+	struct path_arguments path, from;
+	uint8_t flags;
+	uint8_t value; /* a mode, or argv */
+};
+
+struct syscall_abi {
+	uint32_t audit_arch;
+	uint32_t foreign_numbers; /* calls from this number up belong to another ABI */
+	const char *oci_name;
+	uint16_t elf_machines[2]; /* what the kernel runs without a binfmt_misc handler */
+};
+
+extern const struct syscall_abi syscall_abi;
+extern const struct syscall_row syscall_rows[]; /* ends with a NULL name */
+
+const struct syscall_row *syscall_find(int number);

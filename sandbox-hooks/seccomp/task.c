@@ -1,0 +1,371 @@
+#include "sandbox-hooks/seccomp/task.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/magic.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <sys/vfs.h>
+
+#include "common/file.h"
+#include "common/text.h"
+
+#define LINKS_MAX 40
+#define PROC_ROOT_INODE 1
+#define PROC_NAME_SIZE 48
+#define STATUS_MAX (1 << 20)
+#define DELETED " (deleted)"
+#define TASK_ROOT (AT_FDCWD - 1) /* as a dir */
+
+void task_begin(struct task *task, pid_t tid)
+{
+	task->tid = tid;
+	task->root = NULL;
+	task->has_window = false;
+}
+
+/* The bytes from address to the end of its window. */
+static const char *task_peek(struct task *task, uint64_t address, size_t *len)
+{
+	uint64_t start = address & ~(uint64_t)(TASK_WINDOW - 1);
+
+	if (!task->has_window || task->window_at != start) {
+		struct iovec ours = { task->window, TASK_WINDOW };
+		/* NOLINTNEXTLINE(performance-no-int-to-ptr): an address in another process */
+		struct iovec theirs = { (void *)start, TASK_WINDOW };
+
+		task->window_at = start;
+		task->has_window = process_vm_readv(task->tid, &ours, 1, &theirs, 1, 0) > 0;
+		if (!task->has_window)
+			return NULL;
+	}
+	*len = TASK_WINDOW - (address - start);
+	return task->window + (address - start);
+}
+
+int task_read(struct task *task, uint64_t address, void *out, size_t len)
+{
+	for (size_t done = 0, got; done < len; done += got) {
+		const char *bytes = task_peek(task, address + done, &got);
+
+		if (!bytes)
+			return -EFAULT;
+		got = MIN(got, len - done);
+		memcpy((char *)out + done, bytes, got);
+	}
+	return 0;
+}
+
+int task_read_string(struct task *task, uint64_t address, size_t max, struct buf *out)
+{
+	for (size_t done = 0, got; done < max; done += got) {
+		const char *bytes = task_peek(task, address + done, &got);
+		const char *end;
+
+		if (!bytes)
+			return -EFAULT;
+		got = MIN(got, max - done);
+		end = memchr(bytes, '\0', got);
+		buf_add(out, bytes, end ? (size_t)(end - bytes) + 1 : got);
+		if (end)
+			return 0;
+	}
+	return -ENAMETOOLONG;
+}
+
+static const char *dir_link(const struct task *task, int dir, char link[PROC_NAME_SIZE])
+{
+	if (dir == TASK_ROOT || dir == AT_FDCWD)
+		snprintf(link, PROC_NAME_SIZE, "%d/%s", task->tid, dir == AT_FDCWD ? "cwd" : "root");
+	else
+		snprintf(link, PROC_NAME_SIZE, "%d/fd/%d", task->tid, dir);
+	return link;
+}
+
+static int open_path(int dir, const char *name, int flags)
+{
+	int fd = openat(dir, name, O_PATH | O_CLOEXEC | flags);
+
+	return fd < 0 ? -errno : fd;
+}
+
+static int dir_open(const struct task *task, int dir)
+{
+	char link[PROC_NAME_SIZE];
+
+	return open_path(task->proc, dir_link(task, dir, link), 0);
+}
+
+static char *link_read(struct task *task, int dir, const char *name)
+{
+	char text[PATH_MAX];
+	ssize_t len = readlinkat(dir, name, text, sizeof(text));
+
+	return len < 0 ? NULL : arena_strndup(task->arena, text, len);
+}
+
+/* /proc names files from the top of their mount namespace; a task in a chroot sees less. */
+static const char *below_root(struct task *task, const char *path)
+{
+	char link[PROC_NAME_SIZE];
+
+	if (!task->root)
+		task->root = link_read(task, task->proc, dir_link(task, TASK_ROOT, link));
+	if (!path || !task->root || streq(task->root, "/") || !path_is_under(path, task->root))
+		return path;
+	path += strlen(task->root);
+	return *path ? path : "/";
+}
+
+static const char *joined(struct task *task, const char *base, const char *name)
+{
+	AUTO(buf_free) struct buf path = { 0 };
+
+	path_join(&path, base, name);
+	return arena_strndup(task->arena, buf_str(&path), path.len);
+}
+
+const char *task_absolute(struct task *task, int dir, const char *name)
+{
+	char link[PROC_NAME_SIZE];
+	const char *base = "/";
+
+	if (name[0] != '/')
+		base = below_root(task, link_read(task, task->proc, dir_link(task, dir, link)));
+	return base ? joined(task, base, name) : NULL;
+}
+
+/* The kernel's mark cannot be told from the end of a name, but by looking for that name. */
+static bool is_deleted(struct task *task, int fd, const char *path)
+{
+	size_t len = strlen(path);
+	struct stat file, named;
+
+	if (len <= strlen(DELETED) || !streq(path + len - strlen(DELETED), DELETED))
+		return false;
+	path = arena_printf(task->arena, "%d/root%s", task->tid, path);
+	return fstat(fd, &file) < 0 || fstatat(task->proc, path, &named, AT_SYMLINK_NOFOLLOW) < 0 ||
+	       file.st_ino != named.st_ino || file.st_dev != named.st_dev;
+}
+
+/* Names the place after one of our descriptors. False if its path is too long to be had. */
+static bool place_name(struct task *task, int fd, struct place *place)
+{
+	char link[PROC_NAME_SIZE];
+	const char *path;
+
+	snprintf(link, sizeof(link), "self/fd/%d", fd);
+	path = below_root(task, link_read(task, task->proc, link));
+	if (!path)
+		return false;
+	place->deleted = is_deleted(task, fd, path);
+	if (place->deleted)
+		path = arena_strndup(task->arena, path, strlen(path) - strlen(DELETED));
+	place->memfd = place->deleted && skip_prefix(path, "/memfd:");
+	place->deleted &= !place->memfd;
+	place->path = place->memfd ? path + 1 : path;
+	return true;
+}
+
+/* A line of a status file that lists a task's ids, from this /proc's pid namespace inwards. */
+static const char *status_ids(struct task *task, int proc, long pid, const char *key)
+{
+	AUTO(buf_free) struct buf status = { 0 };
+	const char *ids;
+
+	if (file_read(proc, arena_printf(task->arena, "%ld/status", pid), STATUS_MAX, &status) < 0)
+		return NULL;
+	ids = strstr(buf_str(&status), key);
+	if (!ids)
+		return NULL;
+	ids += strlen(key);
+	return arena_strndup(task->arena, ids, strcspn(ids, "\n"));
+}
+
+/* What "self" or "thread-self" means to the task in a /proc of any pid namespace. */
+static const char *proc_self(struct task *task, int proc, bool thread)
+{
+	const char *tgids = status_ids(task, task->proc, task->tid, "\nNStgid:");
+	const char *tids = status_ids(task, task->proc, task->tid, "\nNSpid:");
+
+	while (tgids && tids && *tgids) {
+		char *inner_tgids, *inner_tids;
+		long tgid = strtol(tgids, &inner_tgids, 10);
+		long tid = strtol(tids, &inner_tids, 10);
+
+		if (streq(status_ids(task, proc, tgid, "\nNStgid:"), tgids))
+			return thread ? arena_printf(task->arena, "%ld/task/%ld", tgid, tid) :
+					arena_printf(task->arena, "%ld", tgid);
+		if (inner_tgids == tgids)
+			break;
+		tgids = inner_tgids;
+		tids = inner_tids;
+	}
+	return NULL;
+}
+
+/*
+ * A lookup, one component at a time. The kernel cannot do it for us: it would start absolute links
+ * at our root, and take /proc/self for us.
+ */
+struct walk {
+	struct task *task;
+	int root, at;
+	const char *rest;
+	const char *component; /* the one in hand */
+	int links;
+	bool follow;
+};
+
+static int walk_move(struct walk *walk, int fd)
+{
+	if (fd < 0)
+		return fd;
+	close(walk->at);
+	walk->at = fd;
+	return 0;
+}
+
+static bool walk_at_root(const struct walk *walk)
+{
+	struct statx at, root;
+
+	return statx(walk->at, "", AT_EMPTY_PATH, STATX_INO | STATX_MNT_ID, &at) == 0 &&
+	       statx(walk->root, "", AT_EMPTY_PATH, STATX_INO | STATX_MNT_ID, &root) == 0 &&
+	       at.stx_ino == root.stx_ino && at.stx_mnt_id == root.stx_mnt_id;
+}
+
+static bool walk_at_last(const struct walk *walk)
+{
+	return !walk->rest[strspn(walk->rest, "/")];
+}
+
+static int walk_link(struct walk *walk)
+{
+	const char *name = walk->component, *target;
+	struct statfs fs;
+	struct stat dir;
+	bool in_proc = fstatfs(walk->at, &fs) == 0 && fs.f_type == PROC_SUPER_MAGIC;
+
+	if (++walk->links > LINKS_MAX)
+		return -ELOOP;
+	/* fd/N, cwd, exe and their like lead to a file itself, whatever their text says. */
+	if (in_proc && fstat(walk->at, &dir) == 0 && dir.st_ino != PROC_ROOT_INODE)
+		return walk_move(walk, open_path(walk->at, name, 0));
+	if (in_proc && (streq(name, "self") || streq(name, "thread-self")))
+		target = proc_self(walk->task, walk->at, name[0] == 't');
+	else
+		target = link_read(walk->task, walk->at, name);
+	if (!target)
+		return -EAGAIN;
+	walk->rest = arena_printf(walk->task->arena, "%s%s", target, walk->rest);
+	return target[0] == '/' ? walk_move(walk, open_path(walk->root, ".", 0)) : 0;
+}
+
+static int walk_step(struct walk *walk)
+{
+	const char *start = walk->rest + strspn(walk->rest, "/");
+	struct stat status;
+	int next;
+
+	walk->rest = start + strcspn(start, "/");
+	walk->component = arena_strndup(walk->task->arena, start, walk->rest - start);
+	if (streq(walk->component, "..") && walk_at_root(walk))
+		return 0;
+	/* Only a lookup that wants a folder sets off an automount. */
+	next = *walk->rest ? open_path(walk->at, walk->component, O_NOFOLLOW | O_DIRECTORY) :
+			     -ENOTDIR;
+	if (next != -ENOTDIR)
+		return walk_move(walk, next);
+	next = open_path(walk->at, walk->component, O_NOFOLLOW);
+	if (next < 0 || fstat(next, &status) < 0 || !S_ISLNK(status.st_mode) ||
+	    (walk_at_last(walk) && !walk->follow))
+		return walk_move(walk, next);
+	close(next);
+	return walk_link(walk);
+}
+
+static void lookup_stepwise(struct task *task, int root, int start, const char *name, bool follow,
+			    struct place *place)
+{
+	struct walk walk = { .task = task, .root = root, .rest = name, .follow = follow };
+	int err = 0;
+
+	walk.at = fcntl(start, F_DUPFD_CLOEXEC, 0);
+	while (!err && !walk_at_last(&walk))
+		err = walk_step(&walk);
+	place->error = err;
+	if (!err || (err == -ENOENT && walk_at_last(&walk)))
+		place->resolved = place_name(task, walk.at, place);
+	if (err && place->resolved)
+		place->path = joined(task, place->path, walk.component);
+	if (err)
+		close(walk.at);
+	else
+		place->fd = walk.at;
+}
+
+static int open_without_links(int start, const char *name, int flags)
+{
+	struct open_how how = { .flags = O_PATH | O_CLOEXEC | flags,
+				.resolve = RESOLVE_NO_SYMLINKS | RESOLVE_BENEATH };
+	long fd = syscall(SYS_openat2, start, name, &how, sizeof(how));
+
+	return fd < 0 ? -errno : (int)fd;
+}
+
+/* The usual case in one call: with no link and no ".." in it, a name means what it says. */
+static bool lookup_plain(struct task *task, int start, const char *name, bool follow,
+			 struct place *place)
+{
+	const char *slash;
+	int fd;
+
+	name += strspn(name, "/");
+	if (!*name || strstr(name, ".."))
+		return false;
+	fd = open_without_links(start, name, follow ? 0 : O_NOFOLLOW);
+	if (fd < 0 && fd != -ENOENT)
+		return false;
+	place->fd = MAX(fd, -1);
+	place->error = MIN(fd, 0);
+	place->resolved = true;
+	slash = strrchr(name, '/');
+	if (fd < 0 && slash) {
+		const char *folder = arena_strndup(task->arena, name, slash - name);
+		AUTO(close) int folder_fd = open_without_links(start, folder, O_DIRECTORY);
+
+		place->resolved = folder_fd >= 0;
+	}
+	return true;
+}
+
+int task_lookup(struct task *task, int dir, const char *name, unsigned int flags,
+		struct place *place)
+{
+	bool follow = flags & LOOKUP_FOLLOW, in_root = flags & LOOKUP_IN_ROOT;
+	bool absolute = name[0] == '/' && !in_root;
+	AUTO(close) int start = -1;
+
+	if (!absolute && dir < 0 && dir != AT_FDCWD)
+		return -EBADF;
+	start = dir_open(task, absolute ? TASK_ROOT : dir);
+	if (start < 0)
+		return start == -ENOENT ? -EBADF : start;
+
+	*place = (struct place){ .fd = -1 };
+	if (!lookup_plain(task, start, name, follow, place)) {
+		AUTO(close) int root = absolute || in_root ? -1 : dir_open(task, TASK_ROOT);
+
+		lookup_stepwise(task, root < 0 ? start : root, start, name, follow, place);
+	}
+	if (!place->path)
+		place->path = task_absolute(task, dir, in_root ? name + strspn(name, "/") : name);
+	if (!place->path) {
+		place->path = arena_strdup(task->arena, name);
+		place->resolved = false;
+	}
+	return 0;
+}

@@ -1,0 +1,58 @@
+/*
+ * A thread that waits in a gated call, seen from outside: its memory, and the file system as it
+ * sees it, through its own root, mounts, working folder and descriptors. All of it can change
+ * while we look, and the thread id can be reused: check the notification afterwards.
+ */
+#pragma once
+
+#include <sys/stat.h>
+#include <sys/types.h>
+
+#include "common/buf.h"
+
+#define TASK_WINDOW 4096 /* divides the page size, so that a window is mapped whole or not at all */
+
+struct task {
+	int proc; /* our /proc */
+	pid_t tid;
+	struct arena *arena; /* holds every string that is returned */
+	const char *root; /* where its root is in its mount namespace, once looked up */
+	bool has_window;
+	uint64_t window_at;
+	char window[TASK_WINDOW];
+};
+
+void task_begin(struct task *task, pid_t tid);
+
+int task_read(struct task *task, uint64_t address, void *out, size_t len);
+/* Appends a string with its NUL; -ENAMETOOLONG if that takes more than max bytes. */
+int task_read_string(struct task *task, uint64_t address, size_t max, struct buf *out);
+
+enum lookup_flags {
+	LOOKUP_FOLLOW = 1, /* a symbolic link in the last component */
+	LOOKUP_IN_ROOT = 2, /* dir stands for the root, as with RESOLVE_IN_ROOT */
+};
+
+struct place {
+	const char *path;
+	int fd; /* O_PATH, or -1 if nothing is there */
+	int error; /* why not */
+	bool resolved; /* false: not even the folder was found, and path is the name made absolute */
+	bool deleted, memfd;
+};
+
+/*
+ * Looks name up from dir, a descriptor of the task or AT_FDCWD. An empty name is dir itself. It
+ * fails only if dir is bad or the task is gone.
+ */
+int task_lookup(struct task *task, int dir, const char *name, unsigned int flags,
+		struct place *place);
+/* The name made absolute, with no link followed. */
+const char *task_absolute(struct task *task, int dir, const char *name);
+
+#define PLACE(name) AUTO(place_close) struct place name = { .fd = -1 }
+
+static inline void place_close_auto(const struct place *place)
+{
+	close_auto(&place->fd);
+}
