@@ -139,7 +139,8 @@ static int post_ask(struct post *post, const struct call *call)
 	while (post_connect(post) && post_call_waits(post)) {
 		if (post->unwatched)
 			return 0;
-		if (socket_send(post->control->fd, post->frame.data, post->frame.len, NULL, 0) < 0 ||
+		if (socket_send(post->control->fd, post->frame.data, post->frame.len, NULL, 0) <
+			    0 ||
 		    TEMP_FAILURE_RETRY(read(post->control->fd, &verdict, 1)) != 1) {
 			post_disconnect(post);
 			continue;

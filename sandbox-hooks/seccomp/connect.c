@@ -96,7 +96,8 @@ int call_describe_connect(struct call *call)
 	switch (address.storage.ss_family) {
 	case AF_INET:
 	case AF_INET6:
-		return streq(event->net.protocol, "unix") ? -EINVAL : describe_ip(call, &address, len);
+		return streq(event->net.protocol, "unix") ? -EINVAL :
+							    describe_ip(call, &address, len);
 	case AF_UNIX:
 		return describe_unix(call, &address, len);
 	default:

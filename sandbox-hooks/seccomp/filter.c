@@ -34,7 +34,8 @@ static void emit_return_if(struct buf *program, uint16_t test, uint32_t operand,
 	emit_return(program, action);
 }
 
-/* Flags in a register cannot change under us, so opens outside the classes never leave the kernel. */
+/* Flags in a register cannot change under us, so opens outside the classes never leave the kernel.
+ */
 static void emit_open(struct buf *program, const struct syscall_row *row, unsigned int classes)
 {
 	bool reads = classes & 1U << CLASS_READ;

@@ -78,7 +78,8 @@ int task_read_string(struct task *task, uint64_t address, size_t max, struct buf
 static const char *dir_link(const struct task *task, int dir, char link[PROC_NAME_SIZE])
 {
 	if (dir == TASK_ROOT || dir == AT_FDCWD)
-		snprintf(link, PROC_NAME_SIZE, "%d/%s", task->tid, dir == AT_FDCWD ? "cwd" : "root");
+		snprintf(link, PROC_NAME_SIZE, "%d/%s", task->tid,
+			 dir == AT_FDCWD ? "cwd" : "root");
 	else
 		snprintf(link, PROC_NAME_SIZE, "%d/fd/%d", task->tid, dir);
 	return link;

@@ -10,7 +10,8 @@
 
 #include "common/buf.h"
 
-#define TASK_WINDOW 4096 /* divides the page size, so that a window is mapped whole or not at all */
+#define TASK_WINDOW 4096 /* divides the page size, so that a window is mapped whole or not at all \
+			  */
 
 struct task {
 	int proc; /* our /proc */
@@ -37,7 +38,8 @@ struct place {
 	const char *path;
 	int fd; /* O_PATH, or -1 if nothing is there */
 	int error; /* why not */
-	bool resolved; /* false: not even the folder was found, and path is the name made absolute */
+	bool resolved; /* false: not even the folder was found, and path is the name made absolute
+			*/
 	bool deleted, memfd;
 };
 

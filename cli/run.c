@@ -1,0 +1,105 @@
+#include <limits.h>
+#include <sys/stat.h>
+
+#include "cli/command.h"
+#include "common/json.h"
+#include "common/text.h"
+#include "rules/policy.h"
+#include "sandbox-hooks/run.h"
+
+static const char *const ask_names[] = { "auto", "tty", "none", NULL };
+
+static int add_workspace(const struct cli *cli, struct buf *request, struct error *err)
+{
+	const char *given = cli_value(cli, "workspace");
+	char path[PATH_MAX];
+	struct stat status;
+
+	if (realpath(given ? given : ".", path) && stat(path, &status) == 0 &&
+	    S_ISDIR(status.st_mode))
+		json_str(request, "workspace", path);
+	else if (given)
+		return error_set(err, -ENOTDIR, "--workspace %s: no such folder; make it first",
+				 given);
+	return 0;
+}
+
+static int add_policy(const struct cli *cli, struct buf *request, struct error *err)
+{
+	AUTO(buf_free) struct buf paths = { 0 }, policy = { 0 }, profile = { 0 };
+	struct policy_sources sources = {
+		.no_default_rules = cli_flag(cli, "no-default-rules"),
+		.profile = cli_value(cli, "profile"),
+	};
+	int ret;
+
+	cli_values(cli, "rules", &paths);
+	sources.rule_paths = strlist_of(&paths);
+	ret = policy_gather_sandbox(&sources, &policy, &profile, err);
+	json_str(request, "policy", policy.len ? policy.data : NULL);
+	json_str(request, "profile", profile.len ? profile.data : NULL);
+	return ret;
+}
+
+static int run_run(const struct cli *cli)
+{
+	AUTO(buf_free) struct buf create = { 0 }, config = { 0 };
+	const char *ask = cli_flag(cli, "ask") ? cli_value(cli, "ask") : "auto";
+	struct run_options options = { .state = cli->state, .argv = cli->args };
+	struct error err;
+
+	if (word_index(ask, ask_names) < 0) {
+		word_unknown(&err, "value of --ask", ask, ask_names);
+		return cli_usage(cli, "%s", err.text);
+	}
+	json_open(&create, NULL);
+	json_str(&create, "op", "create");
+	json_str(&create, "name", cli_value(cli, "name"));
+	if (cli_add_labels(cli, &create, &err))
+		return cli_usage(cli, "%s", err.text);
+	if (add_workspace(cli, &create, &err) || add_policy(cli, &create, &err)) {
+		cli_fail(&err);
+		return EXIT_RUN_FAILED;
+	}
+	if (cli_flag(cli, "config"))
+		path_absolute(&config, cli_value(cli, "config"));
+	options.config = config.data;
+	options.create = create.data;
+	options.user = cli_value(cli, "user");
+	options.ask = word_index(ask, ask_names);
+	return run_attend(&options);
+}
+
+static const struct command_option run_options[] = {
+	{ "name", "NAME", "what to call the sandbox", 0 },
+	{ "profile", "PROFILE", "a profile's name, or a YAML file (default: standard)", 0 },
+	{ "label", "KEY=VALUE", "a label for rules and records; may be repeated", 0 },
+	{ "rules", "PATH", "more rules for this sandbox, a file or a folder; may be repeated", 0 },
+	{ "no-default-rules", NULL, "leave the default rules out for this sandbox", 0 },
+	{ "user", "USER", "run as this user (default: the one who invoked it, also under sudo)",
+	  0 },
+	{ "workspace", "DIR", "the folder that the command works on (default: this one)", 0 },
+	{ "ask", "tty|none", "where to ask for approval (default: the terminal, if any)", 0 },
+	{ 0 },
+};
+
+COMMAND(run) = {
+	.name = "run",
+	.group = GROUP_SANDBOXES,
+	.operands = "-- COMMAND [ARGUMENT...]",
+	.min_args = 1,
+	.max_args = ARGS_ANY,
+	.runs_command = true,
+	.summary = "run a command in a new sandbox",
+	.description =
+		"Starts a collector if none is running; that one ends with its last sandbox. "
+		"What the command leaves running is killed when it ends.\n\n"
+		"Exits as the command does: 128 plus the number of a signal that killed it, 126 if it "
+		"cannot be run, 127 if it is not found, and 125 if cgwarden itself fails.\n\n"
+		"Inside, CGWARDEN_SANDBOX holds the sandbox's id, and CGWARDEN_REFUSALS names a file "
+		"with a line for each refused action.",
+	.example = "sudo cgwarden run --name fix-42 -- claude\n"
+		   "sudo cgwarden run --profile production --ask none -- ./deploy.sh",
+	.options = run_options,
+	.run = run_run,
+};

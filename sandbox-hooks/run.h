@@ -1,0 +1,20 @@
+/*
+ * Starts a command in a new sandbox and attends to it until it ends: its terminal, its signals,
+ * its requests. The sandbox does not depend on this process once the command has started.
+ */
+#pragma once
+
+#include "sandbox-hooks/run/child.h"
+#include "sandbox-hooks/run/terminal.h"
+
+struct run_options {
+	const char *state;
+	const char *config; /* absolute, or NULL; for a collector that run has to start */
+	const char *create; /* the "create" request, lacking only its pid and closing brace */
+	const char *user;
+	enum ask ask;
+	char *const *argv;
+};
+
+/* Returns the command's exit code, or EXIT_RUN_FAILED once it has said why. */
+int run_attend(const struct run_options *options);

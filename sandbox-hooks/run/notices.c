@@ -1,0 +1,135 @@
+#include "sandbox-hooks/run/notices.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+void notices_say(struct notices *notices, const char *fmt, ...)
+{
+	struct error line;
+	va_list args;
+
+	va_start(args, fmt);
+	vsnprintf(line.text, sizeof(line.text), fmt, args);
+	va_end(args);
+	if (notices->unsaid.len < NOTICES_UNSAID_MAX)
+		strlist_add(&notices->unsaid, line.text);
+	else
+		notices->dropped++;
+}
+
+static const char *member(const cJSON *notice, const char *key)
+{
+	const char *text = json_get_str(notice, key);
+
+	return text ? text : "";
+}
+
+static void take_request(struct notices *notices, const cJSON *notice)
+{
+	const cJSON *request = json_get(notice, "request");
+	const char *id = json_get_str(request, "id");
+	AUTO(buf_free) struct buf summary = { 0 };
+
+	if (!id)
+		return;
+	if (!notices->requests)
+		notices->requests = cJSON_CreateArray();
+	cJSON_AddItemToArray(notices->requests, cJSON_Duplicate(request, true));
+	if (notices->prompts)
+		return;
+	request_summarise(request, &summary);
+	notices_say(notices, "held: %s; answer with \"cgwarden approve %s\" or deny", summary.data,
+		    id);
+}
+
+static void take_answer(struct notices *notices, const cJSON *notice)
+{
+	AUTO(buf_free) struct buf summary = { 0 };
+	const char *by = member(notice, "by");
+	cJSON *request;
+
+	cJSON_ArrayForEach(request, notices->requests)
+		if (streq(json_get_str(request, "id"), member(notice, "id")))
+			break;
+	if (!request)
+		return;
+	request_summarise(request, &summary);
+	/* A refusal has a line of its own. */
+	if (skip_prefix(member(notice, "answer"), "approve"))
+		notices_say(notices, "approved%s%s: %s", *by ? " by " : "", by, summary.data);
+	cJSON_Delete(cJSON_DetachItemViaPointer(notices->requests, request));
+}
+
+static void take_refusal(struct notices *notices, const cJSON *notice)
+{
+	refusals_add(notices->refusals, member(notice, "text"));
+	notices_say(notices, "%s", member(notice, "text"));
+}
+
+static void take_state(struct notices *notices, const cJSON *notice)
+{
+	const char *state = member(notice, "state"), *text = member(notice, "text");
+	bool was_suspended = notices->suspension;
+
+	free(MOVE(notices->suspension));
+	if (streq(state, "suspended")) {
+		notices->suspension = xstrdup(text);
+		notices_say(notices, "suspended until \"cgwarden resume %s\" or kill%s%s",
+			    notices->sandbox_name, *text ? ": " : "", text);
+	} else if (streq(state, "killed") || streq(state, "throttled")) {
+		notices_say(notices, "%s%s%s", state, *text ? ": " : "", text);
+	} else if (was_suspended) {
+		notices_say(notices, "resumed");
+	}
+	if (streq(state, "killed"))
+		notices_forget(notices);
+}
+
+static void take_end(struct notices *notices, UNUSED const cJSON *notice)
+{
+	notices_forget(notices);
+	notices->ended = true;
+}
+
+static const struct {
+	const char *name;
+	void (*take)(struct notices *notices, const cJSON *notice);
+} takers[] = {
+	{ "request", take_request }, { "answered", take_answer }, { "refused", take_refusal },
+	{ "state", take_state },     { "end", take_end },
+};
+
+void notices_take(void *context, const cJSON *notice)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(takers); i++)
+		if (streq(takers[i].name, member(notice, "notice")))
+			takers[i].take(context, notice);
+}
+
+const struct question *notices_question(const struct notices *notices, struct question *question)
+{
+	int open = cJSON_GetArraySize(notices->requests);
+
+	*question = (struct question){
+		.request = cJSON_GetArrayItem(notices->requests, 0),
+		.sandbox_id = notices->sandbox_id,
+		.sandbox_name = notices->sandbox_name,
+		.suspension = notices->suspension,
+		.others = MAX(open - 1, 0),
+	};
+	return open || notices->suspension ? question : NULL;
+}
+
+void notices_forget(struct notices *notices)
+{
+	cJSON_Delete(MOVE(notices->requests));
+	free(MOVE(notices->suspension));
+}
+
+void notices_free(struct notices *notices)
+{
+	notices_forget(notices);
+	free(notices->sandbox_id);
+	free(notices->sandbox_name);
+	buf_free(&notices->unsaid);
+}

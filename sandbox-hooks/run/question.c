@@ -1,0 +1,330 @@
+#include "sandbox-hooks/run/question.h"
+
+#include "common/text.h"
+
+#define LABEL_WIDTH 10
+#define COLUMNS_MIN 30
+#define FINDINGS_SHOWN 3
+#define ANSWER_ROWS 2
+
+enum fits {
+	FITS_REQUEST = 1,
+	FITS_FILE = 2,
+	FITS_HOST = 4,
+	FITS_SUSPENSION = 8,
+};
+
+static const struct answer {
+	const char *words[5]; /* the first is shown */
+	const char *help;
+	unsigned int fits;
+	const char *op, *scope, *duration;
+} answers[] = {
+	{ { "y", "yes", "a", "approve" }, "approve once", FITS_REQUEST, "approve", NULL, NULL },
+	{ { "n", "no", "d", "deny" }, "deny", FITS_REQUEST, "deny", NULL, NULL },
+	{ { "always" }, "allow this from now on", FITS_REQUEST, "approve", "action", "sandbox" },
+	{ { "dir" }, "allow this folder", FITS_FILE, "approve", "dir", "sandbox" },
+	{ { "host" }, "allow this host", FITS_HOST, "approve", "host", "sandbox" },
+	{ { "rule" }, "allow all under this rule", FITS_REQUEST, "approve", "rule", "sandbox" },
+	{ { "resume" }, "let it go on", FITS_SUSPENSION, "resume", NULL, NULL },
+	{ { "kill" }, "end the sandbox", FITS_REQUEST | FITS_SUSPENSION, "kill", NULL, NULL },
+};
+
+/* Text is laid out in bytes, which never take more columns than there are of them. */
+struct page {
+	struct buf *out;
+	struct arena arena;
+	size_t width; /* of a value */
+	int rows; /* used */
+};
+
+static void record_parse(struct arena *arena, const cJSON *record, struct event *event)
+{
+	AUTO(buf_free) struct buf text = { 0 };
+
+	if (record)
+		json_value(&text, NULL, record);
+	if (event_from_json(arena, buf_str(&text), text.len, event, NULL))
+		*event = (struct event){ 0 };
+}
+
+static size_t character_start(const char *text, size_t at)
+{
+	while (at && (text[at] & 0xc0) == 0x80)
+		at--;
+	return at;
+}
+
+static void page_row(struct page *page, const char *label, const char *text, size_t len)
+{
+	buf_printf(page->out, " \033[2m%-*s\033[0m%.*s\r\n", LABEL_WIDTH - 1, label, (int)len,
+		   text);
+	page->rows++;
+}
+
+/* Returns how much of the text it took. */
+static size_t page_wrap(struct page *page, const char *label, const char *text, int rows)
+{
+	size_t at = 0, len = strlen(text);
+
+	for (int row = 0; row < rows && at < len; row++) {
+		size_t end =
+			len - at <= page->width ? len : character_start(text, at + page->width);
+
+		page_row(page, row ? "" : label, text + at, end - at);
+		at = end;
+	}
+	return at;
+}
+
+/* What does not fit loses its middle, and says so: padding must not hide the end of a command. */
+static void page_field(struct page *page, const char *label, const char *raw, int rows)
+{
+	AUTO(buf_free) struct buf text = { 0 };
+	size_t sure = page->width - 3, head, tail; /* a row may break before a wide character */
+	const char *note;
+
+	if (!raw || !*raw)
+		return;
+	text_add_visible(&text, raw, strlen(raw));
+	if (text.len <= sure * rows) {
+		page_wrap(page, label, text.data, rows);
+	} else if (rows < 3) {
+		head = character_start(text.data, sure * rows / 2 - 4);
+		tail = character_start(text.data, text.len - head + 3);
+		note = arena_printf(&page->arena, "%.*s ... %s", (int)head, text.data,
+				    text.data + tail);
+		page_wrap(page, label, note, rows);
+	} else {
+		head = page_wrap(page, label, text.data, rows / 2);
+		tail = MAX(head,
+			   character_start(text.data, text.len - (sure - 3) * ((rows - 1) / 2)));
+		note = arena_printf(&page->arena,
+				    "[%zu bytes not shown: see cgwarden pending --json]",
+				    tail - head);
+		page_wrap(page, "", note, 1);
+		page_wrap(page, "", text.data + tail, (rows - 1) / 2);
+	}
+}
+
+static void page_gap(struct page *page)
+{
+	page_row(page, "", "", 0);
+}
+
+static void page_title(struct page *page, const char *what, const struct question *question)
+{
+	AUTO(buf_free) struct buf title = { 0 };
+
+	buf_printf(&title, " cgwarden: %s ", what);
+	text_add_visible(&title, question->sandbox_name, strlen(question->sandbox_name));
+	if (question->others)
+		buf_printf(&title, " (%zu more waiting)", question->others);
+	buf_printf(page->out, "\033[1;7m%.*s \033[0m\r\n",
+		   (int)character_start(title.data, MIN(title.len, page->width + LABEL_WIDTH - 1)),
+		   title.data);
+	page->rows++;
+	page_gap(page);
+}
+
+static const char *described(struct arena *arena, const struct event *event)
+{
+	AUTO(buf_free) struct buf text = { 0 };
+
+	event_describe(&text, event);
+	return arena_printf(arena, "%s %s", kind_names[event->kind], buf_str(&text));
+}
+
+static const char *ancestry(struct arena *arena, const struct process *process)
+{
+	const char *line =
+		arena_printf(arena, "%s (pid %lld%s%s)", process->exe ? process->exe : "?",
+			     (long long)process->pid, process->user ? ", " : "",
+			     process->user ? process->user : "");
+
+	STRLIST_EACH(ancestor, process->ancestors)
+		line = arena_printf(arena, "%s > %s", path_basename(ancestor), line);
+	return line;
+}
+
+static void draw_findings(struct page *page, const struct event *event)
+{
+	size_t shown = 0;
+
+	/* The strictest first: that is the one which holds the call. */
+	for (int action = ACTION_COUNT - 1; action >= 0; action--) {
+		for (size_t i = 0; i < event->finding_count && shown < FINDINGS_SHOWN; i++) {
+			const struct finding *finding = &event->findings[i];
+
+			if ((int)finding->action != action)
+				continue;
+			page_field(page, "Rule",
+				   arena_printf(&page->arena, "%s (%s)",
+						finding->title ? finding->title : finding->rule,
+						level_names[finding->level]),
+				   1);
+			if (!shown++)
+				page_field(page, "", finding->message, 2);
+		}
+	}
+}
+
+static void draw_facts(struct page *page, const cJSON *request, const struct event *event)
+{
+	AUTO(buf_free) struct buf text = { 0 };
+	const char *expires = json_get_str(request, "expires");
+	int64_t deadline;
+
+	if (event->process) {
+		page_field(page, "Process", ancestry(&page->arena, event->process), 2);
+		page_field(page, "Folder", event->process->cwd, 1);
+	}
+	draw_findings(page, event);
+	buf_printf(&text, "%lld", (long long)(event->risk.value + 500) / 1000);
+	page_field(page, "Risk", text.data, 1);
+
+	buf_truncate(&text, 0);
+	buf_printf(&text, "%s", json_get_str(request, "id"));
+	if (expires && time_parse(expires, &deadline) == 0) {
+		int64_t left = MAX(deadline - clock_wall_ns(), 0) + NS_PER_SEC / 2;
+
+		buf_add_str(&text, ", refused if unanswered for ");
+		duration_format(&text, left - left % NS_PER_SEC);
+	}
+	page_field(page, "Request", text.data, 1);
+	if (!event->gate)
+		page_field(page, "Note", "No gate held this: it has happened. Denying suspends.",
+			   1);
+}
+
+static void draw_recent(struct page *page, const cJSON *request, int rows)
+{
+	const cJSON *recent = json_get(request, "recent"), *record;
+	int skipped = cJSON_GetArraySize(recent) - rows;
+	const char *label = "Before";
+
+	cJSON_ArrayForEach(record, recent) {
+		struct event event;
+
+		if (skipped-- > 0)
+			continue;
+		record_parse(&page->arena, record, &event);
+		page_field(page, label, described(&page->arena, &event), 1);
+		label = "";
+	}
+}
+
+static unsigned int question_fits(const struct question *question)
+{
+	const cJSON *event = json_get(question->request, "event");
+
+	if (!question->request)
+		return FITS_SUSPENSION;
+	return FITS_REQUEST | (json_get(event, "file") ? FITS_FILE : 0) |
+	       (json_get(json_get(event, "net"), "ip") ? FITS_HOST : 0);
+}
+
+static void draw_answers(struct page *page, const struct question *question)
+{
+	size_t used = 0;
+
+	page_gap(page);
+	for (size_t i = 0; i < ARRAY_SIZE(answers); i++) {
+		const struct answer *answer = &answers[i];
+		size_t len = strlen(answer->words[0]) + strlen(answer->help) + 5;
+
+		if (!(answer->fits & question_fits(question)))
+			continue;
+		if (used && used + len > page->width + LABEL_WIDTH) {
+			page_gap(page);
+			used = 0;
+		}
+		buf_printf(page->out, " \033[1m%s\033[0m: %s  ", answer->words[0], answer->help);
+		used += len;
+	}
+	page_gap(page);
+}
+
+static void draw_request(struct page *page, const cJSON *request, int rows)
+{
+	AUTO(buf_free) struct buf facts = { 0 };
+	struct buf *out = page->out;
+	struct event event;
+
+	/* The facts are measured first, since the action gets the rows that they leave. */
+	record_parse(&page->arena, json_get(request, "event"), &event);
+	page->out = &facts;
+	draw_facts(page, request, &event);
+	page->out = out;
+	page_field(page, "Action", described(&page->arena, &event), MAX(rows - page->rows - 3, 3));
+	buf_add(out, facts.data, facts.len);
+	draw_recent(page, request, rows - page->rows);
+}
+
+void question_draw(const struct question *question, int rows, int columns, struct buf *out)
+{
+	struct page page = { .width = MAX(columns, COLUMNS_MIN) - LABEL_WIDTH - 1 };
+	AUTO(buf_free) struct buf choices = { 0 };
+
+	page.out = &choices;
+	draw_answers(&page, question);
+	page.out = out;
+	if (question->request) {
+		page_title(&page, "approval needed in", question);
+		draw_request(&page, question->request, rows - ANSWER_ROWS);
+	} else {
+		page_title(&page, "suspended", question);
+		page_field(&page, "Why", question->suspension, 6);
+	}
+	buf_add(out, choices.data, choices.len);
+	arena_free(&page.arena);
+}
+
+bool question_answer(const struct question *question, const char *line, const char *by,
+		     struct buf *request)
+{
+	const char *start = line + strspn(line, " "), *reason = start + strcspn(start, " ,:");
+	AUTO(free) char *word = xstrndup(start, reason - start);
+
+	reason += strspn(reason, " ,:");
+	for (const struct answer *answer = answers; answer < answers + ARRAY_SIZE(answers);
+	     answer++) {
+		bool about_request = !streq(answer->op, "kill") && question->request;
+
+		if (!(answer->fits & question_fits(question)) ||
+		    word_index(word, answer->words) < 0)
+			continue;
+		json_open(request, NULL);
+		json_str(request, "op", answer->op);
+		json_str(request, about_request ? "id" : "sandbox",
+			 about_request ? json_get_str(question->request, "id") :
+					 question->sandbox_id);
+		json_str(request, "scope", answer->scope);
+		json_str(request, "for", answer->duration);
+		json_str(request, "reason", *reason ? reason : NULL);
+		json_str(request, "by", by);
+		json_close(request);
+		return true;
+	}
+	return false;
+}
+
+void request_summarise(const cJSON *request, struct buf *out)
+{
+	AUTO(arena_free) struct arena arena = { 0 };
+	const struct finding *strictest = NULL;
+	const char *action;
+	struct event event;
+	size_t len;
+
+	record_parse(&arena, json_get(request, "event"), &event);
+	action = described(&arena, &event);
+	len = character_start(action, MIN(strlen(action), 200));
+	buf_printf(out, "%.*s%s", (int)len, action, action[len] ? " ..." : "");
+	for (size_t i = 0; i < event.finding_count; i++)
+		if (!strictest || event.findings[i].action > strictest->action)
+			strictest = &event.findings[i];
+	buf_printf(out, " (%s, risk %lld)",
+		   strictest && strictest->title ? strictest->title : "threshold",
+		   (long long)(event.risk.value + 500) / 1000);
+}
