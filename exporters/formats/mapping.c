@@ -12,13 +12,22 @@
 static const struct {
 	const char *id, *name;
 } tactics[] = {
-	{ "TA0001", "Initial Access" },	     { "TA0002", "Execution" },
-	{ "TA0003", "Persistence" },	     { "TA0004", "Privilege Escalation" },
-	{ "TA0005", "Defense Evasion" },     { "TA0006", "Credential Access" },
-	{ "TA0007", "Discovery" },	     { "TA0008", "Lateral Movement" },
-	{ "TA0009", "Collection" },	     { "TA0010", "Exfiltration" },
-	{ "TA0011", "Command and Control" }, { "TA0040", "Impact" },
-	{ "TA0042", "Resource Development" }, { "TA0043", "Reconnaissance" },
+	{ "TA0001", "Initial Access" },
+	{ "TA0002", "Execution" },
+	{ "TA0003", "Persistence" },
+	{ "TA0004", "Privilege Escalation" },
+	{ "TA0005", "Defense Evasion" },
+	{ "TA0006", "Credential Access" },
+	{ "TA0007", "Discovery" },
+	{ "TA0008", "Lateral Movement" },
+	{ "TA0009", "Collection" },
+	{ "TA0010", "Exfiltration" },
+	{ "TA0011", "Command and Control" },
+	{ "TA0040", "Impact" },
+	{ "TA0042", "Resource Development" },
+	{ "TA0043", "Reconnaissance" },
+	{ "TA0005", "Stealth" },
+	{ "TA0112", "Defense Impairment" },
 };
 
 static int finding_rank(const struct finding *finding)

@@ -11,7 +11,8 @@
 #define OCSF_VERSION "1.8.0"
 #define OTHER 99
 
-struct class {
+struct class
+{
 	int uid;
 	const char *name, *category;
 	const char *const *activities; /* by id */
@@ -287,12 +288,10 @@ static void write_lifecycle(struct buf *out, const struct event *event)
 #define ACTIVITIES(...) ((const char *const[]){ __VA_ARGS__ })
 
 static const struct class base_class = { 0, "Base Event", "Uncategorized", NULL, NULL };
-static const struct class file_class = {
-	1001, "File System Activity", "System Activity",
-	ACTIVITIES([1] = "Create", [3] = "Update", "Delete", "Rename", [7] = "Set Security",
-		   [14] = "Open"),
-	write_file_activity
-};
+static const struct class file_class = { 1001, "File System Activity", "System Activity",
+					 ACTIVITIES([1] = "Create", [3] = "Update", "Delete",
+						    "Rename", [7] = "Set Security", [14] = "Open"),
+					 write_file_activity };
 static const struct class kernel_class = { 1003, "Kernel Activity", "System Activity",
 					   ACTIVITIES([4] = "Invoke"), write_kernel_activity };
 static const struct class process_class = { 1007, "Process Activity", "System Activity",
@@ -335,7 +334,8 @@ static struct activity sandbox_activity(const struct event *event)
 	case OP_STATE:
 		if (event->state == STATE_RUNNING)
 			return (struct activity){ &remediation_class, 3 };
-		return (struct activity){ &remediation_class, event->state == STATE_KILLED ? 2 : 1 };
+		return (struct activity){ &remediation_class,
+					  event->state == STATE_KILLED ? 2 : 1 };
 	default:
 		return (struct activity){ &remediation_class, OTHER };
 	}
@@ -422,15 +422,19 @@ static void write_metadata(struct buf *out, const struct event *event)
 /* The attributes of the security_control profile. */
 static void write_control(struct buf *out, const struct event *event)
 {
-	enum { ALLOWED = 1, DENIED, OBSERVED, MODIFIED };
+	enum {
+		ALLOWED = 1,
+		DENIED,
+		OBSERVED,
+		MODIFIED
+	};
 	static const struct {
 		int action, disposition;
 	} controls[ACTION_COUNT] = {
 		[ACTION_NONE] = { ALLOWED, 1 }, /* Allowed */
 		[ACTION_ALERT] = { OBSERVED, 19 }, /* Alert */
 		[ACTION_THROTTLE] = { MODIFIED, 14 }, /* Delayed */
-		[ACTION_PAUSE] = { MODIFIED, 14 },
-		[ACTION_DENY] = { DENIED, 2 }, /* Blocked */
+		[ACTION_PAUSE] = { MODIFIED, 14 },    [ACTION_DENY] = { DENIED, 2 }, /* Blocked */
 		[ACTION_SUSPEND] = { MODIFIED, 4 }, /* Isolated */
 		[ACTION_KILL] = { MODIFIED, 7 }, /* Custom Action */
 	};

@@ -9,7 +9,7 @@
 #include "exporters/formats/mapping.h"
 
 #define TEXT_MAX 2900 /* Slack takes 3,000 characters in a text object */
-#define FINDINGS_MAX 10
+#define FINDINGS_SHOWN 10
 
 /* Writes one line, with the three entities that Slack asks for, cut between characters. */
 static void write_text(struct buf *out, const char *text)
@@ -85,7 +85,7 @@ static void write_call(struct buf *out, const struct event *call)
 
 	event_describe(&line, call);
 	write_line(out, &line);
-	for (size_t i = 0; i < MIN(call->finding_count, FINDINGS_MAX); i++) {
+	for (size_t i = 0; i < MIN(call->finding_count, FINDINGS_SHOWN); i++) {
 		const struct finding *finding = &call->findings[i];
 
 		buf_printf(&line, "%s (%s; rule %s", finding->title ?: "",

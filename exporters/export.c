@@ -1,0 +1,227 @@
+#include "exporters/export.h"
+
+#include <stdio.h>
+#include <time.h>
+
+#include "common/json.h"
+#include "common/text.h"
+#include "exporters/ledger.h"
+#include "exporters/pump.h"
+#include "journal/reader.h"
+
+#define DRAIN_POLL (10 * NS_PER_MS)
+
+struct exporters {
+	char *state;
+	struct sink **sinks;
+	size_t count;
+	struct buf names;
+	bool partial; /* some that are configured were left out */
+	struct pump **pumps; /* NULL until started */
+};
+
+/* How one sink is getting on with a drain. */
+struct progress {
+	struct position position;
+	int64_t moved_at;
+	bool over;
+};
+
+static void list_names(struct exporters *exporters)
+{
+	buf_truncate(&exporters->names, 0);
+	for (size_t i = 0; i < exporters->count; i++)
+		strlist_add(&exporters->names, exporters->sinks[i]->name);
+}
+
+int exporters_new(const char *state, const struct config *config, struct exporters **out,
+		  struct error *err)
+{
+	AUTO(exporters_free) struct exporters *exporters = xalloc(sizeof(*exporters));
+	int ret = sinks_parse(config, &exporters->sinks, &exporters->count, err);
+
+	if (ret)
+		return ret;
+	exporters->state = xstrdup(state);
+	list_names(exporters);
+	*out = MOVE(exporters);
+	return 0;
+}
+
+void exporters_free(struct exporters *exporters)
+{
+	for (size_t i = 0; i < exporters->count; i++)
+		exporters->sinks[i]->stopping = true;
+	for (size_t i = 0; i < exporters->count; i++) {
+		if (exporters->pumps && exporters->pumps[i])
+			pump_free(exporters->pumps[i]);
+		sink_free(exporters->sinks[i]);
+	}
+	buf_free(&exporters->names);
+	free(exporters->pumps);
+	free(exporters->sinks);
+	free(exporters->state);
+	free(exporters);
+}
+
+struct strlist exporters_names(const struct exporters *exporters)
+{
+	return strlist_of(&exporters->names);
+}
+
+int exporters_keep(struct exporters *exporters, struct strlist wanted, struct error *err)
+{
+	AUTO(free) const char **known = xalloc((2 * exporters->count + 1) * sizeof(char *));
+	size_t kept = 0;
+
+	for (size_t i = 0; i < exporters->count; i++) {
+		known[2 * i] = exporters->sinks[i]->name;
+		known[2 * i + 1] = exporters->sinks[i]->type->name;
+	}
+	STRLIST_EACH(name, wanted)
+		if (!streq(name, known[MAX(word_index(name, known), 0)]))
+			return word_unknown(err, "sink", name, known);
+	for (size_t i = 0; i < exporters->count; i++) {
+		struct sink *sink = exporters->sinks[i];
+
+		if (strlist_has(wanted, sink->name) || strlist_has(wanted, sink->type->name))
+			exporters->sinks[kept++] = sink;
+		else
+			sink_free(sink);
+	}
+	exporters->partial = kept < exporters->count;
+	exporters->count = kept;
+	list_names(exporters);
+	return 0;
+}
+
+static int seek_one(const char *state, const struct sink *sink, int64_t seq, struct error *err)
+{
+	AUTO(close) int lock = ledger_lock(state, sink->name, err);
+	struct position position;
+
+	if (lock == -EAGAIN)
+		return error_set(
+			err, lock,
+			"another process is sending to %s: stop the collector or that export first",
+			sink->name);
+	if (lock < 0)
+		return lock;
+
+	int ret = ledger_load(state, sink->name, &position, err);
+
+	if (ret && ret != -EBADMSG)
+		return ret;
+	snprintf(position.type, sizeof(position.type), "%s", sink->type->name);
+	position.seq = seq - 1;
+	position.id[0] = '\0';
+	return ledger_save(state, sink->name, &position, err);
+}
+
+int exporters_seek(struct exporters *exporters, int64_t seq, struct error *err)
+{
+	int ret = 0;
+
+	for (size_t i = 0; i < exporters->count && !ret; i++)
+		ret = seek_one(exporters->state, exporters->sinks[i], seq, err);
+	return ret;
+}
+
+int exporters_start(struct exporters *exporters, struct error *err)
+{
+	int ret = 0;
+
+	if (exporters->pumps)
+		return 0;
+	if (!exporters->partial)
+		ret = ledger_set_sinks(exporters->state, exporters_names(exporters), err);
+	/* A full disk is when the journal is most wanted elsewhere. */
+	if (ret && ret != -ENOSPC)
+		return ret;
+	exporters->pumps = xalloc((exporters->count + 1) * sizeof(struct pump *));
+	for (size_t i = 0; i < exporters->count; i++) {
+		ret = pump_start(exporters->state, exporters->sinks[i], &exporters->pumps[i], err);
+		if (ret)
+			return ret;
+	}
+	return 0;
+}
+
+/* The stored cursor is the measure, since the process that moves it may be another. */
+static void observe(const struct exporters *exporters, size_t index, struct progress *progress)
+{
+	struct position now;
+	struct error why;
+
+	if (ledger_load(exporters->state, exporters->sinks[index]->name, &now, &why))
+		now.last_error = why;
+	if (!progress->moved_at || now.seq != progress->position.seq ||
+	    now.delivered != progress->position.delivered ||
+	    now.rejected != progress->position.rejected)
+		progress->moved_at = clock_monotonic_ns();
+	progress->position = now;
+}
+
+static int report_behind(const struct exporters *exporters, const struct progress *progress,
+			 int64_t target, struct error *err)
+{
+	AUTO(buf_free) struct buf text = { 0 };
+
+	for (size_t i = 0; i < exporters->count; i++) {
+		const struct position *position = &progress[i].position;
+
+		if (position->seq < target)
+			buf_printf(&text, "%s is %lld records behind: %s; ",
+				   exporters->sinks[i]->name, (long long)(target - position->seq),
+				   *position->last_error.text ? position->last_error.text :
+								"it gives no answer");
+	}
+	if (!text.len)
+		return 0;
+	return error_set(err, -ETIMEDOUT, "%sthe records wait in the journal for the next export",
+			 text.data);
+}
+
+int exporters_drain(struct exporters *exporters, int64_t patience_ns, struct error *err)
+{
+	AUTO(free) struct progress *progress = xalloc((exporters->count + 1) * sizeof(*progress));
+	size_t left = exporters->count;
+	int64_t first, target = 0;
+	int ret = left ? journal_extent(exporters->state, &first, &target, err) : 0;
+
+	if (ret || (ret = exporters_start(exporters, err)))
+		return ret;
+	for (size_t i = 0; i < exporters->count; i++)
+		pump_hurry(exporters->pumps[i]);
+	while (left) {
+		nanosleep(&(struct timespec){ .tv_nsec = DRAIN_POLL }, NULL);
+		for (size_t i = 0; i < exporters->count; i++) {
+			if (progress[i].over)
+				continue;
+
+			bool settled = pump_has_started(exporters->pumps[i]);
+
+			observe(exporters, i, &progress[i]);
+			progress[i].over =
+				(settled && progress[i].position.seq >= target) ||
+				clock_monotonic_ns() - progress[i].moved_at > patience_ns;
+			left -= progress[i].over;
+		}
+	}
+	return report_behind(exporters, progress, target, err);
+}
+
+void exporters_status(const char *state, struct buf *json)
+{
+	AUTO(buf_free) struct buf names = { 0 };
+	int64_t first, last = 0;
+	struct error ignored;
+
+	ledger_list(state, &names);
+	if (names.len)
+		journal_extent(state, &first, &last, &ignored);
+	json_open_array(json, NULL);
+	STRLIST_EACH(name, strlist_of(&names))
+		ledger_describe(state, name, last, json);
+	json_close_array(json);
+}

@@ -1,0 +1,41 @@
+/*
+ * What is stored about each sink, in STATE/exporters:
+ *
+ *   NAME.cursor    one JSON object, replaced whole: how far the sink has the journal, and its
+ * counts NAME.lock      locked by the one process that sends to the sink and writes the other two
+ *   NAME.rejected  JSON lines: the records that the sink refused for good, each with the reason
+ *   sinks          the names last configured, one a line, so that a removed sink is not "behind"
+ */
+#pragma once
+
+#include "common/buf.h"
+
+#define LEDGER_VERSION 1
+
+/* Every record up to seq is delivered, set aside, not selected or reported in a gap. */
+struct position {
+	char type[16];
+	int64_t seq;
+	char id[64]; /* of that record, to tell another journal with the same numbers; may be empty
+		      */
+	int64_t delivered, rejected, errors;
+	struct error last_error; /* empty once the sink works again */
+	int64_t updated;
+};
+
+/* A sink that has no cursor yet is at zero. -EBADMSG if damaged, -ENOTSUP if from a later release.
+ */
+int ledger_load(const char *state, const char *name, struct position *out, struct error *err);
+/* The next three are for the holder of the lock. ledger_lock() yields a descriptor, or -EAGAIN. */
+int ledger_lock(const char *state, const char *name, struct error *err);
+int ledger_save(const char *state, const char *name, struct position *position, struct error *err);
+/* Appends lines durably. Beyond 64 MiB the file becomes NAME.rejected.1, and a new one starts. */
+int ledger_set_aside(const char *state, const char *name, const struct buf *lines,
+		     struct error *err);
+char *ledger_path(const char *state, const char *name, const char *suffix); /* the caller frees */
+
+int ledger_set_sinks(const char *state, struct strlist names, struct error *err);
+/* Appends to a strlist the sinks last configured, and any other that a process is serving. */
+void ledger_list(const char *state, struct buf *names);
+/* Writes one object of exporters_status(). */
+void ledger_describe(const char *state, const char *name, int64_t last_seq, struct buf *json);
