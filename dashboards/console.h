@@ -2,13 +2,21 @@
 #pragma once
 
 #include "common/config.h"
+#include "dashboards/token.h"
 
 struct console;
 
 struct console_options {
-	const char *state;
+	const char *state; /* or, when standalone, anything that reader_open() takes */
 	const struct config *config; /* its "console" section */
 	void (*sink_status)(const char *state, struct buf *json); /* as exporters_status() */
+
+	/*
+	 * A standalone console belongs to a command instead of a collector. It writes nothing,
+	 * admits the holder of this token as well, and is read-only while no collector runs.
+	 */
+	const struct token *standalone;
+	const char *listen; /* instead of the configured address */
 };
 
 /* Checks the "console" section without listening. */
@@ -16,3 +24,8 @@ int console_check(const struct config *config, struct error *err);
 int console_start(const struct console_options *options, struct console **out, struct error *err);
 void console_stop(struct console *console);
 DEFINE_AUTO(struct console *, console_stop)
+
+/* Where people reach it, without a trailing slash. */
+const char *console_url(const struct console *console);
+/* The same for the console of the collector on that state folder; false if it serves none. */
+bool console_find(const char *state, struct buf *url);

@@ -1,0 +1,202 @@
+/*
+ * A page of records. The journal reads forwards only, so a page of the newest records is found by
+ * searching ever wider spans backwards for where it starts, and then read like any other.
+ */
+#include <ctype.h>
+
+#include "dashboards/follow.h"
+#include "dashboards/selection.h"
+
+#define PAGE_MAX_BYTES (16 << 20)
+#define FIRST_SPAN 4096
+
+struct row {
+	int64_t seq;
+	char *json;
+};
+
+struct page {
+	struct row *rows;
+	size_t first, count; /* the rows before first have been dropped */
+	size_t bytes;
+	bool more;
+};
+
+static void page_free_auto(struct page *page)
+{
+	for (size_t i = page->first; i < page->count; i++)
+		free(page->rows[i].json);
+	free(page->rows);
+}
+
+static struct follower follow_after(const char *path, const struct selection *selection,
+				    int64_t after)
+{
+	struct follower follower = { .path = path, .query = selection->query };
+
+	follower.query.after_seq = after;
+	return follower;
+}
+
+static int next_match(struct follower *follower, struct selection *selection, int64_t before,
+		      struct event **event, struct error *err)
+{
+	int got;
+
+	while ((got = follower_next(follower, event, err)) > 0) {
+		if ((*event)->seq >= before)
+			return 0;
+		if (selection_matches(selection, *event))
+			break;
+	}
+	return got;
+}
+
+/* Counts the matches between two seqs; if there are wanted, *oldest is the first of the newest. */
+static int64_t search_span(const char *path, struct selection *selection, int64_t after,
+			   int64_t before, int64_t wanted, int64_t *oldest, struct error *err)
+{
+	AUTO(follower_close) struct follower follower = follow_after(path, selection, after);
+	AUTO(free) int64_t *ring = xalloc(wanted * sizeof(*ring));
+	struct event *event;
+	int64_t count = 0;
+	int got;
+
+	while ((got = next_match(&follower, selection, before, &event, err)) > 0)
+		ring[count++ % wanted] = event->seq;
+	if (got < 0)
+		return got;
+	if (count >= wanted)
+		*oldest = ring[count % wanted];
+	else if (count)
+		*oldest = ring[0];
+	return count;
+}
+
+/* Lowers selection->before to the end of the journal, where that is known. */
+static int64_t bound_search(const char *path, struct selection *selection)
+{
+	int64_t first = 0, last = 0;
+
+	if (journal_extent(path, &first, &last, NULL) || !last)
+		return INT64_MAX;
+	selection->before = MIN(selection->before, last + 1);
+	return FIRST_SPAN;
+}
+
+/* Moves the selection's start up to where its newest page begins. */
+static int seek_newest(const char *path, struct selection *selection, struct page *page,
+		       struct error *err)
+{
+	int64_t span = bound_search(path, selection), wanted = selection->limit;
+	int64_t floor = selection->query.after_seq, before = selection->before, oldest = before;
+
+	while (wanted > 0 && before - 1 > floor) {
+		int64_t after = span < before - 1 - floor ? before - 1 - span : floor;
+		int64_t found = search_span(path, selection, after, before, wanted, &oldest, err);
+
+		if (found < 0)
+			return (int)found;
+		wanted -= found;
+		before = after + 1;
+		span = span < INT64_MAX / 4 ? span * 4 : span;
+	}
+	page->more = wanted <= 0;
+	selection->query.after_seq = oldest - 1;
+	return 0;
+}
+
+static void page_add(struct page *page, const struct event *event)
+{
+	struct row *row = ARRAY_PUSH(page->rows, page->count);
+	struct buf json = { 0 };
+
+	event_to_json(&json, event);
+	page->bytes += json.len;
+	*row = (struct row){ event->seq, buf_take(&json) };
+}
+
+static void page_drop_oldest(struct page *page)
+{
+	page->bytes -= strlen(page->rows[page->first].json);
+	free(page->rows[page->first++].json);
+	page->more = true;
+}
+
+static int page_read(const char *path, struct selection *selection, struct page *page,
+		     struct error *err)
+{
+	AUTO(follower_close)
+	struct follower follower = follow_after(path, selection, selection->query.after_seq);
+	struct event *event;
+	int got;
+
+	while ((got = next_match(&follower, selection, selection->before, &event, err)) > 0) {
+		bool full = (int64_t)page->count == selection->limit;
+
+		if (full || (page->bytes > PAGE_MAX_BYTES && !selection->newest_first)) {
+			page->more = true;
+			return 0;
+		}
+		while (page->bytes > PAGE_MAX_BYTES)
+			page_drop_oldest(page);
+		page_add(page, event);
+	}
+	return got;
+}
+
+struct link {
+	struct buf *out;
+	const char *cursor; /* the parameter that the next page replaces */
+};
+
+static enum MHD_Result link_add_parameter(void *context, UNUSED enum MHD_ValueKind kind,
+					  const char *key, const char *value)
+{
+	const struct link *link = context;
+
+	if (!*key || !strcasecmp(key, link->cursor))
+		return MHD_YES;
+	buf_printf(link->out, "&%s=", key);
+	for (const char *at = value ?: "true"; *at; at++) {
+		unsigned char c = *at;
+
+		buf_printf(link->out, isalnum(c) || strchr("-._~", c) ? "%c" : "%%%02X", c);
+	}
+	return MHD_YES;
+}
+
+static void link_next(struct exchange *exchange, const char *cursor, int64_t seq)
+{
+	struct link link = { &exchange->link, cursor };
+
+	buf_printf(link.out, "</api/v1/events?%s=%lld", cursor, (long long)seq);
+	MHD_get_connection_values(exchange->connection, MHD_GET_ARGUMENT_KIND, link_add_parameter,
+				  &link);
+	buf_add_str(link.out, ">; rel=\"next\"");
+}
+
+int events_page(struct exchange *exchange)
+{
+	AUTO(selection_free) struct selection selection = { 0 };
+	AUTO(page_free) struct page page = { 0 };
+	const char *path = exchange->console->state;
+	int code = selection_parse(exchange, &selection);
+	const struct row *row = NULL;
+
+	if (!code && selection.newest_first)
+		code = seek_newest(path, &selection, &page, &exchange->error);
+	if (!code)
+		code = page_read(path, &selection, &page, &exchange->error);
+	if (code)
+		return code;
+	json_open_array(&exchange->out, NULL);
+	for (size_t i = page.first; i < page.count; i++) {
+		row = &page.rows[selection.newest_first ? page.count - 1 - (i - page.first) : i];
+		json_raw(&exchange->out, NULL, row->json);
+	}
+	json_close_array(&exchange->out);
+	if (page.more && row)
+		link_next(exchange, selection.newest_first ? "before" : "after", row->seq);
+	return 0;
+}

@@ -1,0 +1,38 @@
+/*
+ * What the journal says about the whole host: its sandboxes, the answers to requests, the rules
+ * that fired and the gaps. It reads on only when it is asked, and only the blocks that hold
+ * findings or state changes, so an unwatched console costs nothing. Any thread may call it.
+ */
+#pragma once
+
+#include "common/event.h"
+
+struct overview;
+
+/* Of the records since the collector last started. */
+struct overview_counters {
+	int64_t findings[LEVEL_COUNT];
+	int64_t approved, denied, timed_out;
+	int64_t wait_ns; /* of all those requests together */
+	int64_t gaps;
+};
+
+struct overview *overview_new(const char *path);
+void overview_free(struct overview *overview);
+
+/* The three calls after this one do not read on by themselves; the others do. */
+void overview_update(struct overview *overview);
+/* Adds "history" to an open JSON object. */
+void overview_add_history(struct overview *overview, const char *id, struct buf *json);
+/* Adds every sandbox but those listed to an open JSON array, newest first. */
+void overview_add_sandboxes(struct overview *overview, struct strlist listed, struct buf *json);
+bool overview_get_sandbox(struct overview *overview, const char *name_or_id, struct buf *json);
+
+/* A JSON array of answered requests, newest first. */
+void overview_list_answers(struct overview *overview, struct buf *json);
+/* False unless the request was answered. conflict, if given, is told by whom, as is "error". */
+bool overview_get_answer(struct overview *overview, const char *id, struct error *conflict,
+			 struct buf *json);
+/* Adds "rules", "gaps", "damaged", "complete" and "error" to an open JSON object. */
+void overview_add_health(struct overview *overview, struct buf *json);
+struct overview_counters overview_count(struct overview *overview);

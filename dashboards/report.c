@@ -1,0 +1,95 @@
+#include "dashboards/report.h"
+
+#include <assert.h>
+#include <openssl/evp.h>
+#include <openssl/sha.h>
+
+#include "common/file.h"
+#include "common/text.h"
+#include "dashboards/story.h"
+
+/* Each after those that it imports. Joined, they share one scope, so no name may be in two. */
+static const char *const modules[] = { "dom.js",       "format.js", "record.js", "risk.js",
+				       "processes.js", "story.js",  "report.js", NULL };
+static const char *const sheets[] = { "base.css", "story.css", NULL };
+
+static void join_sources(const char *const *names, struct buf *out)
+{
+	for (; *names; names++) {
+		AUTO(free) char *path = xprintf("dashboards/web/%s", *names);
+		const struct embedded *file = embedded_find(path);
+
+		assert(file);
+		for (const char *line = file->data, *end; *line; line = end + (*end != '\0')) {
+			bool import = skip_prefix(line, "import ");
+
+			end = strchrnul(line, import ? ';' : '\n');
+			if (!import)
+				buf_printf(out, "%.*s\n", (int)(end - line), line);
+		}
+	}
+}
+
+static void add_hash_source(struct buf *html, const char *directive, const struct buf *text)
+{
+	unsigned char digest[SHA256_DIGEST_LENGTH], encoded[2 * SHA256_DIGEST_LENGTH];
+
+	SHA256((const unsigned char *)text->data, text->len, digest);
+	EVP_EncodeBlock(encoded, digest, sizeof(digest));
+	buf_printf(html, "; %s 'sha256-%s'", directive, (const char *)encoded);
+}
+
+/* With no angle bracket left in it, nothing that a sandbox wrote can end the element. */
+static void add_data(struct buf *html, const char *json)
+{
+	for (size_t plain; *json; json += plain) {
+		plain = strcspn(json, "<>&");
+		if (plain) {
+			buf_add(html, json, plain);
+		} else {
+			buf_printf(html, "\\u%04x", (unsigned int)*json);
+			plain = 1;
+		}
+	}
+}
+
+static void add_page(struct buf *html, const char *story)
+{
+	AUTO(buf_free) struct buf script = { 0 };
+	AUTO(buf_free) struct buf style = { 0 };
+	char now[TIME_TEXT_SIZE];
+
+	join_sources(modules, &script);
+	join_sources(sheets, &style);
+	time_format(now, clock_wall_ns());
+	buf_add_str(html,
+		    "<!doctype html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
+		    "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
+		    "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'");
+	add_hash_source(html, "script-src", &script);
+	add_hash_source(html, "style-src", &style);
+	buf_printf(html,
+		   "\">\n<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
+		   "<title>cgwarden incident report</title>\n<style>%s</style>\n</head>\n"
+		   "<body data-made=\"%s\" data-version=\"" CGWARDEN_VERSION "\">\n"
+		   "<noscript>This report draws itself with JavaScript, and loads nothing. "
+		   "Its data is plain JSON in the page's source.</noscript>\n"
+		   "<script type=\"application/json\" id=\"story\">",
+		   style.data, now);
+	add_data(html, story);
+	buf_printf(html, "</script>\n<script type=\"module\">%s</script>\n</body>\n</html>\n",
+		   script.data);
+}
+
+int report_write(const char *path, const char *sandbox, struct buf *html, struct error *err)
+{
+	AUTO(story_free) struct story *story = story_new(path, sandbox);
+	AUTO(buf_free) struct buf json = { 0 };
+	int code = story_update(story, err);
+
+	if (code)
+		return code;
+	story_to_json(story, &json);
+	add_page(html, json.data);
+	return 0;
+}

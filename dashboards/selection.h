@@ -1,0 +1,37 @@
+/* Which records a request asks for: the query parameters of /events and /stream. */
+#pragma once
+
+#include "common/field.h"
+#include "dashboards/server.h"
+#include "journal/reader.h"
+
+#define SELECTION_DEFAULT_LIMIT 1000
+#define SELECTION_MAX_LIMIT 10000
+
+struct condition {
+	struct field_path path;
+	const char *glob;
+};
+
+struct selection {
+	struct arena arena;
+	struct reader_query query; /* the part that the reader applies */
+	struct condition *conditions;
+	size_t condition_count;
+	const char *text; /* to be found anywhere, in any case */
+	int64_t before, limit;
+	bool newest_first;
+	bool after_given;
+	struct buf scratch;
+};
+
+/* selection starts out zeroed, and is to be freed also after a failure. */
+int selection_parse(struct exchange *exchange, struct selection *selection);
+/* For a record that the reader has let through. */
+bool selection_matches(struct selection *selection, const struct event *event);
+void selection_free(struct selection *selection);
+
+static inline void selection_free_auto(struct selection *selection)
+{
+	selection_free(selection);
+}

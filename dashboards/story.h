@@ -1,0 +1,19 @@
+/*
+ * Everything that one sandbox did, summed up within fixed bounds: the data behind its page in the
+ * console and behind its report. What does not fit is counted under "omitted".
+ */
+#pragma once
+
+#include "common/buf.h"
+
+struct story;
+
+/* sandbox is an id, or a name, which means the last sandbox that had it. */
+struct story *story_new(const char *path, const char *sandbox);
+void story_free(struct story *story);
+DEFINE_AUTO(struct story *, story_free)
+
+/* Reads the records that have come since the last call; -ENOENT if the sandbox has none at all. */
+int story_update(struct story *story, struct error *err);
+/* After an update that succeeded. The object is described as Story in openapi.yaml. */
+void story_to_json(const struct story *story, struct buf *json);
