@@ -1,0 +1,201 @@
+// The API's shapes as the web console uses them, for `tsc --checkJs`. openapi.yaml describes them.
+
+type Labels = Record<string, string>;
+type Child = Node | string | number | false | null | undefined | Child[];
+/** Milliseconds since 1970, and the risk. */
+type RiskPoint = [number, number];
+
+interface Finding {
+  rule?: string;
+  name?: string;
+  title?: string;
+  level?: string;
+  score?: number;
+  shadow?: boolean;
+  message?: string;
+  author?: string;
+}
+
+interface Process {
+  pid?: number;
+  exe?: string;
+  script?: string;
+  argv?: string[];
+  cwd?: string;
+  user?: string;
+  uid?: number;
+  exit_code?: number;
+  signal?: number;
+  parent?: Process;
+  ancestors?: string[];
+}
+
+interface Usage {
+  cpu_ms?: number;
+  memory_bytes?: number;
+  sent_bytes?: number;
+  received_bytes?: number;
+  tasks?: number;
+}
+
+interface SandboxName {
+  id: string;
+  name?: string;
+  profile?: string;
+  labels?: Labels;
+}
+
+interface Entry {
+  id: string;
+  seq: number;
+  time: string;
+  kind: string;
+  op?: string;
+  sandbox?: SandboxName;
+  process?: Process;
+  file?: { path?: string; from?: string; access?: string; change?: string; mode?: string };
+  net?: { ip?: string; port?: number; protocol?: string; host?: string; path?: string };
+  dns?: { name?: string; answers?: string[] };
+  call?: string;
+  usage?: Usage;
+  ref?: string;
+  result?: string;
+  gate?: string;
+  state?: string;
+  request?: string;
+  by?: string;
+  reason?: string;
+  scope?: string;
+  for?: string;
+  justified?: boolean;
+  count?: number;
+  findings?: Finding[];
+  risk?: number;
+  action?: string;
+  enforced?: boolean;
+  truncated?: string[];
+}
+
+interface Sandbox extends SandboxName {
+  state: string;
+  risk: number;
+  peak_risk?: number;
+  gates?: Labels;
+  host?: string;
+  workspace?: string;
+  started: string;
+  latest?: string;
+  ended?: string;
+  findings?: number;
+  interventions?: number;
+  usage?: Usage;
+  thresholds?: Record<string, number>;
+  warnings?: string[];
+  history?: RiskPoint[];
+}
+
+interface OpenRequest {
+  id: string;
+  sandbox: SandboxName;
+  event: Entry;
+  expires?: string;
+  recent?: Entry[];
+}
+
+interface Answer {
+  id: string;
+  answer: string;
+  by?: string;
+  reason?: string;
+  scope?: string;
+  for?: string;
+  answered?: string;
+  event?: Entry;
+}
+
+interface Program {
+  parent?: number;
+  pid: number;
+  command: string;
+  started: number;
+  ended?: number;
+  exit_code?: number;
+  signal?: number;
+  level?: string;
+  action?: string;
+}
+
+interface Target {
+  verb: string;
+  subject: string;
+  first: number;
+  count: number;
+  failed: number;
+  level?: string;
+}
+
+interface Story {
+  sandbox: Sandbox;
+  records: number;
+  kinds: Record<string, number>;
+  usage: Usage;
+  omitted: Record<string, number>;
+  damaged: number;
+  interventions: Entry[];
+  changes: Entry[];
+  alerts: Entry[];
+  processes: Program[];
+  files: Target[];
+  destinations: Target[];
+}
+
+interface RuleTally extends Finding {
+  hits: number;
+  interventions: number;
+  justified: number;
+  unjustified: number;
+  latest: string;
+}
+
+interface Sink {
+  name: string;
+  type: string;
+  lag: number;
+  delivered: number;
+  rejected: number;
+  errors: number;
+  last_error?: string;
+}
+
+interface Health {
+  collector?: {
+    version: string;
+    host: string;
+    started: string;
+    seq: number;
+    rules: number;
+    lost: number;
+    journal_error?: string;
+  };
+  sinks: Sink[];
+  rules: RuleTally[];
+  gaps: Entry[];
+  damaged: number;
+  complete: boolean;
+  error?: string;
+}
+
+interface Session {
+  name: string;
+  role: string;
+  live: boolean;
+  time: string;
+}
+
+/** A page of the console. refresh() is called whenever something may have changed. */
+interface Page {
+  node: HTMLElement;
+  refresh(open: OpenRequest[]): Promise<void>;
+  onKey?(key: string): boolean;
+  close?(): void;
+}

@@ -1,0 +1,143 @@
+// A record in words.
+import { badge, h } from "./dom.js";
+import { commandLine, duration, plural, size, whole } from "./format.js";
+
+/** @type {Record<string, string>} */
+const OP_WORDS = {
+  start: "started",
+  set: "profile or labels changed",
+  suspend: "suspended",
+  resume: "resumed",
+  kill: "killed",
+  recover: "throttle lifted",
+  end: "ended",
+  refreeze: "frozen again after a thaw from outside",
+  request: "asked for approval",
+  approve: "approved",
+  deny: "refused",
+  timeout: "timed out",
+  proceed: "the approved call went ahead",
+  reject: "a caller inside the sandbox tried the control API",
+  lost: "events lost",
+  missing: "not watched",
+  expired: "records expired",
+};
+
+/** @type {Record<string, string>} */
+const ACTION_WORDS = {
+  throttle: "throttled",
+  pause: "paused",
+  deny: "denied",
+  suspend: "suspended",
+  kill: "killed",
+};
+
+/** @param {Entry} record */
+function describeNet({ net = {} }) {
+  if (net.path) return net.path;
+  const address = net.ip?.includes(":") ? `[${net.ip}]` : net.ip;
+  return `${net.host ?? address}:${net.port}${net.host && net.ip ? ` (${net.ip})` : ""}`;
+}
+
+/** @param {Entry} record */
+function describeChange(record) {
+  let what = OP_WORDS[record.op ?? ""] ?? record.op ?? "";
+  if (record.op === "state") what = `now ${record.state}`;
+  if (record.op === "annotate") what = `finding marked ${record.justified ? "justified" : "false"}`;
+  const count = record.count ? `${whole(record.count)} ` : "";
+  return count + what + (record.by ? ` by ${record.by}` : "") +
+    (record.reason ? `: ${record.reason}` : "");
+}
+
+/** @param {Usage | undefined} usage */
+export function describeUsage(usage = {}) {
+  return [
+    `${duration(usage.cpu_ms ?? 0)} CPU`,
+    usage.memory_bytes && `${size(usage.memory_bytes)} memory`,
+    usage.sent_bytes && `${size(usage.sent_bytes)} sent`,
+    usage.received_bytes && `${size(usage.received_bytes)} received`,
+    usage.tasks && plural(usage.tasks, "task"),
+  ].filter(Boolean).join(" · ");
+}
+
+/** @param {Process | Program | undefined} process */
+export function describeExit(process) {
+  if (process?.signal) return `signal ${process.signal}`;
+  return process?.exit_code ? `exit ${process.exit_code}` : "";
+}
+
+/** @type {Record<string, (record: Entry) => [string, string | undefined]>} */
+const DESCRIBERS = {
+  exec: (r) => ["run", commandLine(r.process)],
+  exit: (r) => ["exit", commandLine(r.process)],
+  open: (r) => [r.file?.access ?? "open", r.file?.path],
+  delete: (r) => ["delete", r.file?.path],
+  rename: (r) => ["rename", `${r.file?.from} → ${r.file?.path}`],
+  change: ({ file = {} }) => [
+    file.change ?? "change",
+    [file.mode, file.path, file.from && `→ ${file.from}`].filter(Boolean).join(" "),
+  ],
+  connect: (r) => ["connect", describeNet(r)],
+  listen: (r) => ["listen", describeNet(r)],
+  dns: (r) => ["resolve", [r.dns?.name, r.dns?.answers?.join(", ")].filter(Boolean).join(" → ")],
+  privilege: (r) => ["call", [r.call, r.file?.path].filter(Boolean).join(" ")],
+  usage: (r) => ["use", describeUsage(r.usage)],
+  result: (r) => ["result", r.reason ?? `of record ${r.ref}`],
+};
+
+/** @param {Entry} record */
+export function describe(record) {
+  const [verb, subject] = DESCRIBERS[record.kind]?.(record) ?? [record.kind, describeChange(record)];
+  return { verb, subject: subject ?? "" };
+}
+
+/** @param {Entry} record */
+export function actionBadge({ action = "", enforced }) {
+  if (!ACTION_WORDS[action]) return null;
+  return enforced === false ? badge("none", `would ${action}`) : badge(action, ACTION_WORDS[action]);
+}
+
+/**
+ * The verb and the subject on one line, and what stands out about the record.
+ * @param {Entry} record
+ */
+export function recordLine(record) {
+  const { verb, subject } = describe(record);
+  const failure = record.kind === "exit" ? describeExit(record.process) : record.result;
+  return [
+    h("span", "verb", verb),
+    h("span", { class: "subject", title: subject.slice(0, 2000) }, subject.slice(0, 500)),
+    h("span", "marks",
+      failure && failure !== "ok" && badge("none", failure),
+      record.findings?.slice(0, 1).map((f) => badge(f.level ?? "none", f.title ?? f.name)),
+      actionBadge(record)),
+  ];
+}
+
+/** @param {Finding[] | undefined} findings */
+export function findingList(findings = []) {
+  const item = (/** @type {Finding} */ finding) => h("li", "",
+    badge(finding.level ?? "none"),
+    h("div", "",
+      h("strong", "", finding.title ?? finding.name ?? finding.rule),
+      h("span", "quiet small", [
+        finding.score ? ` +${whole(finding.score)} risk` : "",
+        finding.shadow ? " · in shadow" : "",
+        finding.author && finding.author !== "cgwarden" ? ` · rule by ${finding.author}` : "",
+      ].join("")),
+      finding.message && h("div", "quiet", finding.message)));
+  return h("ul", "findings", findings.map(item));
+}
+
+/** @param {Omit<Answer, "id">} answer */
+export function answerLine({ answer, by, reason, scope, for: lasting }) {
+  const grant = [
+    scope && scope !== "action" && `whole ${scope === "dir" ? "folder" : scope}`,
+    lasting && lasting !== "once" && `for ${lasting === "sandbox" ? "this sandbox" : lasting}`,
+  ].filter(Boolean).join(", ");
+  return h("span", "answer",
+    badge(answer, OP_WORDS[answer]),
+    by && [" by ", h("strong", "", by)],
+    grant && h("span", "quiet", ` (${grant})`),
+    reason && [" ", h("q", "", reason)]);
+}

@@ -1,0 +1,76 @@
+// A sandbox's link and its suspend, resume and kill buttons, wherever it is shown.
+import { explain, may, post } from "./api.js";
+import { fill, h } from "./dom.js";
+
+/** @type {Record<string, [string, string]>} */
+const ORDERS = {
+  suspend: ["Suspend", "Every process in it is frozen until someone resumes or kills it."],
+  resume: ["Resume", "Its processes go on from where they were frozen."],
+  kill: ["Kill", "Every process in it ends at once. This cannot be undone."],
+};
+
+/** @param {SandboxName} sandbox */
+export function sandboxLink({ id, name }) {
+  return h("a", { class: "name", href: `#/sandboxes/${encodeURIComponent(id)}` }, name ?? id);
+}
+
+/**
+ * Whether the collector has it now. One that only the journal knows says when it was last seen.
+ * @param {Sandbox} sandbox
+ */
+export function isLive(sandbox) {
+  return !sandbox.latest;
+}
+
+/**
+ * @param {Sandbox} sandbox
+ * @param {string} verb
+ * @param {() => void} onDone
+ */
+function confirmOrder(sandbox, verb, onDone) {
+  const [label, effect] = ORDERS[verb];
+  const reason = h("input", { maxlength: 1000, placeholder: "Optional; goes into the journal" });
+  const problem = h("p", { class: "warning", role: "alert", hidden: true });
+  const dialog = h("dialog", { class: "panel", close: () => dialog.remove() });
+  /** @param {Event} event */
+  const submit = async (event) => {
+    event.preventDefault();
+    try {
+      await post("sandboxes", sandbox.id, verb, { reason: reason.value });
+      dialog.close();
+      onDone();
+    } catch (error) {
+      fill(problem, explain(error)).hidden = false;
+    }
+  };
+  document.body.append(fill(dialog, h("form", { submit },
+    h("h1", "", `${label} ${sandbox.name ?? sandbox.id}?`),
+    h("p", "quiet", effect),
+    problem,
+    h("label", "", "Reason", reason),
+    h("div", "buttons",
+      h("button", { type: "button", click: () => dialog.close() }, "Cancel"),
+      h("button", verb === "kill" ? "danger" : "primary", label)))));
+  dialog.showModal();
+}
+
+/**
+ * @param {Sandbox} sandbox
+ * @param {() => void} onDone
+ */
+export function sandboxButtons(sandbox, onDone) {
+  if (!isLive(sandbox) || !may("operator")) return [];
+  return [sandbox.state === "suspended" ? "resume" : "suspend", "kill"].map((verb) =>
+    h("button", { class: verb === "kill" && "deny", click: () => confirmOrder(sandbox, verb, onDone) },
+      ORDERS[verb][0]));
+}
+
+/**
+ * For example "seccomp: exec, connect".
+ * @param {Labels | undefined} gates
+ */
+export function describeGates(gates = {}) {
+  const kinds = [...new Set(Object.values(gates))].filter((gate) => gate !== "none");
+  const classes = (/** @type {string} */ gate) => Object.keys(gates).filter((c) => gates[c] === gate);
+  return kinds.map((gate) => `${gate}: ${classes(gate).join(", ")}`).join(" · ") || "no gates";
+}

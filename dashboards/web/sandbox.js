@@ -1,0 +1,144 @@
+// One sandbox: its story, its timeline and the replay that ties them together.
+import { call, explain, get, may, now, post } from "./api.js";
+import { badge, chips, fill, h, panel, slot } from "./dom.js";
+import { clock, dateTime, millis, whole } from "./format.js";
+import { Replay } from "./replay.js";
+import { riskAt, riskChart, riskFrame } from "./risk.js";
+import { describeGates, isLive, sandboxButtons } from "./sandbox-controls.js";
+import {
+  alertPanel, interventionPanel, processPanel, storyTiles, storyWarnings, targetPanel,
+} from "./story.js";
+import { Timeline } from "./timeline.js";
+
+/** @param {Sandbox} sandbox */
+async function downloadReport({ id, name }) {
+  const response = await call(`sandboxes/${encodeURIComponent(id)}/report`);
+  const href = URL.createObjectURL(await response.blob());
+  h("a", { href, download: `${name ?? id}.html` }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+/**
+ * @param {Sandbox} sandbox
+ * @param {() => void} refresh
+ */
+function drawHeading(sandbox, refresh) {
+  const facts = [sandbox.profile, describeGates(sandbox.gates), `started ${dateTime(sandbox.started)}`];
+  return h("header", "",
+    h("div", "title", h("h1", "", sandbox.name ?? sandbox.id), badge(sandbox.state),
+      h("div", "buttons",
+        sandbox.state === "paused" && isLive(sandbox) && h("a", { href: "#/requests" }, "See its request"),
+        h("button", { click: () => downloadReport(sandbox) }, "Save report"),
+        sandboxButtons(sandbox, refresh))),
+    h("div", "headline small", h("span", "quiet", facts.join(" · ")), chips(sandbox.labels)));
+}
+
+/**
+ * Lets a person say whether a finding was justified; `cgwarden tune` works from that.
+ * @param {Entry[]} changes
+ * @param {() => void} refresh
+ */
+function judgeButtons(changes, refresh) {
+  const verdicts = new Map(changes.filter((r) => r.op === "annotate").map((r) => [r.ref, r.justified]));
+  return (/** @type {Entry} */ record) => {
+    const row = h("div", "judge");
+    const button = (/** @type {boolean} */ justified, /** @type {string} */ label) =>
+      h("button", { "aria-pressed": String(verdicts.get(record.id) === justified),
+        click: () => post("events", record.id, "annotate", { justified })
+          .then(refresh, (error) => fill(row, explain(error))) }, label);
+    return record.findings && may("approver") &&
+      fill(row, button(true, "Justified"), button(false, "False finding"));
+  };
+}
+
+class SandboxPage {
+  /**
+   * @param {string} id
+   * @param {() => void} refresh
+   */
+  constructor(id, refresh) {
+    this.path = `sandboxes/${encodeURIComponent(id)}`;
+    /** @type {Story | null} */
+    this.story = null;
+    this.timeline = new Timeline();
+    this.replay = new Replay(() => {
+      this.timeline.seek(this.replay.time);
+      this.showMoment();
+    });
+    this.heading = slot((/** @type {Sandbox} */ sandbox) => drawHeading(sandbox, refresh));
+    this.summary = h("div", "slot");
+    this.chart = h("div", "slot");
+    this.tree = slot(processPanel);
+    this.incidents = slot((/** @type {Pick<Story, "interventions" | "alerts" | "changes" | "omitted">} */ part) => {
+      const judge = judgeButtons(part.changes, refresh);
+      return [interventionPanel(part, judge), alertPanel(part, judge)];
+    });
+    this.targets = slot((/** @type {Pick<Story, "files" | "destinations" | "omitted">} */ part) => [
+      targetPanel("Files changed", part.files, part.omitted.files),
+      targetPanel("Destinations", part.destinations, part.omitted.destinations),
+    ]);
+    this.node = h("div", { class: "stack", hidden: true }, this.heading.node, this.summary,
+      panel("Risk", this.chart, this.replay.node),
+      h("div", "columns lead-left", this.timeline.node, this.tree.node),
+      this.incidents.node, h("div", "columns", this.targets.node));
+  }
+
+  async refresh() {
+    /** @type {Sandbox} */
+    const present = await get(this.path);
+    const live = isLive(present);
+    this.heading.show({ ...present, risk: 0, usage: {}, history: [] });
+    // A replay holds the picture still.
+    if (this.replay.time !== null) return;
+    /** @type {Story} */
+    const story = await get(`${this.path}/story`);
+    const grew = story.records !== this.story?.records;
+    if (live) {
+      const latest = new Date(Math.max(now(), millis(story.sandbox.latest))).toISOString();
+      Object.assign(story.sandbox, { latest, risk: present.risk, thresholds: present.thresholds });
+    }
+    this.story = story;
+    this.timeline.sandbox = present.id;
+    if (grew) this.timeline.follow();
+    if (grew || live) this.draw(story);
+  }
+
+  /** @param {Story} story */
+  draw(story) {
+    const { sandbox, interventions, alerts, changes, omitted, processes, files, destinations } = story;
+    const frame = riskFrame(sandbox, now());
+    this.replay.frame = frame;
+    fill(this.summary, storyWarnings(story), storyTiles(story));
+    fill(this.chart, riskChart(sandbox, [...alerts, ...interventions], frame));
+    this.tree.show({ processes, omitted });
+    this.incidents.show({ interventions, alerts, changes, omitted });
+    this.targets.show({ files, destinations, omitted });
+    this.node.hidden = false;
+    this.showMoment();
+  }
+
+  showMoment() {
+    if (!this.story) return;
+    const [{ sandbox, changes }, { time }] = [this.story, this.replay];
+    this.node.style.setProperty("--future", `${this.replay.remaining()}%`);
+    for (const row of this.tree.node.querySelectorAll("li"))
+      row.classList.toggle("later", time !== null && Number(row.dataset.started) > time);
+    if (time === null) return void fill(this.replay.label, "Drag the slider to go back in time.");
+    const state = changes.filter((r) => r.op === "state" && millis(r.time) <= time).at(-1)?.state;
+    fill(this.replay.label, `${clock(time)} · risk ${whole(riskAt(sandbox.history ?? [], time))} `,
+      badge(state ?? "running"));
+  }
+
+  close() {
+    this.replay.stop();
+  }
+}
+
+/**
+ * @param {string} id
+ * @param {() => void} refresh
+ * @returns {Page}
+ */
+export function sandboxPage(id, refresh) {
+  return new SandboxPage(id, refresh);
+}
