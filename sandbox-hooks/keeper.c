@@ -39,7 +39,6 @@ struct post {
 	struct seccomp_notif *slot; /* the call in hand; zero between calls */
 	struct control *control; /* NULL while there is no collector */
 	unsigned int classes; /* those to ask about */
-	bool unwatched;
 	struct buf frame;
 	struct arena arena;
 	struct task task;
@@ -63,8 +62,7 @@ int keeper_hand(int channel, const char *sandbox_id, int listener, int slot)
 
 static void post_disconnect(struct post *post)
 {
-	if (post->control)
-		control_close(MOVE(post->control));
+	control_close(MOVE(post->control));
 }
 
 static int post_introduce(struct post *post)
@@ -97,19 +95,11 @@ static int post_introduce(struct post *post)
 static bool post_connect(struct post *post)
 {
 	struct pollfd listener = { .fd = post->listener };
-	int wait_ms = RETRY_FIRST_MS;
 
-	while (!post->control && !post->unwatched) {
-		int err = post_introduce(post);
-
-		post->unwatched = err == -ENOENT;
-		if (err && poll(&listener, 1, post->unwatched ? 0 : wait_ms) > 0)
+	for (int wait_ms = RETRY_FIRST_MS; !post->control && post_introduce(post);
+	     wait_ms = MIN(wait_ms * 2, RETRY_LAST_MS))
+		if (poll(&listener, 1, wait_ms) > 0)
 			return false;
-		if (post->unwatched)
-			log_line("sandbox %s is no longer watched: its calls go on unasked",
-				 post->sandbox);
-		wait_ms = MIN(wait_ms * 2, RETRY_LAST_MS);
-	}
 	return true;
 }
 
@@ -137,8 +127,6 @@ static int post_ask(struct post *post, const struct call *call)
 	post_frame(post, call);
 	/* If the call still waits, what was read about its thread id was read about its thread. */
 	while (post_connect(post) && post_call_waits(post)) {
-		if (post->unwatched)
-			return 0;
 		if (socket_send(post->control->fd, post->frame.data, post->frame.len, NULL, 0) <
 			    0 ||
 		    TEMP_FAILURE_RETRY(read(post->control->fd, &verdict, 1)) != 1) {
@@ -168,8 +156,6 @@ static int post_judge(struct post *post)
 	struct call call;
 	int err;
 
-	if (post->unwatched)
-		return 0;
 	arena_reset(&post->arena);
 	task_begin(&post->task, (pid_t)post->slot->pid);
 	err = call_describe(&post->task, &post->slot->data, &call);

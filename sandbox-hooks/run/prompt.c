@@ -4,8 +4,9 @@
 
 #include "common/text.h"
 
-#define SETTLE_NS (200 * NS_PER_MS) /* for the sandbox's last output, and the terminal's replies \
-				     */
+#define SETTLE_NS                                                                      \
+	(200 * NS_PER_MS) /* for the sandbox's last output, and the terminal's replies \
+			   */
 #define QUIET_NS NS_PER_SEC
 #define LINE_MAX_BYTES 500
 #define DELETE_KEY 0x7f

@@ -40,11 +40,7 @@ struct page {
 
 static void record_parse(struct arena *arena, const cJSON *record, struct event *event)
 {
-	AUTO(buf_free) struct buf text = { 0 };
-
-	if (record)
-		json_value(&text, NULL, record);
-	if (event_from_json(arena, buf_str(&text), text.len, event, NULL))
+	if (event_from_value(arena, record, event, NULL))
 		*event = (struct event){ 0 };
 }
 

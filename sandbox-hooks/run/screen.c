@@ -73,7 +73,7 @@ static bool csi_apply(struct screen *screen, const char *sequence, size_t len)
 {
 	const char *parameters = sequence + 2;
 	char final = sequence[len - 1];
-	bool private = strchr("<=>?", parameters[0]);
+	bool prefixed = strchr("<=>?", parameters[0]);
 
 	if (parameters[0] == '?' && (final == 'h' || final == 'l'))
 		return !modes_set(screen, parameters + 1, final == 'h');
@@ -82,7 +82,7 @@ static bool csi_apply(struct screen *screen, const char *sequence, size_t len)
 			 len < sizeof(screen->region) ? sequence : "");
 	if (streq(parameters, "2J") && (screen->replay_lost || screen->replay.len > REPLAY_TRIM_AT))
 		replay_restart(screen);
-	return !strchr("cnptx", final) && !(private && strchr("quSm", final));
+	return !strchr("cnptx", final) && !(prefixed && strchr("quSm", final));
 }
 
 static void sequence_end(struct screen *screen, enum escape_state was)

@@ -39,9 +39,14 @@ static int call_lookup(struct call *call, struct path_arguments where, unsigned 
 
 	if (!err)
 		err = task_lookup(call->task, call_dir(call, where), name, flags, place);
-	if (!err && !place->resolved)
+	if (err)
+		return err;
+	/* A pipe or a memfd is in no folder, so it goes by the name that the caller used. */
+	if (place->pathless && *name)
+		place->path = task_absolute(call->task, call_dir(call, where), name);
+	if (place->pathless || !place->resolved)
 		call->event.file.resolved = FLAG_FALSE;
-	return err;
+	return 0;
 }
 
 static bool place_is_directory(const struct place *place)
@@ -107,6 +112,8 @@ static int describe_path(struct call *call, enum kind kind, unsigned int lookup,
 	PLACE(place);
 	int err = call_lookup(call, call->row->path, lookup, may_be_empty, &place);
 
+	if (place.pathless)
+		call->classes = 0; /* sizing a memfd changes no file */
 	call->event.kind = kind;
 	call->event.file.path = place.path;
 	return err;

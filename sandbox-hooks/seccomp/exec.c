@@ -1,22 +1,17 @@
 /* Describes an exec as it will be once the kernel has followed any "#!" lines. */
 #include <elf.h>
-#include <linux/magic.h>
-#include <stdio.h>
 #include <sys/sysmacros.h>
-#include <sys/vfs.h>
 
-#include "common/file.h"
 #include "common/shebang.h"
 #include "sandbox-hooks/seccomp/call.h"
 
 /* The kernel's own limits: on one argument, and on all of them with their pointers. */
 #define ARGUMENT_MAX (128 << 10)
 #define ARGUMENTS_MAX (6 << 20)
-#define MOUNTINFO_MAX (64 << 20)
 
 struct image {
 	struct place place;
-	struct statx status;
+	struct stat status;
 	char head[SHEBANG_HEAD];
 	size_t head_len;
 };
@@ -67,12 +62,11 @@ static int image_open(struct task *task, int dir, const char *name, unsigned int
 	err = image->place.error;
 	if (err == -ENOENT || err == -ENOTDIR || err == -ELOOP || err == -ENAMETOOLONG)
 		return err;
-	if (err || statx(image->place.fd, "", AT_EMPTY_PATH, STATX_BASIC_STATS | STATX_MNT_ID,
-			 &image->status) < 0)
+	if (err || fstat(image->place.fd, &image->status) < 0)
 		return 0;
-	if (S_ISLNK(image->status.stx_mode))
+	if (S_ISLNK(image->status.st_mode))
 		return -ELOOP;
-	if (!S_ISREG(image->status.stx_mode) || !(image->status.stx_mode & 0111))
+	if (!S_ISREG(image->status.st_mode) || !(image->status.st_mode & 0111))
 		return -EACCES;
 
 	fd = openat(task->proc, arena_printf(task->arena, "self/fd/%d", image->place.fd),
@@ -90,60 +84,6 @@ static bool image_is_native(const struct image *image)
 		return false;
 	memcpy(&machine, image->head + offsetof(Elf64_Ehdr, e_machine), sizeof(machine));
 	return machine == syscall_abi.elf_machines[0] || machine == syscall_abi.elf_machines[1];
-}
-
-static bool mount_device(struct task *task, const char *owner, uint64_t mount,
-			 struct exec_identity *identity)
-{
-	AUTO(buf_free) struct buf table = { 0 };
-	const char *file = arena_printf(task->arena, "%s/mountinfo", owner);
-	char *field;
-
-	buf_add_char(&table, '\n');
-	if (file_read(task->proc, file, MOUNTINFO_MAX, &table) < 0)
-		return false;
-	field = strstr(table.data, arena_printf(task->arena, "\n%llu ", (unsigned long long)mount));
-	for (int skipped = 0; field && skipped < 2; skipped++)
-		field = strchr(field + 1, ' ');
-	if (!field)
-		return false;
-	identity->major = strtoul(field, &field, 10);
-	identity->minor = strtoul(field + 1, NULL, 10);
-	return true;
-}
-
-/* Overlays, btrfs and FUSE show stat other numbers than those that the kernel's check will see. */
-static bool identity_from_proc(struct task *task, const struct image *image,
-			       struct exec_identity *identity)
-{
-	const char *file = arena_printf(task->arena, "self/fdinfo/%d", image->place.fd);
-	AUTO(buf_free) struct buf info = { 0 };
-	uint64_t mount = image->status.stx_mnt_id;
-	const char *inode;
-
-	if (file_read(task->proc, file, TASK_WINDOW, &info) < 0)
-		return false;
-	inode = strstr(buf_str(&info), "\nino:");
-	if (!inode)
-		return false;
-	identity->inode = strtoull(inode + strlen("\nino:"), NULL, 10);
-	return mount_device(task, arena_printf(task->arena, "%d", task->tid), mount, identity) ||
-	       mount_device(task, "self", mount, identity);
-}
-
-static void image_identify(struct task *task, const struct image *image,
-			   struct exec_identity *identity)
-{
-	struct statfs fs;
-
-	identity->inode = image->status.stx_ino;
-	identity->major = image->status.stx_dev_major;
-	identity->minor = image->status.stx_dev_minor;
-	identity->predicted = image_is_native(image);
-	if (!identity->predicted || identity->major)
-		return;
-	if (fstatfs(image->place.fd, &fs) < 0 || fs.f_type != TMPFS_MAGIC)
-		identity->predicted = identity_from_proc(task, image, identity);
 }
 
 /* What an interpreter is told that its script is called. */
@@ -183,8 +123,13 @@ static void describe_program(struct call *call, const struct image *image, struc
 	static const char cut[] = "process.argv";
 	struct process *process = &call->process;
 
-	image_identify(call->task, image, &call->exec);
-	call->exec.argv_len = argv->len;
+	call->exec = (struct exec_identity){
+		.inode = image->status.st_ino,
+		.major = major(image->status.st_dev),
+		.minor = minor(image->status.st_dev),
+		.argv_len = argv->len,
+		.predicted = image_is_native(image),
+	};
 	if (argv->len > ARGV_MAX) {
 		buf_truncate(argv, ARGV_MAX);
 		argv->data[ARGV_MAX - 1] = '\0';

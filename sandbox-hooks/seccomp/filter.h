@@ -16,3 +16,4 @@ int filter_install(unsigned int classes);
 
 /* The mask for a JSON array of class names. */
 unsigned int classes_from_json(const cJSON *names);
+void classes_to_json(struct buf *out, const char *key, unsigned int classes);

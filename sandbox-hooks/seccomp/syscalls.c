@@ -23,7 +23,7 @@
 const struct syscall_abi syscall_abi = {
 	.audit_arch = AUDIT_ARCH_X86_64,
 	.foreign_numbers = 0x40000000, /* x32 */
-	.oci_name = "SCMP_ARCH_X86_64",
+	.oci_names = { "SCMP_ARCH_X86_64", "SCMP_ARCH_X86", "SCMP_ARCH_X32" },
 	.elf_machines = { EM_X86_64, EM_386 },
 };
 

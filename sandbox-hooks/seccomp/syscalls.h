@@ -42,7 +42,8 @@ struct syscall_row {
 struct syscall_abi {
 	uint32_t audit_arch;
 	uint32_t foreign_numbers; /* calls from this number up belong to another ABI */
-	const char *oci_name;
+	const char
+		*oci_names[3]; /* ours and the foreign ones, as an OCI configuration calls them */
 	uint16_t elf_machines[2]; /* what the kernel runs without a binfmt_misc handler */
 };
 

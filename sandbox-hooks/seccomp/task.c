@@ -167,6 +167,7 @@ static bool place_name(struct task *task, int fd, struct place *place)
 	place->memfd = place->deleted && skip_prefix(path, "/memfd:");
 	place->deleted &= !place->memfd;
 	place->path = place->memfd ? path + 1 : path;
+	place->pathless = place->path[0] != '/';
 	return true;
 }
 

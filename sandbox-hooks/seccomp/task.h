@@ -10,8 +10,9 @@
 
 #include "common/buf.h"
 
-#define TASK_WINDOW 4096 /* divides the page size, so that a window is mapped whole or not at all \
-			  */
+#define TASK_WINDOW                                                                   \
+	4096 /* divides the page size, so that a window is mapped whole or not at all \
+	      */
 
 struct task {
 	int proc; /* our /proc */
@@ -41,6 +42,7 @@ struct place {
 	bool resolved; /* false: not even the folder was found, and path is the name made absolute
 			*/
 	bool deleted, memfd;
+	bool pathless; /* a memfd, a pipe, a socket: path is only what the kernel calls it */
 };
 
 /*
