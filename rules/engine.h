@@ -5,7 +5,8 @@
  *
  * An engine starts without rules; a config record brings a policy. A sandbox that it first meets
  * in another record than its start is made from that record, so written events need no preamble.
- * Pointers that it returns last until the next engine_decide().
+ * Each sandbox has its own clock, so that its records decide alike with or without the others'.
+ * Pointers that it returns last until the next engine_decide() of anything but an "out" record.
  */
 #pragma once
 
@@ -82,6 +83,15 @@ const struct request_view *engine_request(const struct engine *engine, const cha
 void engine_describe_policy(const struct engine *engine, struct buf *json);
 /* Which file operations a rule could stop in this sandbox (common/path_filter.h). */
 void engine_path_filter(struct engine *engine, const char *sandbox_id, struct path_filter *filter);
+
+/*
+ * For a replay, before the first record: lays a policy (policy_gather_overlay()) over all others,
+ * and gives every sandbox this profile. Either may be NULL. Checkpoints hold neither.
+ */
+int engine_overlay(struct engine *engine, const char *policy, const char *profile,
+		   struct error *err);
+/* Forgets every sandbox but one, so that a checkpoint tells nothing of the others. */
+void engine_keep_only(struct engine *engine, const char *sandbox_id);
 
 /* The whole state, as a checkpoint. The format is versioned, and every later release loads it. */
 void engine_save(const struct engine *engine, struct buf *checkpoint);

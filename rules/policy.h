@@ -5,10 +5,19 @@
  *
  * The collector's policy is the payload of a config record. A sandbox may bring one of its own,
  * as the payload of its start or set record, which adds to the collector's.
+ *
+ * The document has "version" and four arrays of {"file", "text"}: "pack", "rules",
+ * "builtin_profiles" and "profiles", where profiles have a "name" too. "no_default_rules" leaves
+ * out the pack of the policies beneath it, and "replace" all of their rules.
  */
 #pragma once
 
 #include "common/config.h"
+
+#define POLICY_VERSION 1
+#define POLICY_MAX_BYTES (12 << 20)
+
+struct sigma_source;
 
 struct policy_sources {
 	const struct config *config; /* its "rules" and "profiles"; may be NULL */
@@ -21,7 +30,19 @@ struct policy_sources {
 int policy_gather(const struct policy_sources *sources, struct buf *policy, struct error *err);
 /*
  * One sandbox's. policy stays empty if the sources add nothing. profile receives the name by
- * which sources->profile is known, and stays empty if that is NULL.
+ * which sources->profile is known, and stays empty if that is NULL. The configuration is the
+ * collector's, and is not read here.
  */
 int policy_gather_sandbox(const struct policy_sources *sources, struct buf *policy,
 			  struct buf *profile, struct error *err);
+/*
+ * One to lay over stored policies in a replay: like a sandbox's, with the configuration's profiles
+ * if a profile is asked for. With replace, the pack and the configuration's rules come too, and
+ * the stored rules go.
+ */
+int policy_gather_overlay(const struct policy_sources *sources, bool replace, struct buf *policy,
+			  struct buf *profile, struct error *err);
+
+/* The rule files alone: the default pack, the configuration's, then rule_paths. */
+int policy_rule_sources(const struct policy_sources *sources, struct arena *arena,
+			struct sigma_source **out, size_t *count, struct error *err);

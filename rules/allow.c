@@ -1,0 +1,404 @@
+#include "rules/allow.h"
+
+#include <arpa/inet.h>
+#include <ctype.h>
+
+#include "common/text.h"
+
+#define WORKSPACE "$WORKSPACE"
+#define MAPPED_BITS 96 /* of the prefix that maps IPv4 into IPv6 */
+#define HOST_MAX 256
+#define DNS_PORT 53
+
+const char *const allow_keys[] = { "exec",     "write",	    "egress", "sockets",
+				   "loopback", "otherwise", NULL };
+
+/* Writing to these leaves nothing behind. */
+static const char *const harmless_files[] = {
+	"/dev/null",   "/dev/zero", "/dev/full",  "/dev/random", "/dev/urandom",
+	"/dev/tty",    "/dev/ptmx", "/dev/pts/*", "/dev/stdin",	 "/dev/stdout",
+	"/dev/stderr", "/dev/fd/*", "/proc/*/fd/*", "/dev/console",
+};
+
+static bool address_parse(const char *text, uint8_t address[16])
+{
+	memset(address, 0, 16);
+	if (strchr(text, ':'))
+		return inet_pton(AF_INET6, text, address) == 1;
+	address[10] = address[11] = 0xff;
+	return inet_pton(AF_INET, text, address + 12) == 1;
+}
+
+static bool address_within(const uint8_t address[16], const uint8_t network[16], int bits)
+{
+	int whole = bits / 8, rest = bits % 8;
+
+	return memcmp(address, network, (size_t)whole) == 0 &&
+	       (!rest || (address[whole] ^ network[whole]) >> (8 - rest) == 0);
+}
+
+/* The unspecified address counts: a connection to it reaches this host. */
+static bool address_is_loopback(const uint8_t address[16])
+{
+	static const uint8_t any4[16] = { [10] = 0xff, 0xff }, any6[16];
+	static const uint8_t loopback4[16] = { [10] = 0xff, 0xff, 127 };
+
+	return address_within(address, loopback4, MAPPED_BITS + 8) ||
+	       address_within(address, any4, 128) || address_within(address, any6, 127);
+}
+
+static int path_entry_parse(struct arena *arena, const struct yaml *node, enum allow_kind kind,
+			    struct allow_entry *entry, struct error *err)
+{
+	const char *rest = skip_prefix(entry->written, WORKSPACE);
+	const char *glob = rest ? rest : entry->written;
+	size_t len = strlen(glob);
+
+	if (glob[0] != '/' && !(rest && !len) && !skip_prefix(glob, "**") &&
+	    !(kind == ALLOW_SOCKETS && glob[0] == '@'))
+		return yaml_error(node, err,
+				  "\"%s\" is not an absolute path; start it with /, " WORKSPACE
+				  "/ or **/",
+				  entry->written);
+	if (!len || glob[len - 1] == '/')
+		glob = arena_printf(arena, "%s%s**", glob, len ? "" : "/");
+	len = strlen(glob);
+	if (len >= 3 && streq(glob + len - 3, "/**"))
+		entry->folder = arena_strndup(arena, glob, len - 3);
+	entry->in_workspace = rest;
+	entry->glob = glob;
+	entry->literal_len = strcspn(entry->folder ? entry->folder : glob, "*?");
+	if (entry->literal_len && glob[entry->literal_len - 1] == '/')
+		entry->literal_len--;
+	return 0;
+}
+
+/* Cuts HOST:PORT or [HOST]:PORT in place; a bare IPv6 address has no port. NULL if malformed. */
+static char *endpoint_split(char *text, const char **port)
+{
+	char *colon = strrchr(text, ':'), *bracket = strchr(text, ']');
+
+	*port = NULL;
+	if (text[0] == '[') {
+		if (!bracket || (bracket[1] && bracket[1] != ':'))
+			return NULL;
+		*port = bracket[1] ? bracket + 2 : NULL;
+		*bracket = '\0';
+		return text + 1;
+	}
+	if (colon && colon == strchr(text, ':')) {
+		*port = colon + 1;
+		*colon = '\0';
+	}
+	return text;
+}
+
+/* Lower case, without the root's dot. */
+static void host_normalise(char *host)
+{
+	size_t len = strlen(host);
+
+	for (size_t i = 0; i < len; i++)
+		host[i] = (char)tolower((unsigned char)host[i]);
+	if (len > 1 && host[len - 1] == '.')
+		host[len - 1] = '\0';
+}
+
+static bool destination_parse(char *host, struct allow_entry *entry)
+{
+	char *slash = strchr(host, '/');
+	int64_t width = strchr(host, ':') ? 128 : 32, bits = width;
+
+	if (slash) {
+		*slash = '\0';
+		if (int_parse(slash + 1, &bits) || bits < 0 || bits > width)
+			return false;
+	}
+	if (address_parse(host, entry->network)) {
+		entry->prefix_bits = (int)(bits + 128 - width);
+		return true;
+	}
+	host_normalise(host);
+	entry->glob = host;
+	/* Digits and dots alone are a mistyped address. */
+	return !slash && (streq(host, "*") || host[strspn(host, "0123456789.*")]) &&
+	       !host[strspn(host, "abcdefghijklmnopqrstuvwxyz0123456789.-_*?")];
+}
+
+static int egress_entry_parse(struct arena *arena, const struct yaml *node,
+			      struct allow_entry *entry, struct error *err)
+{
+	const char *port;
+	char *host = endpoint_split(arena_strdup(arena, entry->written), &port);
+	int64_t number = -1;
+
+	if (!host || !destination_parse(host, entry) ||
+	    (port && !streq(port, "*") && (int_parse(port, &number) || number < 0 || number > 65535)))
+		return yaml_error(node, err,
+				  "\"%s\" is not a destination; write a name, an address or a network, with a port if you like: example.com:443, \"*.example.org\", 10.1.0.0/16, \"[::1]:80\"",
+				  entry->written);
+	entry->port = (int)number;
+	return 0;
+}
+
+static int list_parse(struct arena *arena, const struct yaml *node, enum allow_kind kind,
+		      struct allow_list *list, struct error *err)
+{
+	bool many = node->type == YAML_LIST;
+	size_t count = many ? node->count : 1;
+	struct allow_entry *entries = arena_alloc(arena, (count + 1) * sizeof(*entries));
+	const struct yaml *item = many ? node->first : node;
+
+	for (size_t i = 0; i < count; i++, item = item->next) {
+		int ret;
+
+		if (item->type != YAML_SCALAR)
+			return yaml_error(item, err,
+					  "\"%s\" takes a list of plain values; quote one that holds [, { or \": \"",
+					  allow_keys[kind]);
+		entries[i].written = item->text;
+		ret = kind == ALLOW_EGRESS ? egress_entry_parse(arena, item, &entries[i], err) :
+					     path_entry_parse(arena, item, kind, &entries[i], err);
+		if (ret)
+			return ret;
+	}
+	*list = (struct allow_list){ .present = true, .entries = entries, .count = count };
+	return 0;
+}
+
+int action_parse(const struct yaml *node, enum action *action, struct error *err)
+{
+	int index = (int)*action - ACTION_ALERT;
+	int ret = yaml_word(node, "action", action_names + ACTION_ALERT, &index, err);
+
+	if (!ret)
+		*action = (enum action)(index + ACTION_ALERT);
+	return ret;
+}
+
+int allow_parse(struct arena *arena, const struct yaml *node, struct allow *allow,
+		struct error *err)
+{
+	int ret = yaml_check_keys(node, allow_keys, err);
+
+	if (ret || !node)
+		return ret;
+	for (enum allow_kind kind = 0; kind < ALLOW_KINDS && !ret; kind++) {
+		const struct yaml *list = yaml_get(node, allow_keys[kind]);
+
+		if (list)
+			ret = list_parse(arena, list, kind, &allow->lists[kind], err);
+	}
+	if (!ret)
+		ret = yaml_bool(yaml_get(node, "loopback"), &allow->loopback, err);
+	return ret ? ret : action_parse(yaml_get(node, "otherwise"), &allow->otherwise, err);
+}
+
+enum allow_kind allow_kind_of(const struct event *event)
+{
+	switch (event->kind) {
+	case KIND_EXEC:
+		/* A search along PATH names programs that do not exist. */
+		return event->process && !streq(event->result, "ENOENT") ? ALLOW_EXEC : ALLOW_KINDS;
+	case KIND_OPEN:
+		return event->file.access == ACCESS_WRITE && event->file.path ? ALLOW_WRITE :
+										ALLOW_KINDS;
+	case KIND_DELETE:
+	case KIND_RENAME:
+	case KIND_CHANGE:
+		return event->file.path ? ALLOW_WRITE : ALLOW_KINDS;
+	case KIND_CONNECT:
+		if (event->net.ip || event->net.host)
+			return ALLOW_EGRESS;
+		return event->net.path ? ALLOW_SOCKETS : ALLOW_KINDS;
+	default:
+		return ALLOW_KINDS;
+	}
+}
+
+static bool path_entry_matches(const struct allow_entry *entry, const char *path,
+			       const struct event *event)
+{
+	if (path && entry->in_workspace) {
+		const char *workspace = event->sandbox ? event->sandbox->workspace : NULL;
+
+		if (!workspace || !path_is_under(path, workspace))
+			return false;
+		path += streq(workspace, "/") ? 0 : strlen(workspace);
+	}
+	if (!path || strncmp(path, entry->glob, entry->literal_len) != 0)
+		return false;
+	return glob_match_path(entry->glob, path) ||
+	       (entry->folder && glob_match_path(entry->folder, path));
+}
+
+static bool path_listed(const struct allow_list *list, const char *path, const struct event *event)
+{
+	/* A path that climbs would match a tree that it has left. */
+	if (!path || strstr(path, "/../"))
+		return false;
+	for (size_t i = 0; i < list->count; i++)
+		if (path_entry_matches(&list->entries[i], path, event))
+			return true;
+	return false;
+}
+
+/*
+ * A listed name vouches for the file behind it, as /bin/sh does for dash and a script for its
+ * interpreter, unless the sandbox made that file itself.
+ */
+static bool exec_permitted(const struct allow_list *list, const struct event *event,
+			   const struct allow_context *context)
+{
+	const struct process *process = event->process;
+	bool vouchable = !context->program_created && process->memfd != FLAG_TRUE;
+
+	if (process->script && !path_listed(list, process->script, event))
+		return false;
+	return path_listed(list, process->exe, event) ||
+	       (vouchable && (process->script || path_listed(list, process->invoked, event)));
+}
+
+static bool file_is_harmless(const char *path)
+{
+	/* Pipes, sockets and memfds, reached through /proc, have names of these shapes. */
+	if (strstr(path, ":[") && !strchr(path + 1, '/'))
+		return true;
+	if (skip_prefix(path, "/memfd:") || skip_prefix(path, "memfd:"))
+		return true;
+	if (!skip_prefix(path, "/dev/") && !skip_prefix(path, "/proc/"))
+		return false;
+	for (size_t i = 0; i < ARRAY_SIZE(harmless_files); i++)
+		if (glob_match_path(harmless_files[i], path))
+			return true;
+	return false;
+}
+
+/* A hard link makes its target writable under a new name; a symbolic one is resolved on use. */
+static const char *second_path(const struct event *event)
+{
+	return event->kind == KIND_RENAME || streq(event->file.change, "link") ? event->file.from :
+										 NULL;
+}
+
+static bool write_permitted(const struct allow_list *list, const struct event *event)
+{
+	const char *from = second_path(event);
+
+	if (event->kind == KIND_OPEN && file_is_harmless(event->file.path))
+		return true;
+	return path_listed(list, event->file.path, event) &&
+	       (!from || path_listed(list, from, event));
+}
+
+struct destination {
+	bool has_address;
+	uint8_t address[16];
+	char host[HOST_MAX];
+	int64_t port; /* -1 if it says nothing */
+};
+
+static void destination_read(const struct event *event, struct destination *to)
+{
+	size_t len = event->net.host ? strnlen(event->net.host, HOST_MAX) : HOST_MAX;
+
+	to->has_address = event->net.ip && address_parse(event->net.ip, to->address);
+	to->host[0] = '\0';
+	if (len < HOST_MAX)
+		memcpy(to->host, event->net.host, len + 1);
+	host_normalise(to->host);
+	to->port = event->net.port.set ? event->net.port.value : -1;
+}
+
+static bool egress_entry_matches(const struct allow_entry *entry, const struct destination *to)
+{
+	if (entry->port >= 0 && entry->port != to->port)
+		return false;
+	if (!entry->glob)
+		return to->has_address &&
+		       address_within(to->address, entry->network, entry->prefix_bits);
+	if (streq(entry->glob, "localhost"))
+		return to->has_address ? address_is_loopback(to->address) :
+					 streq(to->host, "localhost");
+	return glob_match(entry->glob, to->host);
+}
+
+static bool is_resolver(const struct destination *to, struct strlist resolvers)
+{
+	uint8_t address[16];
+
+	if (!to->has_address || to->port != DNS_PORT)
+		return false;
+	STRLIST_EACH(resolver, resolvers)
+		if (address_parse(resolver, address) && address_within(to->address, address, 128))
+			return true;
+	return false;
+}
+
+static bool egress_permitted(const struct allow *allow, const struct event *event,
+			     const struct allow_context *context)
+{
+	const struct allow_list *list = &allow->lists[ALLOW_EGRESS];
+	struct destination to;
+
+	destination_read(event, &to);
+	/* getaddrinfo() connects to port 0 to learn the route; nothing can be sent there. */
+	if (to.port == 0 && streq(event->net.protocol, "udp"))
+		return true;
+	if (allow->loopback && to.has_address && address_is_loopback(to.address))
+		return true;
+	for (size_t i = 0; i < list->count; i++)
+		if (egress_entry_matches(&list->entries[i], &to))
+			return true;
+	return is_resolver(&to, context->resolvers);
+}
+
+bool allow_permits(const struct allow *allow, enum allow_kind kind, const struct event *event,
+		   const struct allow_context *context)
+{
+	switch (kind) {
+	case ALLOW_EXEC:
+		return exec_permitted(&allow->lists[kind], event, context);
+	case ALLOW_WRITE:
+		return write_permitted(&allow->lists[kind], event);
+	case ALLOW_EGRESS:
+		return egress_permitted(allow, event, context);
+	default:
+		return path_listed(&allow->lists[ALLOW_SOCKETS], event->net.path, event);
+	}
+}
+
+bool allow_entry_used(const struct allow_entry *entry, enum allow_kind kind,
+		      const struct event *event)
+{
+	struct destination to;
+
+	switch (kind) {
+	case ALLOW_EXEC:
+		return path_entry_matches(entry, event->process->script, event) ||
+		       path_entry_matches(entry, event->process->exe, event) ||
+		       path_entry_matches(entry, event->process->invoked, event);
+	case ALLOW_WRITE:
+		return path_entry_matches(entry, event->file.path, event) ||
+		       path_entry_matches(entry, second_path(event), event);
+	case ALLOW_EGRESS:
+		destination_read(event, &to);
+		return egress_entry_matches(entry, &to);
+	default:
+		return path_entry_matches(entry, event->net.path, event);
+	}
+}
+
+void allow_write_globs(const struct allow *allow, const char *workspace, struct buf *globs)
+{
+	const struct allow_list *list = &allow->lists[ALLOW_WRITE];
+
+	for (size_t i = 0; i < list->count; i++) {
+		if (list->entries[i].in_workspace) {
+			if (!workspace || strpbrk(workspace, "*?"))
+				continue;
+			buf_add_str(globs, streq(workspace, "/") ? "" : workspace);
+		}
+		strlist_add(globs, list->entries[i].glob);
+	}
+}

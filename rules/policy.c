@@ -1,0 +1,377 @@
+#include "rules/policy.h"
+
+#include <dirent.h>
+#include <strings.h>
+#include <sys/stat.h>
+
+#include "common/file.h"
+#include "common/json.h"
+#include "common/text.h"
+#include "rules/sigma/sigma.h"
+
+#define FOLDER_MAX_DEPTH 16
+#define PACK_FOLDER "rules/default/"
+#define PROFILES_FOLDER "rules/profiles/"
+
+struct files {
+	struct arena *arena;
+	struct sigma_source *items;
+	size_t count, bytes;
+};
+
+static void files_free_auto(struct files *files)
+{
+	free(files->items);
+}
+
+static void files_add_embedded(struct files *files, const char *folder)
+{
+	for (const struct embedded *file = embedded_files; file->name; file++)
+		if (skip_prefix(file->name, folder))
+			*ARRAY_PUSH(files->items, files->count) =
+				(struct sigma_source){ file->name, file->data, file->len };
+}
+
+/* JSON would alter bytes that YAML forbids, so the YAML reader gets to refuse them first. */
+static int text_check(const char *path, const struct buf *text, struct error *err)
+{
+	AUTO(arena_free) struct arena arena = { 0 };
+	const struct yaml *documents;
+
+	for (size_t i = 0; i < text->len; i++) {
+		uint8_t byte = (uint8_t)text->data[i];
+
+		if (byte >= 0x7f || (byte < ' ' && byte != '\n' && byte != '\r' && byte != '\t'))
+			return yaml_parse(&arena, path, text->data, text->len, &documents, err);
+	}
+	return 0;
+}
+
+static int files_add_file(struct files *files, const char *path, struct error *err)
+{
+	AUTO(buf_free) struct buf text = { 0 };
+	int ret = yaml_read_text(path, &text, err);
+
+	if (!ret)
+		ret = text_check(path, &text, err);
+	if (ret)
+		return ret;
+	files->bytes += text.len + strlen(path);
+	if (files->bytes > POLICY_MAX_BYTES)
+		return error_set(err, -EFBIG,
+				 "%s: the rules exceed %d MiB in all; name only the folders with Linux rules",
+				 path, POLICY_MAX_BYTES >> 20);
+	*ARRAY_PUSH(files->items, files->count) = (struct sigma_source){
+		.name = arena_strdup(files->arena, path),
+		.text = arena_strndup(files->arena, buf_str(&text), text.len),
+		.len = text.len,
+	};
+	return 0;
+}
+
+static bool is_yaml_name(const char *name)
+{
+	const char *dot = strrchr(name, '.');
+
+	return dot && (strcasecmp(dot, ".yml") == 0 || strcasecmp(dot, ".yaml") == 0);
+}
+
+static int entry_visible(const struct dirent *entry)
+{
+	return entry->d_name[0] != '.';
+}
+
+static int entry_order(const struct dirent **a, const struct dirent **b)
+{
+	return strcmp((*a)->d_name, (*b)->d_name);
+}
+
+static int files_add_path(struct files *files, const char *path, int depth, struct error *err);
+
+static int files_add_folder(struct files *files, const char *path, int depth, struct error *err)
+{
+	const char *slash = path[strlen(path) - 1] == '/' ? "" : "/";
+	struct dirent **entries;
+	int count, ret = 0;
+
+	if (depth >= FOLDER_MAX_DEPTH)
+		return error_set(err, -ELOOP,
+				 "%s: folders of rules nest more than %d deep; look for a link that loops",
+				 path, FOLDER_MAX_DEPTH);
+	count = scandir(path, &entries, entry_visible, entry_order);
+	if (count < 0)
+		return error_set(err, -errno, "%s: cannot list the rules: %s", path,
+				 strerror(errno));
+	for (int i = 0; i < count; i++) {
+		AUTO(free) char *child = xprintf("%s%s%s", path, slash, entries[i]->d_name);
+
+		if (!ret)
+			ret = files_add_path(files, child, depth + 1, err);
+		free(entries[i]);
+	}
+	free(entries);
+	return ret;
+}
+
+/* A file that was named is read whatever it is called; one in a folder only if it is YAML. */
+static int files_add_path(struct files *files, const char *path, int depth, struct error *err)
+{
+	struct stat status;
+	bool found = stat(path, &status) == 0;
+
+	if (found && S_ISDIR(status.st_mode))
+		return files_add_folder(files, path, depth, err);
+	if (depth && (!is_yaml_name(path) || (found && !S_ISREG(status.st_mode))))
+		return 0;
+	return files_add_file(files, path, err);
+}
+
+static int files_add_rules(struct files *files, const struct config *config, struct strlist paths,
+			   struct error *err)
+{
+	AUTO(buf_free) struct buf configured = { 0 };
+	int ret = config ? yaml_strings(config->rules, &configured, err) : 0;
+
+	STRLIST_EACH(written, strlist_of(&configured)) {
+		AUTO(free) char *path = config_path(config, written);
+
+		if (!ret && access(path, F_OK) != 0)
+			ret = yaml_error(config->rules, err,
+					 "rules: %s: %s; name a rule file or a folder of them", path,
+					 strerror(errno));
+		if (!ret)
+			ret = files_add_path(files, path, 0, err);
+	}
+	STRLIST_EACH(path, paths)
+		if (!ret)
+			ret = files_add_path(files, path, 0, err);
+	return ret;
+}
+
+int policy_rule_sources(const struct policy_sources *sources, struct arena *arena,
+			struct sigma_source **out, size_t *count, struct error *err)
+{
+	AUTO(files_free) struct files files = { .arena = arena };
+	int ret;
+
+	if (!sources->no_default_rules)
+		files_add_embedded(&files, PACK_FOLDER);
+	ret = files_add_rules(&files, sources->config, sources->rule_paths, err);
+	if (ret)
+		return ret;
+	*out = arena_alloc(arena, (files.count + 1) * sizeof(**out));
+	for (size_t i = 0; i < files.count; i++)
+		(*out)[i] = files.items[i];
+	*count = files.count;
+	return 0;
+}
+
+static void source_write(struct buf *out, const char *name, const struct sigma_source *source)
+{
+	json_open(out, NULL);
+	json_str(out, "name", name);
+	json_str(out, "file", source->name);
+	json_strn(out, "text", source->text, source->len);
+	json_close(out);
+}
+
+static char *file_stem(const char *path)
+{
+	const char *base = path_basename(path), *dot = strrchr(base, '.');
+
+	return xstrndup(base, dot && dot != base ? (size_t)(dot - base) : strlen(base));
+}
+
+static void files_write(struct buf *out, const char *key, const struct files *files, bool named)
+{
+	json_open_array(out, key);
+	for (size_t i = 0; i < files->count; i++) {
+		AUTO(free) char *name = named ? file_stem(files->items[i].name) : NULL;
+
+		source_write(out, name, &files->items[i]);
+	}
+	json_close_array(out);
+}
+
+static void embedded_write(struct buf *out, const char *key, const char *folder, bool named)
+{
+	AUTO(files_free) struct files files = { 0 };
+
+	files_add_embedded(&files, folder);
+	files_write(out, key, &files, named);
+}
+
+static void line_advance(struct buf *out, int *line, int to)
+{
+	for (; *line < to; ++*line)
+		buf_add_char(out, '\n');
+}
+
+/*
+ * The configuration may hold secrets, so only its profiles are stored: in flow style, with each
+ * node on the line where it stood, so that a later message still names the right one.
+ */
+static void node_write(struct buf *out, const struct yaml *node, int *line)
+{
+	AUTO(buf_free) struct buf scalar = { 0 };
+	bool map = node->type == YAML_MAP;
+
+	if (!map && node->type != YAML_LIST) {
+		yaml_to_json(&scalar, NULL, node);
+		buf_add(out, scalar.data, scalar.len);
+		return;
+	}
+	buf_add_char(out, map ? '{' : '[');
+	YAML_EACH(child, node) {
+		line_advance(out, line, child->line);
+		if (map) {
+			json_quote(out, child->key, strlen(child->key), false);
+			buf_add_str(out, ": ");
+		}
+		node_write(out, child, line);
+		if (child->next)
+			buf_add_str(out, ", ");
+	}
+	buf_add_char(out, map ? '}' : ']');
+}
+
+static int config_profiles_write(struct buf *out, const struct config *config, struct error *err)
+{
+	if (!config || !config->profiles)
+		return 0;
+	if (config->profiles->type != YAML_MAP)
+		return yaml_error(config->profiles, err,
+				  "\"profiles\" maps names to profiles, as in {ci: {extends: dev}}");
+	YAML_EACH(node, config->profiles) {
+		AUTO(buf_free) struct buf text = { 0 };
+		int line = 1;
+
+		line_advance(&text, &line, node->line);
+		node_write(&text, node, &line);
+		source_write(out, node->key,
+			     &(struct sigma_source){ node->file, text.data, text.len });
+	}
+	return 0;
+}
+
+static bool is_profile_file(const char *profile)
+{
+	const char *dot = profile ? strrchr(profile, '.') : NULL;
+
+	return profile && (strchr(profile, '/') || is_yaml_name(profile) || streq(dot, ".json"));
+}
+
+static int profile_file_write(struct buf *out, const char *path, struct buf *name,
+			      struct error *err)
+{
+	AUTO(arena_free) struct arena arena = { 0 };
+	AUTO(buf_free) struct buf text = { 0 };
+	AUTO(free) char *stem = file_stem(path);
+	const struct yaml *documents, *map;
+	const char *known_as = stem;
+	int ret = yaml_read_text(path, &text, err);
+
+	if (!ret)
+		ret = yaml_parse(&arena, path, buf_str(&text), text.len, &documents, err);
+	if (ret)
+		return ret;
+	if (!documents || !documents->count)
+		return error_set(err, -EINVAL,
+				 "%s:1: the profile is empty; the least is \"extends: standard\"", path);
+	ret = yaml_merge_documents(&arena, documents, &map, err);
+	if (!ret)
+		ret = yaml_str(yaml_get(map, "name"), &known_as, err);
+	if (ret)
+		return ret;
+	source_write(out, known_as, &(struct sigma_source){ path, text.data, text.len });
+	buf_add_str(name, known_as);
+	return 0;
+}
+
+/* What goes into a document besides rule_paths and a profile's file. */
+struct parts {
+	bool pack_and_config_rules, builtin_profiles, config_profiles, replace;
+};
+
+static int profiles_write(struct buf *out, const struct policy_sources *sources, struct parts parts,
+			  struct buf *name, struct error *err)
+{
+	int ret = 0;
+
+	if (parts.builtin_profiles)
+		embedded_write(out, "builtin_profiles", PROFILES_FOLDER, true);
+	json_open_array(out, "profiles");
+	if (parts.config_profiles)
+		ret = config_profiles_write(out, sources->config, err);
+	if (!ret && is_profile_file(sources->profile))
+		ret = profile_file_write(out, sources->profile, name, err);
+	else if (sources->profile)
+		buf_add_str(name, sources->profile);
+	json_close_array(out);
+	return ret;
+}
+
+static int gather(const struct policy_sources *sources, struct parts parts, struct buf *policy,
+		  struct buf *profile, struct error *err)
+{
+	AUTO(arena_free) struct arena arena = { 0 };
+	AUTO(files_free) struct files rules = { .arena = &arena };
+	AUTO(buf_free) struct buf out = { 0 };
+	AUTO(buf_free) struct buf name = { 0 };
+	int ret = files_add_rules(&rules, parts.pack_and_config_rules ? sources->config : NULL,
+				  sources->rule_paths, err);
+
+	if (ret)
+		return ret;
+	json_open(&out, NULL);
+	json_int(&out, "version", POLICY_VERSION);
+	if (parts.replace)
+		json_bool(&out, "replace", true);
+	if (sources->no_default_rules)
+		json_bool(&out, "no_default_rules", true);
+	else if (parts.pack_and_config_rules)
+		embedded_write(&out, "pack", PACK_FOLDER, false);
+	files_write(&out, "rules", &rules, false);
+	ret = profiles_write(&out, sources, parts, &name, err);
+	if (ret)
+		return ret;
+	json_close(&out);
+	buf_add(policy, out.data, out.len);
+	if (profile && name.len)
+		buf_add(profile, name.data, name.len);
+	return 0;
+}
+
+int policy_gather(const struct policy_sources *sources, struct buf *policy, struct error *err)
+{
+	struct parts parts = {
+		.pack_and_config_rules = true,
+		.builtin_profiles = true,
+		.config_profiles = true,
+	};
+
+	return gather(sources, parts, policy, NULL, err);
+}
+
+int policy_gather_sandbox(const struct policy_sources *sources, struct buf *policy,
+			  struct buf *profile, struct error *err)
+{
+	if (sources->rule_paths.len || sources->no_default_rules ||
+	    is_profile_file(sources->profile))
+		return gather(sources, (struct parts){ 0 }, policy, profile, err);
+	if (sources->profile)
+		buf_add_str(profile, sources->profile);
+	return 0;
+}
+
+int policy_gather_overlay(const struct policy_sources *sources, bool replace, struct buf *policy,
+			  struct buf *profile, struct error *err)
+{
+	struct parts parts = {
+		.pack_and_config_rules = replace,
+		.config_profiles = sources->profile,
+		.replace = replace,
+	};
+
+	return gather(sources, parts, policy, profile, err);
+}

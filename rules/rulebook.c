@@ -1,0 +1,325 @@
+#include "rules/rulebook.h"
+
+#include <openssl/sha.h>
+
+#include "common/json.h"
+#include "common/text.h"
+#include "rules/policy.h"
+
+#define LAYERS_KEY(layers) (layers), LAYER_COUNT * sizeof(struct policy *)
+
+void shelf_free(struct shelf *shelf)
+{
+	table_free(&shelf->policies, NULL);
+	table_free(&shelf->rulebooks, NULL);
+}
+
+int policy_get(struct shelf *shelf, const char *text, size_t len, struct policy **out,
+	       struct error *err)
+{
+	AUTO(cJSON_Delete) cJSON *document = NULL;
+	struct policy *policy = table_get(&shelf->policies, text, len);
+	int ret = policy ? 0 : json_parse(text, len, &document, err);
+
+	if (ret)
+		return error_prefix(err, ret, "the policy is damaged");
+	if (!policy) {
+		if (json_get_int(document, "version", 0) != POLICY_VERSION)
+			return error_set(err, -EPROTO,
+					 "the policy is from a later release; upgrade cgwarden");
+		policy = xalloc(sizeof(*policy));
+		*policy = (struct policy){ .shelf = shelf, .len = len, .document = MOVE(document) };
+		table_put(&shelf->policies, text, len, policy);
+		policy->text = shelf->policies.newest->key;
+	}
+	policy->refs++;
+	*out = policy;
+	return 0;
+}
+
+void policy_put(struct policy *policy)
+{
+	if (!policy || --policy->refs)
+		return;
+	table_remove(&policy->shelf->policies, policy->text, policy->len);
+	cJSON_Delete(policy->document);
+	free(policy);
+}
+
+static const cJSON *policy_member(const struct policy *policy, const char *key)
+{
+	return policy ? json_get(policy->document, key) : NULL;
+}
+
+static bool policy_has_rules(const struct policy *policy)
+{
+	return cJSON_GetArraySize(policy_member(policy, "pack")) ||
+	       cJSON_GetArraySize(policy_member(policy, "rules")) ||
+	       cJSON_IsTrue(policy_member(policy, "no_default_rules")) ||
+	       cJSON_IsTrue(policy_member(policy, "replace"));
+}
+
+static struct sigma_source source_of(const cJSON *item)
+{
+	const char *file = json_get_str(item, "file"), *text = json_get_str(item, "text");
+
+	return (struct sigma_source){ file ? file : "", text ? text : "", text ? strlen(text) : 0 };
+}
+
+static void sources_add(struct sigma_source **sources, size_t *count, const cJSON *files)
+{
+	const cJSON *item;
+
+	cJSON_ArrayForEach(item, files)
+		*ARRAY_PUSH(*sources, *count) = source_of(item);
+}
+
+static int rules_compile(struct rulebook *book, struct error *err)
+{
+	AUTO(free) struct sigma_source *sources = NULL;
+	size_t count = 0, first = 0, first_pack = 0;
+
+	for (size_t i = 0; i < LAYER_COUNT; i++) {
+		if (cJSON_IsTrue(policy_member(book->layers[i], "replace")))
+			first = first_pack = i;
+		if (cJSON_IsTrue(policy_member(book->layers[i], "no_default_rules")))
+			first_pack = i + 1;
+	}
+	for (size_t i = first_pack; i < LAYER_COUNT; i++)
+		sources_add(&sources, &count, policy_member(book->layers[i], "pack"));
+	book->has_pack = count;
+	for (size_t i = first; i < LAYER_COUNT; i++)
+		sources_add(&sources, &count, policy_member(book->layers[i], "rules"));
+	return sigma_compile(sources, count, &book->set, err);
+}
+
+static int rules_get(struct rulebook *book, struct error *err)
+{
+	struct policy *with_rules[LAYER_COUNT] = { book->layers[LAYER_COLLECTOR] };
+	bool same = true;
+	int ret;
+
+	for (size_t i = LAYER_START; i < LAYER_COUNT; i++) {
+		with_rules[i] = policy_has_rules(book->layers[i]) ? book->layers[i] : NULL;
+		same = same && with_rules[i] == book->layers[i];
+	}
+	if (same)
+		return rules_compile(book, err);
+	ret = rulebook_get(book->shelf, with_rules, &book->lender, err);
+	if (ret)
+		return ret;
+	book->set = book->lender->set;
+	book->has_pack = book->lender->has_pack;
+	return 0;
+}
+
+struct profile_sources {
+	struct profile_source *items;
+	size_t count;
+};
+
+static int profiles_read(struct arena *arena, struct profile_sources *sources, const cJSON *files,
+			 int layer, struct error *err)
+{
+	const cJSON *item;
+
+	cJSON_ArrayForEach(item, files) {
+		struct sigma_source file = source_of(item);
+		const char *name = json_get_str(item, "name");
+		const struct yaml *documents, *map = NULL;
+		int ret = yaml_parse(arena, file.name, file.text, file.len, &documents, err);
+
+		if (!ret)
+			ret = yaml_merge_documents(arena, documents, &map, err);
+		if (ret)
+			return ret;
+		*ARRAY_PUSH(sources->items, sources->count) =
+			(struct profile_source){ name ? name : "", map, layer };
+	}
+	return 0;
+}
+
+static int profiles_compile(struct rulebook *book, struct error *err)
+{
+	struct profile_sources sources = { 0 };
+	int ret = profiles_read(&book->arena, &sources,
+				policy_member(book->layers[LAYER_COLLECTOR], "builtin_profiles"), 0,
+				err);
+
+	for (int i = 0; i < LAYER_COUNT && !ret; i++)
+		ret = profiles_read(&book->arena, &sources,
+				    policy_member(book->layers[i], "profiles"), i + 1, err);
+	book->profiles = arena_alloc(&book->arena, (sources.count + 1) * sizeof(*book->profiles));
+	book->profile_count = sources.count;
+	for (size_t i = 0; i < sources.count && !ret; i++)
+		ret = profile_resolve(&book->arena, sources.items, sources.count, i, book->set,
+				      &book->profiles[i], err);
+	free(sources.items);
+	return ret;
+}
+
+int rulebook_get(struct shelf *shelf, struct policy *const layers[LAYER_COUNT],
+		 struct rulebook **out, struct error *err)
+{
+	AUTO(rulebook_put) struct rulebook *book = table_get(&shelf->rulebooks, LAYERS_KEY(layers));
+	int ret = 0;
+
+	if (book) {
+		book->refs++;
+	} else {
+		book = xalloc(sizeof(*book));
+		*book = (struct rulebook){ .shelf = shelf, .refs = 1 };
+		for (size_t i = 0; i < LAYER_COUNT; i++) {
+			book->layers[i] = layers[i];
+			if (layers[i])
+				layers[i]->refs++;
+		}
+		table_put(&shelf->rulebooks, LAYERS_KEY(layers), book);
+		ret = rules_get(book, err);
+		if (!ret)
+			ret = profiles_compile(book, err);
+	}
+	if (!ret)
+		*out = MOVE(book);
+	return ret;
+}
+
+void rulebook_put(struct rulebook *book)
+{
+	if (!book || --book->refs)
+		return;
+	table_remove(&book->shelf->rulebooks, LAYERS_KEY(book->layers));
+	if (book->lender)
+		rulebook_put(book->lender);
+	else if (book->set)
+		sigma_free(book->set);
+	for (size_t i = 0; i < LAYER_COUNT; i++)
+		policy_put(book->layers[i]);
+	arena_free(&book->arena);
+	free(book);
+}
+
+int rulebook_with(const struct rulebook *book, enum layer layer, struct policy *policy,
+		  struct rulebook **out, struct error *err)
+{
+	struct policy *layers[LAYER_COUNT];
+
+	memcpy(layers, book->layers, sizeof(layers));
+	layers[layer] = policy;
+	return rulebook_get(book->shelf, layers, out, err);
+}
+
+static const struct profile *profile_named(const struct rulebook *book, const char *name)
+{
+	for (size_t i = book->profile_count; i-- > 0;)
+		if (streq(book->profiles[i].name, name))
+			return &book->profiles[i];
+	return NULL;
+}
+
+static bool profile_is_hidden(const struct rulebook *book, const struct profile *profile)
+{
+	return profile_named(book, profile->name) != profile;
+}
+
+const struct profile *rulebook_profile(const struct rulebook *book, const char *name,
+				       struct error *err)
+{
+	const struct profile *profile = profile_named(book, name);
+	AUTO(free) const char **names = NULL;
+	size_t count = 0;
+
+	if (profile || !err)
+		return profile;
+	names = xalloc((book->profile_count + 1) * sizeof(*names));
+	for (size_t i = 0; i < book->profile_count; i++)
+		if (!profile_is_hidden(book, &book->profiles[i]))
+			names[count++] = book->profiles[i].name;
+	word_unknown(err, "profile", name, names);
+	return NULL;
+}
+
+const struct sigma_rule *rulebook_rule(const struct rulebook *book, const char *id)
+{
+	const struct sigma_rule *rule = sigma_find(book->set, id);
+
+	return rule ? rule : builtin_find(id);
+}
+
+static int stray_report(const struct rulebook *book, const struct yaml *node, struct error *err)
+{
+	size_t rules = sigma_summary(book->set)->rules, count = 0;
+	AUTO(free) const char **names = xalloc((2 * rules + BUILTIN_COUNT + 1) * sizeof(*names));
+	struct error cause;
+
+	for (size_t i = 0; i < rules + BUILTIN_COUNT; i++) {
+		const struct sigma_rule *rule = i < rules ? sigma_rule_at(book->set, i) :
+							    &builtin_rules[i - rules];
+
+		names[count++] = rule->id;
+		if (rule->name)
+			names[count++] = rule->name;
+	}
+	word_unknown(&cause, "rule", node->key, names);
+	if (strstr(cause.text, "did you mean"))
+		return yaml_error(node, err, "%s", cause.text);
+	return yaml_error(node, err,
+			  "unknown rule \"%s\"; \"cgwarden rules list\" shows the names, and --rules loads more",
+			  node->key);
+}
+
+static struct sigma_set *pack_compile(void)
+{
+	AUTO(arena_free) struct arena arena = { 0 };
+	struct sigma_source *sources;
+	struct sigma_set *pack = NULL;
+	size_t count;
+
+	if (!policy_rule_sources(&(struct policy_sources){ 0 }, &arena, &sources, &count, NULL))
+		sigma_compile(sources, count, &pack, NULL);
+	return pack;
+}
+
+int rulebook_check_names(const struct rulebook *book, const struct profile *profile,
+			 struct error *err)
+{
+	AUTO(sigma_free)
+	struct sigma_set *pack = profile->strays && !book->has_pack ? pack_compile() : NULL;
+
+	for (const struct stray_name *stray = profile->strays; stray; stray = stray->next)
+		if (!pack || !sigma_find(pack, stray->node->key))
+			return stray_report(book, stray->node, err);
+	return 0;
+}
+
+void rulebook_describe(const struct rulebook *book, struct buf *json)
+{
+	const struct sigma_summary *summary = sigma_summary(book->set);
+	const struct policy *policy = book->layers[LAYER_COLLECTOR];
+	AUTO(buf_free) struct buf out = { 0 };
+	AUTO(buf_free) struct buf hex = { 0 };
+	unsigned char digest[SHA256_DIGEST_LENGTH];
+	struct error stray;
+
+	json_open(&out, NULL);
+	json_int(&out, "rules", (int64_t)summary->rules);
+	json_int(&out, "skipped", (int64_t)summary->skipped);
+	json_open_array(&out, "warnings");
+	STRLIST_EACH(warning, summary->warnings)
+		json_str(&out, NULL, warning);
+	for (size_t i = 0; i < book->profile_count; i++)
+		if (rulebook_check_names(book, &book->profiles[i], &stray))
+			json_str(&out, NULL, stray.text);
+	json_close_array(&out);
+	json_open_array(&out, "profiles");
+	for (size_t i = 0; i < book->profile_count; i++)
+		if (!profile_is_hidden(book, &book->profiles[i]))
+			json_str(&out, NULL, book->profiles[i].name);
+	json_close_array(&out);
+	SHA256((const unsigned char *)(policy ? policy->text : ""), policy ? policy->len : 0,
+	       digest);
+	buf_add_hex(&hex, digest, sizeof(digest));
+	json_str(&out, "digest", hex.data);
+	json_close(&out);
+	buf_add(json, out.data, out.len);
+}

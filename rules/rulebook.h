@@ -1,0 +1,67 @@
+/*
+ * A rulebook is a stack of policies (rules/policy.h), compiled: one set of rules and the profiles
+ * that go with it. Both policies and rulebooks are shared by content and counted, and rulebooks
+ * that differ only in profiles share their rules.
+ */
+#pragma once
+
+#include "common/table.h"
+#include "rules/profile.h"
+
+enum layer {
+	LAYER_COLLECTOR,
+	LAYER_START, /* the payload of a sandbox's start record */
+	LAYER_SET, /* of its latest set record that had one */
+	LAYER_OVERLAY,
+	LAYER_COUNT,
+};
+
+/* Holds what is shared. It starts out zeroed, and is empty once everything has been put. */
+struct shelf {
+	struct table policies, rulebooks;
+};
+
+struct policy {
+	struct shelf *shelf;
+	size_t refs;
+	const char *text;
+	size_t len;
+	struct cJSON *document;
+};
+
+struct rulebook {
+	struct shelf *shelf;
+	size_t refs;
+	struct arena arena;
+	struct policy *layers[LAYER_COUNT]; /* each may be NULL */
+	struct sigma_set *set;
+	struct rulebook *lender; /* of the set; NULL if it is this one's own */
+	bool has_pack;
+	struct profile *profiles;
+	size_t profile_count;
+};
+
+void shelf_free(struct shelf *shelf);
+
+int policy_get(struct shelf *shelf, const char *text, size_t len, struct policy **out,
+	       struct error *err);
+void policy_put(struct policy *policy); /* policy may be NULL */
+DEFINE_AUTO(struct policy *, policy_put)
+
+int rulebook_get(struct shelf *shelf, struct policy *const layers[LAYER_COUNT],
+		 struct rulebook **out, struct error *err);
+void rulebook_put(struct rulebook *book); /* book may be NULL */
+DEFINE_AUTO(struct rulebook *, rulebook_put)
+/* The same stack with another policy in one layer. */
+int rulebook_with(const struct rulebook *book, enum layer layer, struct policy *policy,
+		  struct rulebook **out, struct error *err);
+
+/* NULL, with err filled, if there is none of that name. */
+const struct profile *rulebook_profile(const struct rulebook *book, const char *name,
+				       struct error *err);
+/* One of the set, or a built-in one; NULL if there is none. */
+const struct sigma_rule *rulebook_rule(const struct rulebook *book, const char *id);
+/* Fails if the profile overrides a rule that is neither here nor in a pack that was left out. */
+int rulebook_check_names(const struct rulebook *book, const struct profile *profile,
+			 struct error *err);
+void rulebook_describe(const struct rulebook *book, struct buf *json);
