@@ -14,6 +14,7 @@
 
 struct engine;
 struct path_filter;
+struct profile;
 
 /* What the collector must know of a profile. */
 struct profile_traits {
@@ -90,9 +91,19 @@ void engine_path_filter(struct engine *engine, const char *sandbox_id, struct pa
  */
 int engine_overlay(struct engine *engine, const char *policy, const char *profile,
 		   struct error *err);
-/* Forgets every sandbox but one, so that a checkpoint tells nothing of the others. */
-void engine_keep_only(struct engine *engine, const char *sandbox_id);
+/* Whether a config record or a checkpoint has brought a policy. */
+bool engine_has_policy(const struct engine *engine);
+/*
+ * Why engine_decide() could not do as a record said, once: -ENOENT if it named a profile that does
+ * not exist, so that the default stands in; -EINVAL for a policy or an overlay that does not fit.
+ */
+int engine_take_trouble(struct engine *engine, struct error *err);
+/* The profile in force (rules/profile.h), or NULL if there is no such sandbox. */
+const struct profile *engine_profile(const struct engine *engine, const char *sandbox_id);
 
 /* The whole state, as a checkpoint. The format is versioned, and every later release loads it. */
 void engine_save(const struct engine *engine, struct buf *checkpoint);
 int engine_load(struct engine *engine, const void *checkpoint, size_t len, struct error *err);
+/* Appends the checkpoint with nothing of any other sandbox in it. Any thread may call it. */
+int engine_reduce(const void *checkpoint, size_t len, const char *sandbox_id, struct buf *out,
+		  struct error *err);

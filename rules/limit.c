@@ -2,6 +2,7 @@
 
 #include "common/text.h"
 #include "rules/allow.h"
+#include "rules/stored.h"
 
 #define AMOUNT_MAX (1LL << 55) /* keeps the sum of all slots from overflowing */
 
@@ -193,4 +194,27 @@ void limit_excuse(struct limit_window *window)
 	memset(window->slots, 0, sizeof(window->slots));
 	window->total = 0;
 	window->excused = is_level(window->measure);
+}
+
+void limit_window_save(const struct limit_window *window, struct buf *out)
+{
+	save_int(out, window->measure);
+	save_int(out, window->per);
+	save_int(out, window->slot);
+	save_int(out, window->excused);
+	for (size_t i = 0; i < LIMIT_SLOTS; i++)
+		save_int(out, window->slots[i]);
+}
+
+void limit_window_load(struct limit_window *window, struct cursor *in)
+{
+	window->measure = (enum measure)load_int(in, MEASURE_COUNT - 1);
+	window->per = load_int(in, INT64_MAX);
+	window->slot = load_int(in, INT64_MAX);
+	window->excused = load_int(in, 1);
+	window->total = 0;
+	for (size_t i = 0; i < LIMIT_SLOTS; i++) {
+		window->slots[i] = load_int(in, AMOUNT_MAX);
+		window->total += window->slots[i];
+	}
 }

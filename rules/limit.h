@@ -43,3 +43,6 @@ bool limit_exceeded(const struct limit *limit, struct limit_window *window, int6
 void limit_charge(struct limit_window *window, int64_t amount);
 /* A person let the excess pass: counting starts again. */
 void limit_excuse(struct limit_window *window);
+
+void limit_window_save(const struct limit_window *window, struct buf *out);
+void limit_window_load(struct limit_window *window, struct cursor *in);

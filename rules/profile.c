@@ -235,6 +235,8 @@ int profile_resolve(struct arena *arena, const struct profile_source *sources, s
 
 	*profile = (struct profile){
 		.name = sources[index].name,
+		.traits = { .enforcing = true, .throttle_permille = 250 },
+		.sensitivity = 1000,
 		.half_life = DURATION_NEVER,
 		.approval_timeout = DURATION_NEVER,
 		.suspend_timeout = DURATION_NEVER,

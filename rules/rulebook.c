@@ -139,6 +139,14 @@ static int profiles_read(struct arena *arena, struct profile_sources *sources, c
 	return 0;
 }
 
+static bool profile_source_exists(const struct profile_sources *sources, const char *name)
+{
+	for (size_t i = 0; i < sources->count; i++)
+		if (streq(sources->items[i].name, name))
+			return true;
+	return false;
+}
+
 static int profiles_compile(struct rulebook *book, struct error *err)
 {
 	struct profile_sources sources = { 0 };
@@ -146,6 +154,10 @@ static int profiles_compile(struct rulebook *book, struct error *err)
 				policy_member(book->layers[LAYER_COLLECTOR], "builtin_profiles"), 0,
 				err);
 
+	/* So that the default exists even before any policy. */
+	if (!profile_source_exists(&sources, PROFILE_DEFAULT))
+		*ARRAY_PUSH(sources.items, sources.count) =
+			(struct profile_source){ .name = PROFILE_DEFAULT };
 	for (int i = 0; i < LAYER_COUNT && !ret; i++)
 		ret = profiles_read(&book->arena, &sources,
 				    policy_member(book->layers[i], "profiles"), i + 1, err);
@@ -197,16 +209,6 @@ void rulebook_put(struct rulebook *book)
 		policy_put(book->layers[i]);
 	arena_free(&book->arena);
 	free(book);
-}
-
-int rulebook_with(const struct rulebook *book, enum layer layer, struct policy *policy,
-		  struct rulebook **out, struct error *err)
-{
-	struct policy *layers[LAYER_COUNT];
-
-	memcpy(layers, book->layers, sizeof(layers));
-	layers[layer] = policy;
-	return rulebook_get(book->shelf, layers, out, err);
 }
 
 static const struct profile *profile_named(const struct rulebook *book, const char *name)

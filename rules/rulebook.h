@@ -52,9 +52,6 @@ int rulebook_get(struct shelf *shelf, struct policy *const layers[LAYER_COUNT],
 		 struct rulebook **out, struct error *err);
 void rulebook_put(struct rulebook *book); /* book may be NULL */
 DEFINE_AUTO(struct rulebook *, rulebook_put)
-/* The same stack with another policy in one layer. */
-int rulebook_with(const struct rulebook *book, enum layer layer, struct policy *policy,
-		  struct rulebook **out, struct error *err);
 
 /* NULL, with err filled, if there is none of that name. */
 const struct profile *rulebook_profile(const struct rulebook *book, const char *name,
