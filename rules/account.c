@@ -252,7 +252,8 @@ void account_approve(struct account *account, struct request *request, const str
 	const struct event *event = request->view.event;
 	struct grounds grounds = request_grounds(account, request);
 
-	request_close(&account->requests, request, ANSWER_APPROVED, account->now, approval->by, NULL);
+	request_close(&account->requests, request, ANSWER_APPROVED, account->now, approval->by,
+		      NULL);
 	for (size_t i = 0; grounds.rule && i < event->finding_count; i++)
 		if (event->findings[i].action <= ACTION_PAUSE)
 			risk_take_back(&account->risk, account->now, event->findings[i].rule,
@@ -303,11 +304,12 @@ int64_t account_next_timer(const struct account *account, struct event *due)
 		timer_offer(&next, request->view.expires, due, KIND_APPROVAL, OP_TIMEOUT);
 	if (account->suspended)
 		timer_offer(&next,
-			    time_after(account->suspended_at, account->profile->suspend_timeout), due,
-			    KIND_SANDBOX, OP_TIMEOUT);
+			    time_after(account->suspended_at, account->profile->suspend_timeout),
+			    due, KIND_SANDBOX, OP_TIMEOUT);
 	if (account->throttled)
 		timer_offer(&next,
-			    risk_time_under(&account->risk, MAX(account->throttle_until, account->risk.anchor),
+			    risk_time_under(&account->risk,
+					    MAX(account->throttle_until, account->risk.anchor),
 					    account->throttle_level),
 			    due, KIND_SANDBOX, OP_RECOVER);
 	if (next == INT64_MAX)

@@ -15,8 +15,8 @@ const char *const allow_keys[] = { "exec",     "write",	    "egress", "sockets",
 
 /* Writing to these leaves nothing behind. */
 static const char *const harmless_files[] = {
-	"/dev/null",   "/dev/zero", "/dev/full",  "/dev/random", "/dev/urandom",
-	"/dev/tty",    "/dev/ptmx", "/dev/pts/*", "/dev/stdin",	 "/dev/stdout",
+	"/dev/null",   "/dev/zero", "/dev/full",    "/dev/random",  "/dev/urandom",
+	"/dev/tty",    "/dev/ptmx", "/dev/pts/*",   "/dev/stdin",   "/dev/stdout",
 	"/dev/stderr", "/dev/fd/*", "/proc/*/fd/*", "/dev/console",
 };
 
@@ -133,10 +133,12 @@ static int egress_entry_parse(struct arena *arena, const struct yaml *node,
 	int64_t number = -1;
 
 	if (!host || !destination_parse(host, entry) ||
-	    (port && !streq(port, "*") && (int_parse(port, &number) || number < 0 || number > 65535)))
-		return yaml_error(node, err,
-				  "\"%s\" is not a destination; write a name, an address or a network, with a port if you like: example.com:443, \"*.example.org\", 10.1.0.0/16, \"[::1]:80\"",
-				  entry->written);
+	    (port && !streq(port, "*") &&
+	     (int_parse(port, &number) || number < 0 || number > 65535)))
+		return yaml_error(
+			node, err,
+			"\"%s\" is not a destination; write a name, an address or a network, with a port if you like: example.com:443, \"*.example.org\", 10.1.0.0/16, \"[::1]:80\"",
+			entry->written);
 	entry->port = (int)number;
 	return 0;
 }
@@ -153,9 +155,10 @@ static int list_parse(struct arena *arena, const struct yaml *node, enum allow_k
 		int ret;
 
 		if (item->type != YAML_SCALAR)
-			return yaml_error(item, err,
-					  "\"%s\" takes a list of plain values; quote one that holds [, { or \": \"",
-					  allow_keys[kind]);
+			return yaml_error(
+				item, err,
+				"\"%s\" takes a list of plain values; quote one that holds [, { or \": \"",
+				allow_keys[kind]);
 		entries[i].written = item->text;
 		ret = kind == ALLOW_EGRESS ? egress_entry_parse(arena, item, &entries[i], err) :
 					     path_entry_parse(arena, item, kind, &entries[i], err);

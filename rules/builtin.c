@@ -1,21 +1,29 @@
 #include "rules/builtin.h"
 
-#define ROW(place, key, heading, rank, points, response, text)                             \
-	[place] = { .index = (place), .id = (key), .name = (key), .title = (heading),      \
-		    .author = "cgwarden", .category = "built-in", .level = LEVEL_##rank,   \
-		    .score = (points) * 1000LL, .action = ACTION_##response, .message = (text) }
-#define ALLOW(list, key, heading, text) ROW(BUILTIN_ALLOW_##list, key, heading, MEDIUM, 10, PAUSE, text)
-#define LIMIT(measure, key, what)                                                           \
-	ROW(BUILTIN_LIMIT + MEASURE_##measure, "limit-" key, "Over the limit on " what, MEDIUM, 10, \
-	    PAUSE, NULL)
+#define ROW(place, key, heading, rank, points, response, text) \
+	[place] = { .index = (place),                          \
+		    .id = (key),                               \
+		    .name = (key),                             \
+		    .title = (heading),                        \
+		    .author = "cgwarden",                      \
+		    .category = "built-in",                    \
+		    .level = LEVEL_##rank,                     \
+		    .score = (points)*1000LL,                  \
+		    .action = ACTION_##response,               \
+		    .message = (text) }
+#define ALLOW(list, key, heading, text) \
+	ROW(BUILTIN_ALLOW_##list, key, heading, MEDIUM, 10, PAUSE, text)
+#define LIMIT(measure, key, what)                                                               \
+	ROW(BUILTIN_LIMIT + MEASURE_##measure, "limit-" key, "Over the limit on " what, MEDIUM, \
+	    10, PAUSE, NULL)
 
 const struct sigma_rule builtin_rules[BUILTIN_COUNT] = {
 	ROW(BUILTIN_LEFT_CGROUP, "left-cgroup", "Task left the sandbox", CRITICAL, 100, SUSPEND,
 	    "A task moved out of the sandbox's cgroup, where it is no longer watched."),
-	ROW(BUILTIN_EXEC_MISMATCH, "exec-mismatch", "Program changed after it was allowed", HIGH, 50,
-	    ALERT, "The program or its arguments were not those allowed, so it was killed."),
-	ROW(BUILTIN_CUT_COMMAND_LINE, "cut-command-line", "Command line too long to check", HIGH, 50,
-	    ALERT, "The rules saw only the first 128 KiB of this command line."),
+	ROW(BUILTIN_EXEC_MISMATCH, "exec-mismatch", "Program changed after it was allowed", HIGH,
+	    50, ALERT, "The program or its arguments were not those allowed, so it was killed."),
+	ROW(BUILTIN_CUT_COMMAND_LINE, "cut-command-line", "Command line too long to check", HIGH,
+	    50, ALERT, "The rules saw only the first 128 KiB of this command line."),
 	ROW(BUILTIN_MATCH_LIMIT, "match-limit", "Pattern hit its match limit", MEDIUM, 20, ALERT,
 	    NULL),
 	ROW(BUILTIN_REFUSED_BEFORE, "refused-before", "Refused before", INFORMATIONAL, 0, DENY,
@@ -28,10 +36,10 @@ const struct sigma_rule builtin_rules[BUILTIN_COUNT] = {
 	      "The profile does not list this destination."),
 	ALLOW(SOCKETS, "allow-sockets", "Socket not on the allow list",
 	      "The profile does not list this Unix socket."),
-	ROW(BUILTIN_RISK + THRESHOLD_THROTTLE, "risk-throttle", "Risk reached the throttle threshold",
-	    MEDIUM, 0, THROTTLE, NULL),
-	ROW(BUILTIN_RISK + THRESHOLD_PAUSE, "risk-pause", "Risk reached the pause threshold", HIGH, 0,
-	    PAUSE, NULL),
+	ROW(BUILTIN_RISK + THRESHOLD_THROTTLE, "risk-throttle",
+	    "Risk reached the throttle threshold", MEDIUM, 0, THROTTLE, NULL),
+	ROW(BUILTIN_RISK + THRESHOLD_PAUSE, "risk-pause", "Risk reached the pause threshold", HIGH,
+	    0, PAUSE, NULL),
 	ROW(BUILTIN_RISK + THRESHOLD_SUSPEND, "risk-suspend", "Risk reached the suspend threshold",
 	    CRITICAL, 0, SUSPEND, NULL),
 	LIMIT(EXEC, "exec", "programs started"),

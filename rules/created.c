@@ -133,7 +133,8 @@ static void move_add(struct created *created, const char *from, const char *to)
 {
 	if (created->move_count == CREATED_MOVES)
 		move_free(&created->moves[--created->move_count]);
-	memmove(created->moves + 1, created->moves, created->move_count++ * sizeof(*created->moves));
+	memmove(created->moves + 1, created->moves,
+		created->move_count++ * sizeof(*created->moves));
 	created->moves[0] = (struct folder_move){ xstrdup(from), xstrdup(to) };
 }
 

@@ -46,10 +46,12 @@ void engine_free(struct engine *engine)
 	free(engine);
 }
 
-int engine_overlay(struct engine *engine, const char *policy, const char *profile, struct error *err)
+int engine_overlay(struct engine *engine, const char *policy, const char *profile,
+		   struct error *err)
 {
-	int ret = policy ? policy_get(&engine->shelf, policy, strlen(policy), &engine->overlay, err) :
-			   0;
+	int ret =
+		policy ? policy_get(&engine->shelf, policy, strlen(policy), &engine->overlay, err) :
+			 0;
 
 	if (!ret)
 		engine->overlay_profile = xstrdup(profile);
@@ -115,7 +117,8 @@ void engine_bind(struct engine *engine, struct account *account, struct rulebook
 	else if (engine->overlay_profile && rulebook_check_names(book, profile, &err))
 		trouble_note(engine, -EINVAL, &err);
 	account->profile_name = name;
-	account_bind(account, book, profile ? profile : rulebook_profile(book, PROFILE_DEFAULT, NULL));
+	account_bind(account, book,
+		     profile ? profile : rulebook_profile(book, PROFILE_DEFAULT, NULL));
 	engine->timer_known = false;
 }
 
@@ -152,9 +155,10 @@ static int book_after_reload(struct engine *engine, const struct account *accoun
 		return ret;
 	if (streq(account->profile->name, account->profile_name) &&
 	    !rulebook_profile(book, account->profile_name, NULL))
-		return error_set(err, -EINVAL,
-				 "its profile \"%s\" would be gone; keep it, or set another one first",
-				 account->profile_name);
+		return error_set(
+			err, -EINVAL,
+			"its profile \"%s\" would be gone; keep it, or set another one first",
+			account->profile_name);
 	*out = MOVE(book);
 	return 0;
 }
@@ -208,11 +212,13 @@ static void config_apply(struct engine *engine, const struct event *event)
 }
 
 static int profile_check(struct engine *engine, const struct account *account,
-			 const struct event *event, struct profile_traits *traits, struct error *err)
+			 const struct event *event, struct profile_traits *traits,
+			 struct error *err)
 {
 	AUTO(rulebook_put) struct rulebook *book = NULL;
 	const struct profile *profile;
-	int ret = book_for_record(engine, account ? account->book : engine->book, event, &book, err);
+	int ret =
+		book_for_record(engine, account ? account->book : engine->book, event, &book, err);
 
 	if (ret)
 		return ret;
@@ -238,11 +244,13 @@ static int sandbox_check(struct engine *engine, const struct event *event,
 	if (event->op == OP_SET)
 		return profile_check(engine, account, event, traits, err);
 	if (account->killed && (event->op == OP_SUSPEND || event->op == OP_RESUME))
-		return error_set(err, -EALREADY, "sandbox %s has been killed", account_name(account));
-	if (event->op == OP_RESUME && account_state(account) == STATE_PAUSED)
-		return error_set(err, -EBUSY,
-				 "sandbox %s waits for an answer; see \"cgwarden pending\", then approve or deny",
+		return error_set(err, -EALREADY, "sandbox %s has been killed",
 				 account_name(account));
+	if (event->op == OP_RESUME && account_state(account) == STATE_PAUSED)
+		return error_set(
+			err, -EBUSY,
+			"sandbox %s waits for an answer; see \"cgwarden pending\", then approve or deny",
+			account_name(account));
 	return 0;
 }
 
@@ -278,11 +286,13 @@ static int answer_check(struct engine *engine, struct event *event, struct error
 	struct terms terms;
 
 	if (!request)
-		return error_set(err, -ENOENT, "no open request \"%s\"; \"cgwarden pending\" lists them",
+		return error_set(err, -ENOENT,
+				 "no open request \"%s\"; \"cgwarden pending\" lists them",
 				 event->request ? event->request : "");
 	if (request->answer != ANSWER_OPEN && event->op != OP_PROCEED)
 		return error_set(err, -EALREADY, "request %s %s%s%s", event->request,
-				 outcomes[request->answer], request->by[0] ? " by " : "", request->by);
+				 outcomes[request->answer], request->by[0] ? " by " : "",
+				 request->by);
 	if (event->op == OP_APPROVE && terms_parse(event, request->view.event, &terms, err))
 		return -EINVAL;
 	if (request->view.event->id)
@@ -343,8 +353,9 @@ static void account_redescribe(struct engine *engine, struct account *account,
 		start.detail = event->detail;
 	if (command && book_for_record(engine, current, event, &book, &err))
 		trouble_note(engine, -EINVAL, &err);
-	if (account->start && ((book && book != current) ||
-			       !streq(account->profile_name, profile_wanted(engine, event->sandbox))))
+	if (account->start &&
+	    ((book && book != current) ||
+	     !streq(account->profile_name, profile_wanted(engine, event->sandbox))))
 		refusals_forget(&account->grants);
 	account->declared |= command && event->sandbox && event->sandbox->profile;
 	account_describe(account, &start, &engine->retired);
@@ -417,7 +428,8 @@ static const char *command_apply(struct engine *engine, struct account *account,
 		account->throttled = false;
 		return "its risk has decayed";
 	case OP_END:
-		engine->ended = table_remove(&engine->accounts, STR_KEY(sandbox_key(event->sandbox)));
+		engine->ended =
+			table_remove(&engine->accounts, STR_KEY(sandbox_key(event->sandbox)));
 		engine->last_stamp = 0;
 		return NULL;
 	default:
@@ -443,7 +455,8 @@ static const char *answer_apply(struct engine *engine, struct account *account,
 		account_approve(account, request, event, terms);
 		return why_compose(engine, NULL, "approved", event);
 	}
-	why = why_compose(engine, request->why, timeout ? "nobody answered in time" : "denied", event);
+	why = why_compose(engine, request->why, timeout ? "nobody answered in time" : "denied",
+			  event);
 	account_refuse(account, request, timeout ? ANSWER_TIMED_OUT : ANSWER_REFUSED,
 		       timeout ? NULL : event->by, why);
 	return why;
@@ -564,7 +577,8 @@ int64_t engine_next_timer(struct engine *engine, int64_t now, struct event *due)
 	if (!engine->timer_known)
 		timer_find(engine);
 	if (engine->timer && engine->timer <= now && due) {
-		*due = (struct event){ .time = now, .sandbox = engine->timer_account->start->sandbox };
+		*due = (struct event){ .time = now,
+				       .sandbox = engine->timer_account->start->sandbox };
 		account_next_timer(engine->timer_account, due);
 	}
 	return engine->timer;

@@ -53,9 +53,10 @@ static int duration_read(const char *text, struct terms *terms, struct error *er
 	else if (strcasecmp(text, "sandbox") == 0)
 		terms->duration = DURATION_NEVER;
 	else if (duration_parse(text, &terms->duration))
-		return error_set(err, -EINVAL,
-				 "cannot approve for \"%s\"; say once, sandbox, or a duration such as 10m",
-				 text);
+		return error_set(
+			err, -EINVAL,
+			"cannot approve for \"%s\"; say once, sandbox, or a duration such as 10m",
+			text);
 	return 0;
 }
 
@@ -69,13 +70,15 @@ int terms_parse(const struct event *approval, const struct event *about, struct 
 		return -EINVAL;
 	}
 	if (scope == SCOPE_DIR && !(about->file.path && about->file.path[0] == '/'))
-		return error_set(err, -EINVAL,
-				 "scope \"dir\" needs a request about a file, and this is a%s %s; use \"action\" or \"rule\"",
-				 strchr("eo", kind_names[about->kind][0]) ? "n" : "",
-				 kind_names[about->kind]);
+		return error_set(
+			err, -EINVAL,
+			"scope \"dir\" needs a request about a file, and this is a%s %s; use \"action\" or \"rule\"",
+			strchr("eo", kind_names[about->kind][0]) ? "n" : "",
+			kind_names[about->kind]);
 	if (scope == SCOPE_HOST && !host_of(about))
-		return error_set(err, -EINVAL,
-				 "scope \"host\" needs a request about a connection; use \"action\" or \"rule\"");
+		return error_set(
+			err, -EINVAL,
+			"scope \"host\" needs a request about a connection; use \"action\" or \"rule\"");
 	terms->scope = (enum scope)scope;
 	return duration_read(approval->duration, terms, err);
 }
@@ -193,7 +196,8 @@ void refusal_add(struct grants *grants, struct strlist key, const char *rule, co
 	*refusal = (struct refusal){ xstrdup(rule), xstrdup(why), expires };
 	refusal_free(table_remove(refusals, key.data, key.len));
 	if (refusals->count >= REFUSALS_MAX)
-		refusal_free(table_remove(refusals, refusals->oldest->key, refusals->oldest->key_len));
+		refusal_free(
+			table_remove(refusals, refusals->oldest->key, refusals->oldest->key_len));
 	table_put(refusals, key.data, key.len, refusal);
 }
 

@@ -8,9 +8,9 @@
 
 /* The measures come first, by enum measure. */
 static const char *const limit_keys[] = {
-	"exec",	      "exit",		"open",		"delete", "rename", "change", "connect",
-	"listen",     "dns",		"privilege",	"read",	  "write",  "cpu_ms", "sent_bytes",
-	"received_bytes", "memory_bytes", "tasks",  "per",	  "action", NULL,
+	"exec",		  "exit",	  "open",      "delete", "rename", "change", "connect",
+	"listen",	  "dns",	  "privilege", "read",	 "write",  "cpu_ms", "sent_bytes",
+	"received_bytes", "memory_bytes", "tasks",     "per",	 "action", NULL,
 };
 
 _Static_assert(ARRAY_SIZE(limit_keys) == MEASURE_COUNT + 3, "a key for each measure");
@@ -34,17 +34,19 @@ static int measure_parse(const struct yaml *node, struct limit *limit, struct er
 		const struct yaml *value = yaml_get(node, limit_keys[measure]);
 
 		if (value && found)
-			return yaml_error(value, err,
-					  "a limit counts one thing; give \"%s\" and \"%s\" an item each",
-					  found->key, value->key);
+			return yaml_error(
+				value, err,
+				"a limit counts one thing; give \"%s\" and \"%s\" an item each",
+				found->key, value->key);
 		if (value) {
 			found = value;
 			limit->measure = measure;
 		}
 	}
 	if (!found)
-		return yaml_error(node, err,
-				  "this limit counts nothing; write it like {exec: 2000, per: 1m, action: throttle}");
+		return yaml_error(
+			node, err,
+			"this limit counts nothing; write it like {exec: 2000, per: 1m, action: throttle}");
 	return is_bytes(limit->measure) ? yaml_size(found, &limit->max, err) :
 					  yaml_int(found, 0, AMOUNT_MAX, &limit->max, err);
 }
@@ -98,8 +100,9 @@ int limits_parse(struct arena *arena, const struct yaml *node, const struct limi
 	if (!node)
 		return 0;
 	if (node->type != YAML_LIST)
-		return yaml_error(node, err,
-				  "\"limits\" is a list, as in [{exec: 2000, per: 1m, action: throttle}]");
+		return yaml_error(
+			node, err,
+			"\"limits\" is a list, as in [{exec: 2000, per: 1m, action: throttle}]");
 	if (node->count > LIMITS_MAX)
 		return yaml_error(node, err, "a profile has at most %d limits", LIMITS_MAX);
 	parsed = arena_alloc(arena, (node->count + 1) * sizeof(*parsed));
@@ -133,7 +136,8 @@ struct opt limit_amount(const struct limit *limit, const struct event *event)
 		return event->usage.tasks;
 	case MEASURE_EXEC:
 		/* A search along PATH starts nothing. */
-		return (struct opt){ event->kind == KIND_EXEC && !streq(event->result, "ENOENT"), 1 };
+		return (struct opt){ event->kind == KIND_EXEC && !streq(event->result, "ENOENT"),
+				     1 };
 	default:
 		return (struct opt){ event->kind == KIND_EXEC + limit->measure, 1 };
 	}

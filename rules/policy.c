@@ -58,9 +58,10 @@ static int files_add_file(struct files *files, const char *path, struct error *e
 		return ret;
 	files->bytes += text.len + strlen(path);
 	if (files->bytes > POLICY_MAX_BYTES)
-		return error_set(err, -EFBIG,
-				 "%s: the rules exceed %d MiB in all; name only the folders with Linux rules",
-				 path, POLICY_MAX_BYTES >> 20);
+		return error_set(
+			err, -EFBIG,
+			"%s: the rules exceed %d MiB in all; name only the folders with Linux rules",
+			path, POLICY_MAX_BYTES >> 20);
 	*ARRAY_PUSH(files->items, files->count) = (struct sigma_source){
 		.name = arena_strdup(files->arena, path),
 		.text = arena_strndup(files->arena, buf_str(&text), text.len),
@@ -95,9 +96,10 @@ static int files_add_folder(struct files *files, const char *path, int depth, st
 	int count, ret = 0;
 
 	if (depth >= FOLDER_MAX_DEPTH)
-		return error_set(err, -ELOOP,
-				 "%s: folders of rules nest more than %d deep; look for a link that loops",
-				 path, FOLDER_MAX_DEPTH);
+		return error_set(
+			err, -ELOOP,
+			"%s: folders of rules nest more than %d deep; look for a link that loops",
+			path, FOLDER_MAX_DEPTH);
 	count = scandir(path, &entries, entry_visible, entry_order);
 	if (count < 0)
 		return error_set(err, -errno, "%s: cannot list the rules: %s", path,
@@ -137,8 +139,8 @@ static int files_add_rules(struct files *files, const struct config *config, str
 
 		if (!ret && access(path, F_OK) != 0)
 			ret = yaml_error(config->rules, err,
-					 "rules: %s: %s; name a rule file or a folder of them", path,
-					 strerror(errno));
+					 "rules: %s: %s; name a rule file or a folder of them",
+					 path, strerror(errno));
 		if (!ret)
 			ret = files_add_path(files, path, 0, err);
 	}
@@ -240,8 +242,9 @@ static int config_profiles_write(struct buf *out, const struct config *config, s
 	if (!config || !config->profiles)
 		return 0;
 	if (config->profiles->type != YAML_MAP)
-		return yaml_error(config->profiles, err,
-				  "\"profiles\" maps names to profiles, as in {ci: {extends: dev}}");
+		return yaml_error(
+			config->profiles, err,
+			"\"profiles\" maps names to profiles, as in {ci: {extends: dev}}");
 	YAML_EACH(node, config->profiles) {
 		AUTO(buf_free) struct buf text = { 0 };
 		int line = 1;
@@ -277,7 +280,8 @@ static int profile_file_write(struct buf *out, const char *path, struct buf *nam
 		return ret;
 	if (!documents || !documents->count)
 		return error_set(err, -EINVAL,
-				 "%s:1: the profile is empty; the least is \"extends: standard\"", path);
+				 "%s:1: the profile is empty; the least is \"extends: standard\"",
+				 path);
 	ret = yaml_merge_documents(&arena, documents, &map, err);
 	if (!ret)
 		ret = yaml_str(yaml_get(map, "name"), &known_as, err);

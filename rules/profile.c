@@ -6,9 +6,22 @@
 #define SENSITIVITY_MAX (1000 * 1000LL)
 
 static const char *const profile_keys[] = {
-	"name",	    "description", "extends",	    "enforce",		"sensitivity",	   "half_life",
-	"thresholds", "throttle",  "gate",	    "require_gates",	"approval_timeout", "suspend_timeout",
-	"allow",    "limits",	   "rules",	    NULL,
+	"name",
+	"description",
+	"extends",
+	"enforce",
+	"sensitivity",
+	"half_life",
+	"thresholds",
+	"throttle",
+	"gate",
+	"require_gates",
+	"approval_timeout",
+	"suspend_timeout",
+	"allow",
+	"limits",
+	"rules",
+	NULL,
 };
 static const char *const threshold_keys[] = { "throttle", "pause", "suspend", NULL };
 static const char *const off_words[] = { "off", "never", "none", "false", NULL };
@@ -60,8 +73,9 @@ static int share_parse(const struct yaml *node, int *permille, struct error *err
 	if (!yaml_milli(&bare, &value, NULL) && percent)
 		value /= 100;
 	if (value < 10 || value > 990)
-		return yaml_error(node, err,
-				  "\"throttle\" is the share of time that a throttled sandbox runs: write 1%% to 99%%");
+		return yaml_error(
+			node, err,
+			"\"throttle\" is the share of time that a throttled sandbox runs: write 1%% to 99%%");
 	*permille = (int)value;
 	return 0;
 }
@@ -103,8 +117,8 @@ static int sensitivity_parse(const struct yaml *node, int64_t *sensitivity, stru
 
 static int treatment_parse(const struct yaml *node, struct treatment *treatment, struct error *err)
 {
-	static const char *const words[] = { "off",  "alert",	"throttle", "pause", "deny",
-					     "suspend", "kill", "shadow",   NULL };
+	static const char *const words[] = { "off",	"alert", "throttle", "pause", "deny",
+					     "suspend", "kill",	 "shadow",   NULL };
 	int index = 0, ret = is_off(node) ? 0 : yaml_word(node, "action", words, &index, err);
 
 	*treatment = (struct treatment){
@@ -129,8 +143,9 @@ static int overrides_parse(const struct resolver *resolver, const struct yaml *n
 	struct profile *profile = resolver->profile;
 
 	if (node && node->type != YAML_MAP)
-		return yaml_error(node, err,
-				  "in a profile, \"rules\" maps rules to actions, as in {force-push: deny}; give rule files with --rules");
+		return yaml_error(
+			node, err,
+			"in a profile, \"rules\" maps rules to actions, as in {force-push: deny}; give rule files with --rules");
 	YAML_EACH(member, node) {
 		const struct sigma_rule *rule = sigma_find(resolver->set, member->key);
 		const struct sigma_rule *builtin = builtin_find(member->key);
@@ -201,7 +216,8 @@ static int parent_find(const struct resolver *resolver, const struct profile_sou
 	if (ret || *parent || !extends)
 		return ret;
 	if (streq(name, source->name))
-		return yaml_error(extends, err, "\"%s\" extends itself; name another profile", name);
+		return yaml_error(extends, err, "\"%s\" extends itself; name another profile",
+				  name);
 	names[known] = NULL;
 	word_unknown(&cause, "profile", name, names);
 	return yaml_error(extends, err, "%s", cause.text);
@@ -218,9 +234,10 @@ static int chain_apply(const struct resolver *resolver, const struct profile_sou
 	if (ret)
 		return ret;
 	if (parent && depth >= EXTENDS_MAX && yaml_get(source->map, "extends"))
-		return yaml_error(yaml_get(source->map, "extends"), err,
-				  "\"extends\" goes round in a circle, or more than %d deep, from \"%s\"; end it at a built-in profile",
-				  EXTENDS_MAX, resolver->profile->name);
+		return yaml_error(
+			yaml_get(source->map, "extends"), err,
+			"\"extends\" goes round in a circle, or more than %d deep, from \"%s\"; end it at a built-in profile",
+			EXTENDS_MAX, resolver->profile->name);
 	ret = parent ? chain_apply(resolver, parent, depth + 1, err) : 0;
 	return ret ? ret : settings_apply(resolver, source, err);
 }

@@ -16,7 +16,10 @@
 
 /* Two to the power of -i/16. */
 static const uint64_t steps[1 << STEP_BITS] = {
-	0x4000000000000000ULL, 0x3d495f454921b30bULL, 0x3ab031b9f7490e4bULL, 0x383337bb0aa53844ULL, 0x35d13f32b5a75abdULL, 0x3389230547e12038ULL, 0x3159ca845541b6b7ULL, 0x2f4228e7d6030dafULL, 0x2d413cccfe779921ULL, 0x2b560fba90a852b1ULL, 0x297fb5aa6c544e3aULL, 0x27bd4c982468446bULL, 0x260dfc14636e2a5bULL, 0x2470f4dceac470cdULL, 0x22e57078faa2f5b9ULL, 0x216ab0d9f3121ec5ULL,
+	0x4000000000000000ULL, 0x3d495f454921b30bULL, 0x3ab031b9f7490e4bULL, 0x383337bb0aa53844ULL,
+	0x35d13f32b5a75abdULL, 0x3389230547e12038ULL, 0x3159ca845541b6b7ULL, 0x2f4228e7d6030dafULL,
+	0x2d413cccfe779921ULL, 0x2b560fba90a852b1ULL, 0x297fb5aa6c544e3aULL, 0x27bd4c982468446bULL,
+	0x260dfc14636e2a5bULL, 0x2470f4dceac470cdULL, 0x22e57078faa2f5b9ULL, 0x216ab0d9f3121ec5ULL,
 };
 
 static uint64_t multiply(uint64_t a, uint64_t fraction)
@@ -27,7 +30,9 @@ static uint64_t multiply(uint64_t a, uint64_t fraction)
 /* Two to the power of -fraction: a step from the table, and the series of exp for the rest. */
 static uint64_t halving(uint64_t fraction)
 {
-	static const uint64_t terms[] = { ONE / 720, ONE / 120, ONE / 24, ONE / 6, ONE / 2, ONE, ONE };
+	static const uint64_t terms[] = {
+		ONE / 720, ONE / 120, ONE / 24, ONE / 6, ONE / 2, ONE, ONE
+	};
 	uint64_t x = multiply(fraction % (ONE >> STEP_BITS), LN_2), sum = ONE / 5040;
 
 	for (size_t i = 0; i < ARRAY_SIZE(terms); i++)
@@ -183,7 +188,8 @@ struct risk_charge risk_add(struct risk *risk, int64_t now, const char *rule, ui
 
 void risk_take_back(struct risk *risk, int64_t now, const char *rule, int64_t amount, int64_t added)
 {
-	uint64_t left = multiply((uint64_t)(MIN(amount, WEIGHT_MAX) * FINE), decay(risk, now - added));
+	uint64_t left =
+		multiply((uint64_t)(MIN(amount, WEIGHT_MAX) * FINE), decay(risk, now - added));
 	struct risk_share *share;
 
 	risk_advance(risk, now);

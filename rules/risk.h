@@ -42,7 +42,8 @@ const char *risk_main_rule(const struct risk *risk);
 struct risk_charge risk_add(struct risk *risk, int64_t now, const char *rule, uint64_t subject,
 			    int64_t weight);
 /* Removes what is left of an amount that was added at that time. */
-void risk_take_back(struct risk *risk, int64_t now, const char *rule, int64_t amount, int64_t added);
+void risk_take_back(struct risk *risk, int64_t now, const char *rule, int64_t amount,
+		    int64_t added);
 /* Scales all shares down, if the total is above the level. */
 void risk_lower(struct risk *risk, int64_t now, int64_t level);
 

@@ -255,8 +255,8 @@ static int stray_report(const struct rulebook *book, const struct yaml *node, st
 	struct error cause;
 
 	for (size_t i = 0; i < rules + BUILTIN_COUNT; i++) {
-		const struct sigma_rule *rule = i < rules ? sigma_rule_at(book->set, i) :
-							    &builtin_rules[i - rules];
+		const struct sigma_rule *rule =
+			i < rules ? sigma_rule_at(book->set, i) : &builtin_rules[i - rules];
 
 		names[count++] = rule->id;
 		if (rule->name)
@@ -265,9 +265,10 @@ static int stray_report(const struct rulebook *book, const struct yaml *node, st
 	word_unknown(&cause, "rule", node->key, names);
 	if (strstr(cause.text, "did you mean"))
 		return yaml_error(node, err, "%s", cause.text);
-	return yaml_error(node, err,
-			  "unknown rule \"%s\"; \"cgwarden rules list\" shows the names, and --rules loads more",
-			  node->key);
+	return yaml_error(
+		node, err,
+		"unknown rule \"%s\"; \"cgwarden rules list\" shows the names, and --rules loads more",
+		node->key);
 }
 
 static struct sigma_set *pack_compile(void)

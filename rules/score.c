@@ -180,7 +180,8 @@ static bool refusal_stands(struct scoring *scoring, const struct refusal *refusa
 
 	return rule &&
 	       profile_action(scoring->profile, rule,
-			      builtin_find(rule->id) ? ACTION_PAUSE : rule->action) >= ACTION_PAUSE &&
+			      builtin_find(rule->id) ? ACTION_PAUSE : rule->action) >=
+		       ACTION_PAUSE &&
 	       !is_granted(scoring, rule->id);
 }
 
@@ -209,11 +210,12 @@ static void match_limit_raise(struct scoring *scoring, const struct sigma_rule *
 	if (profile_treatment(scoring->profile, rule).off)
 		return;
 	findings_prepare(scoring);
-	finding_raise(scoring, &builtin_rules[BUILTIN_MATCH_LIMIT],
-		      action >= ACTION_PAUSE && !rule->silent ? ACTION_PAUSE : ACTION_ALERT,
-		      arena_printf(scoring->arena,
-				   "A pattern of rule %s hit its match limit, so the rule may apply.",
-				   rule->name ? rule->name : rule->id));
+	finding_raise(
+		scoring, &builtin_rules[BUILTIN_MATCH_LIMIT],
+		action >= ACTION_PAUSE && !rule->silent ? ACTION_PAUSE : ACTION_ALERT,
+		arena_printf(scoring->arena,
+			     "A pattern of rule %s hit its match limit, so the rule may apply.",
+			     rule->name ? rule->name : rule->id));
 }
 
 static bool made_by_sandbox(const struct account *account, const struct event *call)
@@ -225,7 +227,8 @@ static bool made_by_sandbox(const struct account *account, const struct event *c
 	return created_has(&account->created, path);
 }
 
-static size_t rules_match(struct scoring *scoring, bool result_only, const struct sigma_hit **hits)
+static size_t rules_match(struct scoring *scoring, UNUSED bool result_only,
+			  const struct sigma_hit **hits)
 {
 	struct account *account = scoring->account;
 	const struct sigma_context context = {
@@ -233,10 +236,10 @@ static size_t rules_match(struct scoring *scoring, bool result_only, const struc
 		.risk = scoring->risk_before,
 		.created_by_sandbox = made_by_sandbox(account, scoring->call),
 		.profile = account->profile_name,
-		.result_only = result_only,
 	};
 
-	return sigma_match(account->book->set, account->correlations, scoring->call, &context, hits);
+	return sigma_match(account->book->set, account->correlations, scoring->call, &context,
+			   hits);
 }
 
 static void builtins_check(struct scoring *scoring)
@@ -307,7 +310,9 @@ static void threshold_raise(struct scoring *scoring, enum threshold which, int64
 	finding->message = arena_printf(
 		scoring->arena, "Risk is %lld, and the threshold %lld; most of it comes from %s.",
 		(long long)(risk / 1000), (long long)(scoring->profile->thresholds[which] / 1000),
-		cause && cause->name ? cause->name : cause ? cause->title : main_rule);
+		cause && cause->name ? cause->name :
+		cause		     ? cause->title :
+				       main_rule);
 }
 
 /* A rule that fills up to a threshold exactly has not crossed it: repeating one cannot do that. */
@@ -337,7 +342,8 @@ static const struct finding *findings_strictest(const struct scoring *scoring)
 	for (size_t i = 0; i < scoring->count; i++) {
 		const struct finding *finding = &scoring->findings[i];
 
-		if (finding->shadow != FLAG_TRUE && (!strictest || finding->action > strictest->action))
+		if (finding->shadow != FLAG_TRUE &&
+		    (!strictest || finding->action > strictest->action))
 			strictest = finding;
 	}
 	return strictest;
@@ -392,7 +398,8 @@ static const struct finding *findings_asker(const struct scoring *scoring, bool 
 	return NULL;
 }
 
-static void pause_apply(struct scoring *scoring, const struct event *event, struct decision *decision)
+static void pause_apply(struct scoring *scoring, const struct event *event,
+			struct decision *decision)
 {
 	struct account *account = scoring->account;
 	bool holds_call = scoring->holdable && event->action == ACTION_PAUSE;
@@ -431,7 +438,8 @@ static void action_apply(struct scoring *scoring, const struct event *event,
 					    VERDICT_DENY;
 }
 
-static void findings_conclude(struct scoring *scoring, struct event *event, struct decision *decision)
+static void findings_conclude(struct scoring *scoring, struct event *event,
+			      struct decision *decision)
 {
 	const struct finding *strictest;
 
@@ -540,8 +548,8 @@ void score_path_filter(const struct account *account, struct path_filter *filter
 		    profile_action(profile, rule, rule->action) >= ACTION_PAUSE)
 			sigma_paths_add_rule(paths, rule);
 	if (enforcing && profile->allow.lists[ALLOW_WRITE].present &&
-	    profile_action(profile, &builtin_rules[BUILTIN_ALLOW_WRITE], profile->allow.otherwise) >=
-		    ACTION_PAUSE) {
+	    profile_action(profile, &builtin_rules[BUILTIN_ALLOW_WRITE],
+			   profile->allow.otherwise) >= ACTION_PAUSE) {
 		allow_write_globs(&profile->allow, workspace, &globs);
 		sigma_paths_ask_unless(paths, 1U << CLASS_WRITE | 1U << CLASS_DELETE,
 				       strlist_of(&globs));
@@ -552,7 +560,8 @@ void score_path_filter(const struct account *account, struct path_filter *filter
 		if (limit_file_classes(limit) &&
 		    profile_action(profile, &builtin_rules[BUILTIN_LIMIT + limit->measure],
 				   limit->action) >= ACTION_PAUSE)
-			sigma_paths_ask_unless(paths, limit_file_classes(limit), (struct strlist){ 0 });
+			sigma_paths_ask_unless(paths, limit_file_classes(limit),
+					       (struct strlist){ 0 });
 	}
 	sigma_paths_finish(paths, filter);
 }

@@ -8,7 +8,8 @@
 
 /* Memory that is used again for each event. It starts out zeroed. */
 struct scratch {
-	/* Two, since a decision's texts are still in use while the record that follows it is scored. */
+	/* Two, since a decision's texts are still in use while the record that follows it is
+	 * scored. */
 	struct arena arenas[2];
 	unsigned int turn;
 	struct buf key, subject, text;
