@@ -203,7 +203,7 @@ static int serve(struct console *console, struct error *err)
 		settings->key.len ? tls : &tls[ARRAY_SIZE(tls) - 1], MHD_OPTION_END);
 	if (!console->daemon)
 		return error_set(err, -EIO, "console: the HTTP server did not start%s",
-				 settings->key.len ? "; check console.tls" : "");
+				 settings->key.len ? "; check cert_file and key_file" : "");
 	return 0;
 }
 

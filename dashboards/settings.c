@@ -72,10 +72,10 @@ static int parse_url(const struct yaml *node, struct buf *out, struct error *err
 	return 0;
 }
 
-static int read_pem(const struct config *config, const struct yaml *tls, const char *key,
-		    struct buf *pem, struct error *err)
+static int read_pem(const struct config *config, const char *key, struct buf *pem,
+		    struct error *err)
 {
-	const struct yaml *node = yaml_get(tls, key);
+	const struct yaml *node = yaml_get(config->console, key);
 	AUTO(free) char *path = NULL;
 	const char *name = NULL;
 	int code = yaml_str(node, &name, err);
@@ -83,7 +83,7 @@ static int read_pem(const struct config *config, const struct yaml *tls, const c
 	if (code)
 		return code;
 	if (!name)
-		return yaml_error(tls, err, "tls needs both cert_file and key_file");
+		return yaml_error(config->console, err, "TLS needs both cert_file and key_file");
 	path = config_path(config, name);
 	code = file_read(AT_FDCWD, path, PEM_MAX_BYTES, pem);
 	return code ? yaml_error(node, err, "%s: %s", path, strerror(-code)) : 0;
@@ -106,28 +106,29 @@ static const char *key_pair_fault(const struct console_settings *settings)
 	return match ? NULL : "key_file is not the key of the certificate in cert_file";
 }
 
-static int parse_tls(const struct config *config, const struct yaml *tls,
+static int parse_tls(const struct config *config, const struct yaml *section,
 		     struct console_settings *settings, struct error *err)
 {
-	static const char *const keys[] = { "cert_file", "key_file", NULL };
 	const char *fault;
 	int code;
 
-	if (!tls)
+	if (!yaml_get(section, "cert_file") && !yaml_get(section, "key_file"))
 		return 0;
-	code = yaml_check_keys(tls, keys, err)					       ?:
-		       read_pem(config, tls, "cert_file", &settings->certificate, err) ?:
-		       read_pem(config, tls, "key_file", &settings->key, err);
+	code = read_pem(config, "cert_file", &settings->certificate, err);
+	if (!code)
+		code = read_pem(config, "key_file", &settings->key, err);
 	if (code)
 		return code;
 	fault = key_pair_fault(settings);
-	return fault ? yaml_error(tls, err, "%s", fault) : 0;
+	return fault ? yaml_error(section, err, "%s", fault) : 0;
 }
 
 int console_settings_parse(const struct config *config, const char *listen,
 			   struct console_settings *settings, struct error *err)
 {
-	static const char *const keys[] = { "listen", "url", "hosts", "tls", NULL };
+	static const char *const keys[] = {
+		"listen", "url", "hosts", "cert_file", "key_file", NULL
+	};
 	const struct yaml *section = config ? config->console : NULL, *node;
 	const char *address = CONSOLE_DEFAULT_LISTEN;
 	struct error cause;
@@ -140,7 +141,7 @@ int console_settings_parse(const struct config *config, const char *listen,
 	code = yaml_str(node, &address, err)					       ?:
 		       parse_url(yaml_get(section, "url"), &settings->url, err)	       ?:
 		       yaml_strings(yaml_get(section, "hosts"), &settings->hosts, err) ?:
-		       parse_tls(config, yaml_get(section, "tls"), settings, err);
+		       parse_tls(config, section, settings, err);
 	if (code)
 		return code;
 	if (listen || !node)
@@ -160,9 +161,10 @@ void console_settings_free(struct console_settings *settings)
 static void default_url(struct console_settings *settings)
 {
 	const char *host = settings->host;
+	char own[NI_MAXHOST] = "";
 
 	if (streq(host, "0.0.0.0") || streq(host, "::"))
-		host = "localhost";
+		host = gethostname(own, sizeof(own) - 1) ? "localhost" : own;
 	buf_printf(&settings->url, strchr(host, ':') ? "%s://[%s]:%d" : "%s://%s:%d",
 		   settings->key.len ? "https" : "http", host, settings->port);
 }
@@ -196,7 +198,8 @@ int console_settings_listen(struct console_settings *settings, struct error *err
 				 errno == EACCES ? "take a port above 1023" :
 						   "take another address");
 	if (!settings->key.len && !address_is_loopback(found->ai_addr))
-		log_line("console: tokens cross the network in the clear; set console.tls");
+		log_line(
+			"console: tokens cross the network in the clear; set cert_file and key_file");
 	settings->port = ntohs(bound.sin6_port);
 	if (!settings->url.len)
 		default_url(settings);

@@ -1,5 +1,14 @@
 // The frame around the pages: signing in, navigation, and keeping the open page fresh.
-import { ApiError, explain, get, hasToken, refreshSession, session, setToken, watch } from "./api.js";
+import {
+  ApiError,
+  explain,
+  get,
+  hasToken,
+  refreshSession,
+  session,
+  setToken,
+  watch,
+} from "./api.js";
 import { fill, h, slot } from "./dom.js";
 import { healthPage } from "./health.js";
 import { requestsPage } from "./requests.js";
@@ -9,7 +18,11 @@ import { signInForm } from "./sign-in.js";
 
 const REFRESH_MS = 3000;
 const LEAST_GAP_MS = 150;
-const TABS = [["requests", "Requests"], ["sandboxes", "Sandboxes"], ["health", "Health"]];
+const TABS = [
+  ["requests", "Requests"],
+  ["sandboxes", "Sandboxes"],
+  ["health", "Health"],
+];
 
 const main = h("main");
 const trouble = h("p", { class: "warning", role: "alert", hidden: true });
@@ -22,7 +35,10 @@ let [busy, again, waiting] = [false, false, 0];
 function place() {
   const [, tab, id] = location.hash.split("/");
   try {
-    return { tab: TABS.some(([name]) => name === tab) ? tab : "requests", id: decodeURIComponent(id ?? "") };
+    return {
+      tab: TABS.some(([name]) => name === tab) ? tab : "requests",
+      id: decodeURIComponent(id ?? ""),
+    };
   } catch {
     return { tab: "requests", id: "" };
   }
@@ -31,14 +47,21 @@ function place() {
 /** @param {{tab: string, waiting: number, link: string, name: string, role: string}} state */
 function drawBar(state) {
   const tab = (/** @type {string[]} */ [name, label]) =>
-    h("a", { href: `#/${name}`, "aria-current": name === state.tab && "page" }, label,
-      name === "requests" && state.waiting > 0 && h("span", "waiting", state.waiting));
-  return h("header", "bar",
+    h(
+      "a",
+      { href: `#/${name}`, "aria-current": name === state.tab && "page" },
+      label,
+      name === "requests" && state.waiting > 0 && h("span", "waiting", state.waiting),
+    );
+  return h(
+    "header",
+    "bar",
     h("a", { class: "brand", href: "#/" }, h("img", { src: "web/icon.svg", alt: "" }), "cgwarden"),
     h("nav", "", TABS.map(tab)),
     h("span", { class: "link", "data-link": state.link }, state.link),
     h("span", "who", state.name, h("span", "quiet", ` · ${state.role}`)),
-    h("button", { class: "plain", click: () => signOut("") }, "Sign out"));
+    h("button", { class: "plain", click: () => signOut("") }, "Sign out"),
+  );
 }
 
 /** @param {string} link */
@@ -101,10 +124,13 @@ function signOut(why) {
   page?.close?.();
   page = null;
   restartStream();
-  fill(document.body, signInForm(why, (token) => {
-    setToken(token);
-    start();
-  }));
+  fill(
+    document.body,
+    signInForm(why, (token) => {
+      setToken(token);
+      start();
+    }),
+  );
 }
 
 async function start() {
@@ -124,7 +150,8 @@ async function start() {
 }
 
 document.addEventListener("keydown", (event) => {
-  const typing = event.target instanceof HTMLElement && event.target.closest("input, select, dialog");
+  const typing =
+    event.target instanceof HTMLElement && event.target.closest("input, select, dialog");
   if (typing || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
   if (page?.onKey?.(event.key)) event.preventDefault();
 });

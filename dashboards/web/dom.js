@@ -93,8 +93,11 @@ export function panel(title, ...body) {
 
 /** @param {[string, Child][]} facts */
 export function tiles(facts) {
-  return h("dl", "tiles",
-    facts.map(([name, value]) => h("div", "", h("dt", "", name), h("dd", "", value))));
+  return h(
+    "dl",
+    "tiles",
+    facts.map(([name, value]) => h("div", "", h("dt", "", name), h("dd", "", value))),
+  );
 }
 
 /**
@@ -104,9 +107,20 @@ export function tiles(facts) {
 export function table(columns, rows) {
   const headings = columns.map(([heading, kind]) => h("th", kind, heading));
   const cells = (/** @type {Child[]} */ row) => row.map((cell, i) => h("td", columns[i][1], cell));
-  return h("div", "scroll", h("table", "",
-    h("thead", "", h("tr", "", headings)),
-    h("tbody", "", rows.map((row) => h("tr", "", cells(row))))));
+  return h(
+    "div",
+    "scroll",
+    h(
+      "table",
+      "",
+      h("thead", "", h("tr", "", headings)),
+      h(
+        "tbody",
+        "",
+        rows.map((row) => h("tr", "", cells(row))),
+      ),
+    ),
+  );
 }
 
 /** @param {...Child} text */

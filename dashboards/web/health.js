@@ -15,13 +15,15 @@ function drawCollector({ collector, error, damaged, complete }) {
   ];
   return [
     warnings.map((text) => text && h("p", "warning", text)),
-    collector ? tiles([
-      ["Collector up for", duration(now() - millis(collector.started))],
-      ["Rules in force", whole(collector.rules)],
-      ["Records", whole(collector.seq)],
-      ["Events lost", whole(collector.lost)],
-      ["Version", collector.version],
-    ]) : h("p", "quiet", "No collector runs on this journal."),
+    collector
+      ? tiles([
+          ["Collector up for", duration(now() - millis(collector.started))],
+          ["Rules in force", whole(collector.rules)],
+          ["Records", whole(collector.seq)],
+          ["Events lost", whole(collector.lost)],
+          ["Version", collector.version],
+        ])
+      : h("p", "quiet", "No collector runs on this journal."),
   ];
 }
 
@@ -40,12 +42,24 @@ function drawRules(rules) {
       rule.unjustified ? badge("pause", whole(rule.unjustified)) : "0",
     ];
   };
-  return panel("Rules by hits", rules.length
-    ? table([["Rule", "wide"], ["Level", "roomy"], ["", "shares roomy"], ["Hits", "number"],
-      ["Intervened", "number roomy"], ["False", "number"]], sorted.map(row))
-    : note("No rule has matched yet."),
-  rules.some((rule) => rule.unjustified) &&
-    note(h("code", "", "cgwarden tune"), " proposes filters for the findings marked false."));
+  return panel(
+    "Rules by hits",
+    rules.length
+      ? table(
+          [
+            ["Rule", "wide"],
+            ["Level", "roomy"],
+            ["", "shares roomy"],
+            ["Hits", "number"],
+            ["Intervened", "number roomy"],
+            ["False", "number"],
+          ],
+          sorted.map(row),
+        )
+      : note("No rule has matched yet."),
+    rules.some((rule) => rule.unjustified) &&
+      note(h("code", "", "cgwarden tune"), " proposes filters for the findings marked false."),
+  );
 }
 
 /** @param {Sink[]} sinks */
@@ -57,19 +71,43 @@ function drawSinks(sinks) {
     whole(sink.rejected),
     whole(sink.errors),
   ];
-  return panel("Sinks", sinks.length
-    ? table([["Sink", "wide"], ["Lag", ""], ["Delivered", "number roomy"], ["Rejected", "number"],
-      ["Errors", "number roomy"]], sinks.map(row))
-    : note("No exporter is configured."));
+  return panel(
+    "Sinks",
+    sinks.length
+      ? table(
+          [
+            ["Sink", "wide"],
+            ["Lag", ""],
+            ["Delivered", "number roomy"],
+            ["Rejected", "number"],
+            ["Errors", "number roomy"],
+          ],
+          sinks.map(row),
+        )
+      : note("No exporter is configured."),
+  );
 }
 
 /** @param {Entry[]} gaps */
 function drawGaps(gaps) {
-  const row = (/** @type {Entry} */ gap) =>
-    [dateTime(gap.time), gap.sandbox ? sandboxLink(gap.sandbox) : "all", describe(gap).subject];
-  return panel("Gaps", gaps.length
-    ? table([["When", "time roomy"], ["Sandbox", ""], ["What", "wide"]], gaps.map(row))
-    : note("The record has no gaps."));
+  const row = (/** @type {Entry} */ gap) => [
+    dateTime(gap.time),
+    gap.sandbox ? sandboxLink(gap.sandbox) : "all",
+    describe(gap).subject,
+  ];
+  return panel(
+    "Gaps",
+    gaps.length
+      ? table(
+          [
+            ["When", "time roomy"],
+            ["Sandbox", ""],
+            ["What", "wide"],
+          ],
+          gaps.map(row),
+        )
+      : note("The record has no gaps."),
+  );
 }
 
 /** @returns {Page} */
@@ -77,8 +115,15 @@ export function healthPage() {
   const collector = slot(drawCollector);
   const [rules, sinks, gaps] = [slot(drawRules), slot(drawSinks), slot(drawGaps)];
   return {
-    node: h("div", "stack", h("div", "title", h("h1", "", "Health")),
-      collector.node, rules.node, sinks.node, gaps.node),
+    node: h(
+      "div",
+      "stack",
+      h("div", "title", h("h1", "", "Health")),
+      collector.node,
+      rules.node,
+      sinks.node,
+      gaps.node,
+    ),
     async refresh() {
       /** @type {Health} */
       const health = await get("health");

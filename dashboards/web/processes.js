@@ -24,9 +24,13 @@ function branches(programs) {
     const [index, depth] = top;
     const [program, last] = [programs[index], rows.at(-1)];
     const plainLeaf = !children[index].length && !program.level && !program.action;
-    if (plainLeaf && last?.plainLeaf && last.depth === depth &&
-        last.program.command === program.command &&
-        describeExit(last.program) === describeExit(program))
+    if (
+      plainLeaf &&
+      last?.plainLeaf &&
+      last.depth === depth &&
+      last.program.command === program.command &&
+      describeExit(last.program) === describeExit(program)
+    )
       last.times++;
     else rows.push({ program, depth, times: 1, plainLeaf });
     for (const child of children[index].reverse()) stack.push([child, depth + 1]);
@@ -39,12 +43,18 @@ function branchRow({ program, depth, times }) {
   const { command, started, pid, level, action } = program;
   const exit = describeExit(program);
   const title = `${clock(started)} pid ${pid}: ${command}`;
-  const row = h("li", { title, "data-started": started, class: depth ? "child" : undefined },
+  const row = h(
+    "li",
+    { title, "data-started": started, class: depth ? "child" : undefined },
     h("span", "subject", command),
-    h("span", "marks",
+    h(
+      "span",
+      "marks",
       times > 1 && badge("none", `×${times}`),
       exit && badge("none", exit),
-      actionBadge(/** @type {Entry} */ ({ action })) ?? (level && badge(level))));
+      actionBadge(/** @type {Entry} */ ({ action })) ?? (level && badge(level)),
+    ),
+  );
   row.style.setProperty("--depth", String(Math.min(depth, DEEPEST_INDENT)));
   return row;
 }

@@ -45,8 +45,12 @@ function describeChange(record) {
   if (record.op === "state") what = `now ${record.state}`;
   if (record.op === "annotate") what = `finding marked ${record.justified ? "justified" : "false"}`;
   const count = record.count ? `${whole(record.count)} ` : "";
-  return count + what + (record.by ? ` by ${record.by}` : "") +
-    (record.reason ? `: ${record.reason}` : "");
+  return (
+    count +
+    what +
+    (record.by ? ` by ${record.by}` : "") +
+    (record.reason ? `: ${record.reason}` : "")
+  );
 }
 
 /** @param {Usage | undefined} usage */
@@ -57,7 +61,9 @@ export function describeUsage(usage = {}) {
     usage.sent_bytes && `${size(usage.sent_bytes)} sent`,
     usage.received_bytes && `${size(usage.received_bytes)} received`,
     usage.tasks && plural(usage.tasks, "task"),
-  ].filter(Boolean).join(" · ");
+  ]
+    .filter(Boolean)
+    .join(" · ");
 }
 
 /** @param {Process | Program | undefined} process */
@@ -87,14 +93,19 @@ const DESCRIBERS = {
 
 /** @param {Entry} record */
 export function describe(record) {
-  const [verb, subject] = DESCRIBERS[record.kind]?.(record) ?? [record.kind, describeChange(record)];
+  const [verb, subject] = DESCRIBERS[record.kind]?.(record) ?? [
+    record.kind,
+    describeChange(record),
+  ];
   return { verb, subject: subject ?? "" };
 }
 
 /** @param {Entry} record */
 export function actionBadge({ action = "", enforced }) {
   if (!ACTION_WORDS[action]) return null;
-  return enforced === false ? badge("none", `would ${action}`) : badge(action, ACTION_WORDS[action]);
+  return enforced === false
+    ? badge("none", `would ${action}`)
+    : badge(action, ACTION_WORDS[action]);
 }
 
 /**
@@ -107,25 +118,39 @@ export function recordLine(record) {
   return [
     h("span", "verb", verb),
     h("span", { class: "subject", title: subject.slice(0, 2000) }, subject.slice(0, 500)),
-    h("span", "marks",
+    h(
+      "span",
+      "marks",
       failure && failure !== "ok" && badge("none", failure),
       record.findings?.slice(0, 1).map((f) => badge(f.level ?? "none", f.title ?? f.name)),
-      actionBadge(record)),
+      actionBadge(record),
+    ),
   ];
 }
 
 /** @param {Finding[] | undefined} findings */
 export function findingList(findings = []) {
-  const item = (/** @type {Finding} */ finding) => h("li", "",
-    badge(finding.level ?? "none"),
-    h("div", "",
-      h("strong", "", finding.title ?? finding.name ?? finding.rule),
-      h("span", "quiet small", [
-        finding.score ? ` +${whole(finding.score)} risk` : "",
-        finding.shadow ? " · in shadow" : "",
-        finding.author && finding.author !== "cgwarden" ? ` · rule by ${finding.author}` : "",
-      ].join("")),
-      finding.message && h("div", "quiet", finding.message)));
+  const item = (/** @type {Finding} */ finding) =>
+    h(
+      "li",
+      "",
+      badge(finding.level ?? "none"),
+      h(
+        "div",
+        "",
+        h("strong", "", finding.title ?? finding.name ?? finding.rule),
+        h(
+          "span",
+          "quiet small",
+          [
+            finding.score ? ` +${whole(finding.score)} risk` : "",
+            finding.shadow ? " · in shadow" : "",
+            finding.author && finding.author !== "cgwarden" ? ` · rule by ${finding.author}` : "",
+          ].join(""),
+        ),
+        finding.message && h("div", "quiet", finding.message),
+      ),
+    );
   return h("ul", "findings", findings.map(item));
 }
 
@@ -134,10 +159,15 @@ export function answerLine({ answer, by, reason, scope, for: lasting }) {
   const grant = [
     scope && scope !== "action" && `whole ${scope === "dir" ? "folder" : scope}`,
     lasting && lasting !== "once" && `for ${lasting === "sandbox" ? "this sandbox" : lasting}`,
-  ].filter(Boolean).join(", ");
-  return h("span", "answer",
+  ]
+    .filter(Boolean)
+    .join(", ");
+  return h(
+    "span",
+    "answer",
     badge(answer, OP_WORDS[answer]),
     by && [" by ", h("strong", "", by)],
     grant && h("span", "quiet", ` (${grant})`),
-    reason && [" ", h("q", "", reason)]);
+    reason && [" ", h("q", "", reason)],
+  );
 }

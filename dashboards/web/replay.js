@@ -13,9 +13,19 @@ export class Replay {
     /** @type {number | null} null while the page shows the present */
     this.time = null;
     this.playing = 0;
-    this.slider = h("input", { type: "range", min: 0, max: STEPS, value: STEPS,
-      "aria-label": "Replay position", input: () => this.moveTo(this.slider.valueAsNumber) });
-    this.button = h("button", { click: () => (this.playing ? this.stop() : this.play()) }, "Replay");
+    this.slider = h("input", {
+      type: "range",
+      min: 0,
+      max: STEPS,
+      value: STEPS,
+      "aria-label": "Replay position",
+      input: () => this.moveTo(this.slider.valueAsNumber),
+    });
+    this.button = h(
+      "button",
+      { click: () => (this.playing ? this.stop() : this.play()) },
+      "Replay",
+    );
     this.label = h("span", "quiet");
     this.node = h("div", "replay", this.slider, h("div", "buttons", this.button, this.label));
   }
@@ -31,7 +41,10 @@ export class Replay {
 
   play() {
     if (this.time === null) this.moveTo(0);
-    this.playing = setInterval(() => this.moveTo(this.slider.valueAsNumber + PLAY_STEP), PLAY_TICK_MS);
+    this.playing = setInterval(
+      () => this.moveTo(this.slider.valueAsNumber + PLAY_STEP),
+      PLAY_TICK_MS,
+    );
     fill(this.button, "Stop");
   }
 

@@ -9,7 +9,10 @@ const RECENT_SHOWN = 6;
 const URGENT_MS = 30_000;
 const LONG_SUBJECT = 600;
 const LIFETIMES = [
-  ["once", "this once"], ["10m", "10 minutes"], ["1h", "1 hour"], ["sandbox", "the sandbox's life"],
+  ["once", "this once"],
+  ["10m", "10 minutes"],
+  ["1h", "1 hour"],
+  ["sandbox", "the sandbox's life"],
 ];
 
 /** @param {Entry} event */
@@ -19,13 +22,23 @@ function heldAction(event) {
   // Line breaks in a script are kept, and marked so that they cannot pass for a wrapped line.
   const lines = subject.split("\n").map((line, i) => [i > 0 && h("span", "break", "↵"), line]);
   const long = subject.length > LONG_SUBJECT || lines.length > 8;
-  const facts = [["program", exe], ["in", cwd], ["as", user]].filter(([, value]) => value);
+  const facts = [
+    ["program", exe],
+    ["in", cwd],
+    ["as", user],
+  ].filter(([, value]) => value);
   return [
     h("p", "eyebrow", event.gate ? `Wants to ${verb}` : `Paused just after this ${verb}`),
     h("pre", { class: "held", tabindex: long && 0 }, lines),
-    long && h("p", "warning", `This is ${whole(subject.length)} characters long: scroll to its end.`),
-    event.truncated && h("p", "warning", `Too long to record in full: ${event.truncated.join(", ")}.`),
-    h("p", "facts", facts.map(([name, value]) => h("span", "", `${name} `, h("code", "", value)))),
+    long &&
+      h("p", "warning", `This is ${whole(subject.length)} characters long: scroll to its end.`),
+    event.truncated &&
+      h("p", "warning", `Too long to record in full: ${event.truncated.join(", ")}.`),
+    h(
+      "p",
+      "facts",
+      facts.map(([name, value]) => h("span", "", `${name} `, h("code", "", value))),
+    ),
   ];
 }
 
@@ -34,14 +47,22 @@ function ancestry({ process, kind }) {
   const older = (process?.ancestors ?? []).slice(process?.parent ? 1 : 0).reverse();
   const chain = [...older, commandLine(process?.parent), commandLine(process)].filter(Boolean);
   const row = (/** @type {string} */ command, /** @type {number} */ depth) => {
-    const item = h("li", { class: depth ? "child" : undefined, title: command.slice(0, 2000) },
-      h("span", "subject", command.slice(0, 500)));
+    const item = h(
+      "li",
+      { class: depth ? "child" : undefined, title: command.slice(0, 2000) },
+      h("span", "subject", command.slice(0, 500)),
+    );
     item.style.setProperty("--depth", String(Math.min(depth, 6)));
     return item;
   };
-  return h("div", "", h("h3", "", "Ancestry"),
-    chain.length > (kind === "exec" ? 1 : 0) ? h("ol", "tree", chain.map(row))
-      : h("p", "quiet", "This is the sandbox's first program."));
+  return h(
+    "div",
+    "",
+    h("h3", "", "Ancestry"),
+    chain.length > (kind === "exec" ? 1 : 0)
+      ? h("ol", "tree", chain.map(row))
+      : h("p", "quiet", "This is the sandbox's first program."),
+  );
 }
 
 /** @param {OpenRequest} request */
@@ -55,8 +76,12 @@ function leadUp({ recent = [], id }) {
     fill(list, before.map(row));
     more.remove();
   });
-  return h("div", "", h("h3", "", "What led up to it", before.length > RECENT_SHOWN && more),
-    before.length ? list : h("p", "quiet", "Nothing came before it."));
+  return h(
+    "div",
+    "",
+    h("h3", "", "What led up to it", before.length > RECENT_SHOWN && more),
+    before.length ? list : h("p", "quiet", "Nothing came before it."),
+  );
 }
 
 /** @param {Entry} event */
@@ -73,7 +98,11 @@ function scopesFor(event) {
  * @param {string[][]} choices
  */
 function select(name, choices) {
-  return h("select", { name }, choices.map(([value, label]) => h("option", { value }, label)));
+  return h(
+    "select",
+    { name },
+    choices.map(([value, label]) => h("option", { value }, label)),
+  );
 }
 
 export class RequestCard {
@@ -89,20 +118,39 @@ export class RequestCard {
     this.sending = false;
     this.timeLeft = h("span", "time-left");
     this.meter = h("div", "meter");
-    this.reason = h("input", { name: "reason", maxlength: 1000, autocomplete: "off",
-      placeholder: "Optional; goes into the journal" });
+    this.reason = h("input", {
+      name: "reason",
+      maxlength: 1000,
+      autocomplete: "off",
+      placeholder: "Optional; goes into the journal",
+    });
     this.scope = select("scope", scopesFor(event));
     this.lifetime = select("for", LIFETIMES);
     this.problem = h("p", { class: "warning", role: "alert", hidden: true });
     this.controls = h("fieldset", "");
     this.footer = h("footer", "", this.problem, this.drawControls());
-    this.node = h("article", { class: "request", tabindex: -1, "data-id": request.id },
+    this.node = h(
+      "article",
+      { class: "request", tabindex: -1, "data-id": request.id },
       this.meter,
-      h("header", "", sandboxLink(sandbox), h("span", "quiet", sandbox.profile), chips(sandbox.labels),
-        h("span", "quiet risk", `risk ${whole(event.risk)}`), this.timeLeft),
-      h("div", "body", heldAction(event), findingList(event.findings),
-        h("div", "context", ancestry(event), leadUp(request))),
-      this.footer);
+      h(
+        "header",
+        "",
+        sandboxLink(sandbox),
+        h("span", "quiet", sandbox.profile),
+        chips(sandbox.labels),
+        h("span", "quiet risk", `risk ${whole(event.risk)}`),
+        this.timeLeft,
+      ),
+      h(
+        "div",
+        "body",
+        heldAction(event),
+        findingList(event.findings),
+        h("div", "context", ancestry(event), leadUp(request)),
+      ),
+      this.footer,
+    );
     this.tick();
   }
 
@@ -110,25 +158,33 @@ export class RequestCard {
     if (!may("approver")) return h("p", "quiet", "A viewer's token cannot answer requests.");
     // A wider grant that lasts for one call would be no wider.
     this.scope.addEventListener("change", () => {
-      if (this.scope.value !== "action" && this.lifetime.value === "once") this.lifetime.value = "10m";
+      if (this.scope.value !== "action" && this.lifetime.value === "once")
+        this.lifetime.value = "10m";
     });
     this.reason.addEventListener("keydown", ({ key }) => {
       if (key === "Escape" || key === "Enter") this.node.focus();
     });
-    const button = (/** @type {string} */ verb, /** @type {string} */ label, /** @type {string} */ key) =>
+    const button = (
+      /** @type {string} */ verb,
+      /** @type {string} */ label,
+      /** @type {string} */ key,
+    ) =>
       h("button", { class: verb, "aria-keyshortcuts": key, click: () => this.answer(verb) }, label);
-    return fill(this.controls,
+    return fill(
+      this.controls,
       h("label", "reason", "Reason", this.reason),
       h("label", "", "Approve what", this.scope),
       h("label", "", "For", this.lifetime),
       button("deny", "Refuse", "d"),
-      button("approve", "Approve", "a"));
+      button("approve", "Approve", "a"),
+    );
   }
 
   tick() {
     const { expires, event } = this.request;
     if (this.closedAt) return;
-    if (!expires) return void fill(this.timeLeft, `waiting for ${duration(now() - millis(event.time))}`);
+    if (!expires)
+      return void fill(this.timeLeft, `waiting for ${duration(now() - millis(event.time))}`);
     const left = Math.max(millis(expires) - now(), 0);
     fill(this.timeLeft, left < 1000 ? "timing out" : `${duration(left)} left`);
     this.meter.style.width = `${Math.min(100, (100 * left) / (millis(expires) - millis(event.time)))}%`;

@@ -7,26 +7,53 @@ import { RequestCard } from "./request-card.js";
 import { sandboxLink } from "./sandbox-controls.js";
 
 const LINGER_MS = 6000;
-const KEYS = [["j", "next"], ["k", "previous"], ["r", "reason"], ["a", "approve"], ["d", "refuse"]];
+const KEYS = [
+  ["j", "next"],
+  ["k", "previous"],
+  ["r", "reason"],
+  ["a", "approve"],
+  ["d", "refuse"],
+];
 
 /** @param {Answer} answer */
 function answeredRow(answer) {
-  const { verb, subject } = answer.event ? describe(answer.event) : { verb: "", subject: answer.id };
-  return h("li", "",
+  const { verb, subject } = answer.event
+    ? describe(answer.event)
+    : { verb: "", subject: answer.id };
+  return h(
+    "li",
+    "",
     h("time", "", clock(answer.answered)),
-    h("div", "",
-      h("div", "headline", answer.event?.sandbox && sandboxLink(answer.event.sandbox),
-        h("span", "quiet", verb), h("code", "", subject.slice(0, 300))),
-      h("div", "", answerLine(answer))));
+    h(
+      "div",
+      "",
+      h(
+        "div",
+        "headline",
+        answer.event?.sandbox && sandboxLink(answer.event.sandbox),
+        h("span", "quiet", verb),
+        h("code", "", subject.slice(0, 300)),
+      ),
+      h("div", "", answerLine(answer)),
+    ),
+  );
 }
 
 /** @param {boolean} live */
 function nothingWaits(live) {
-  return h("div", "empty",
+  return h(
+    "div",
+    "empty",
     h("img", { src: "web/icon.svg", alt: "" }),
     h("h2", "", "Nothing is waiting for you"),
-    h("p", "quiet", live ? "When a rule holds an action, it appears here at once."
-      : "No collector runs on this journal, so there is nothing to answer."));
+    h(
+      "p",
+      "quiet",
+      live
+        ? "When a rule holds an action, it appears here at once."
+        : "No collector runs on this journal, so there is nothing to answer.",
+    ),
+  );
 }
 
 /**
@@ -46,8 +73,10 @@ async function lookUp(id) {
 /** @param {(Partial<Answer> & {error?: string}) | null} linked */
 function drawLinked(linked) {
   if (!linked?.answer) return linked?.error && h("p", "warning", linked.error);
-  return panel("The request in your link has been answered",
-    h("ol", "incidents", answeredRow(/** @type {Answer} */ (linked))));
+  return panel(
+    "The request in your link has been answered",
+    h("ol", "incidents", answeredRow(/** @type {Answer} */ (linked))),
+  );
 }
 
 class RequestsPage {
@@ -63,12 +92,21 @@ class RequestsPage {
     this.list = h("div", { class: "stack", "aria-live": "polite" });
     this.linked = slot(drawLinked);
     this.empty = slot((/** @type {boolean[]} */ [none, live]) => none && nothingWaits(live));
-    this.answers = slot((/** @type {Answer[]} */ answers) => answers.length > 0 &&
-      panel("Recently answered", h("ol", "incidents", answers.map(answeredRow))));
+    this.answers = slot(
+      (/** @type {Answer[]} */ answers) =>
+        answers.length > 0 &&
+        panel("Recently answered", h("ol", "incidents", answers.map(answeredRow))),
+    );
     const keys = KEYS.map(([key, what]) => h("span", "", h("kbd", "", key), what));
-    this.node = h("div", "stack narrow",
+    this.node = h(
+      "div",
+      "stack narrow",
       h("div", "title", h("h1", "", "Requests"), may("approver") && h("p", "keys", keys)),
-      this.linked.node, this.empty.node, this.list, this.answers.node);
+      this.linked.node,
+      this.empty.node,
+      this.list,
+      this.answers.node,
+    );
     this.timer = setInterval(() => this.cards.forEach((card) => card.tick()), 500);
   }
 

@@ -41,9 +41,12 @@ function riskShape({ history = [], risk }, frame) {
     line += value > last ? `H${x}V${y}` : `L${x},${y}`;
     last = value;
   }
-  return svg("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": "true" },
+  return svg(
+    "svg",
+    { viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": "true" },
     svg("path", { class: "area", d: `${line}V100Z` }),
-    svg("path", { class: "line", d: line }));
+    svg("path", { class: "line", d: line }),
+  );
 }
 
 /**
@@ -87,8 +90,12 @@ function riskGuides({ thresholds = {} }, top) {
   return [
     values.map((value) => placed(h("div", "guide", h("span", "", value)), 0, (100 * value) / top)),
     limits.map(([name, value]) =>
-      placed(h("div", { class: "guide limit", "data-tone": name }, h("span", "", name)), 0,
-        (100 * value) / top)),
+      placed(
+        h("div", { class: "guide limit", "data-tone": name }, h("span", "", name)),
+        0,
+        (100 * value) / top,
+      ),
+    ),
   ];
 }
 
@@ -103,13 +110,29 @@ export function riskChart(sandbox, marked, frame) {
     const time = millis(record.time);
     const tone = record.action && record.action !== "alert" ? record.action : "alert";
     const title = `${clock(time)} ${record.findings?.[0]?.title ?? ""}: ${verb} ${subject}`;
-    return placed(h("span", { class: "pin", "data-tone": tone, title: title.slice(0, 300) }),
-      across(frame, time), (100 * (record.risk ?? riskAt(sandbox.history ?? [], time))) / frame.top);
+    return placed(
+      h("span", { class: "pin", "data-tone": tone, title: title.slice(0, 300) }),
+      across(frame, time),
+      (100 * (record.risk ?? riskAt(sandbox.history ?? [], time))) / frame.top,
+    );
   };
   const label = `Risk over time, at most ${whole(sandbox.peak_risk)}`;
   const times = [frame.from, (frame.from + frame.to) / 2, frame.to];
-  return h("figure", { class: "chart", role: "img", "aria-label": label },
-    h("div", "plot", riskGuides(sandbox, frame.top), riskShape(sandbox, frame),
-      marked.slice(-300).map(pin), h("div", "future")),
-    h("div", "axis", times.map((time) => h("span", "", clock(time)))));
+  return h(
+    "figure",
+    { class: "chart", role: "img", "aria-label": label },
+    h(
+      "div",
+      "plot",
+      riskGuides(sandbox, frame.top),
+      riskShape(sandbox, frame),
+      marked.slice(-300).map(pin),
+      h("div", "future"),
+    ),
+    h(
+      "div",
+      "axis",
+      times.map((time) => h("span", "", clock(time))),
+    ),
+  );
 }

@@ -43,14 +43,25 @@ function confirmOrder(sandbox, verb, onDone) {
       fill(problem, explain(error)).hidden = false;
     }
   };
-  document.body.append(fill(dialog, h("form", { submit },
-    h("h1", "", `${label} ${sandbox.name ?? sandbox.id}?`),
-    h("p", "quiet", effect),
-    problem,
-    h("label", "", "Reason", reason),
-    h("div", "buttons",
-      h("button", { type: "button", click: () => dialog.close() }, "Cancel"),
-      h("button", verb === "kill" ? "danger" : "primary", label)))));
+  document.body.append(
+    fill(
+      dialog,
+      h(
+        "form",
+        { submit },
+        h("h1", "", `${label} ${sandbox.name ?? sandbox.id}?`),
+        h("p", "quiet", effect),
+        problem,
+        h("label", "", "Reason", reason),
+        h(
+          "div",
+          "buttons",
+          h("button", { type: "button", click: () => dialog.close() }, "Cancel"),
+          h("button", verb === "kill" ? "danger" : "primary", label),
+        ),
+      ),
+    ),
+  );
   dialog.showModal();
 }
 
@@ -61,8 +72,12 @@ function confirmOrder(sandbox, verb, onDone) {
 export function sandboxButtons(sandbox, onDone) {
   if (!isLive(sandbox) || !may("operator")) return [];
   return [sandbox.state === "suspended" ? "resume" : "suspend", "kill"].map((verb) =>
-    h("button", { class: verb === "kill" && "deny", click: () => confirmOrder(sandbox, verb, onDone) },
-      ORDERS[verb][0]));
+    h(
+      "button",
+      { class: verb === "kill" && "deny", click: () => confirmOrder(sandbox, verb, onDone) },
+      ORDERS[verb][0],
+    ),
+  );
 }
 
 /**
@@ -71,6 +86,7 @@ export function sandboxButtons(sandbox, onDone) {
  */
 export function describeGates(gates = {}) {
   const kinds = [...new Set(Object.values(gates))].filter((gate) => gate !== "none");
-  const classes = (/** @type {string} */ gate) => Object.keys(gates).filter((c) => gates[c] === gate);
+  const classes = (/** @type {string} */ gate) =>
+    Object.keys(gates).filter((c) => gates[c] === gate);
   return kinds.map((gate) => `${gate}: ${classes(gate).join(", ")}`).join(" · ") || "no gates";
 }

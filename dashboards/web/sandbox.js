@@ -6,7 +6,12 @@ import { Replay } from "./replay.js";
 import { riskAt, riskChart, riskFrame } from "./risk.js";
 import { describeGates, isLive, sandboxButtons } from "./sandbox-controls.js";
 import {
-  alertPanel, interventionPanel, processPanel, storyTiles, storyWarnings, targetPanel,
+  alertPanel,
+  interventionPanel,
+  processPanel,
+  storyTiles,
+  storyWarnings,
+  targetPanel,
 } from "./story.js";
 import { Timeline } from "./timeline.js";
 
@@ -23,14 +28,31 @@ async function downloadReport({ id, name }) {
  * @param {() => void} refresh
  */
 function drawHeading(sandbox, refresh) {
-  const facts = [sandbox.profile, describeGates(sandbox.gates), `started ${dateTime(sandbox.started)}`];
-  return h("header", "",
-    h("div", "title", h("h1", "", sandbox.name ?? sandbox.id), badge(sandbox.state),
-      h("div", "buttons",
-        sandbox.state === "paused" && isLive(sandbox) && h("a", { href: "#/requests" }, "See its request"),
+  const facts = [
+    sandbox.profile,
+    describeGates(sandbox.gates),
+    `started ${dateTime(sandbox.started)}`,
+  ];
+  return h(
+    "header",
+    "",
+    h(
+      "div",
+      "title",
+      h("h1", "", sandbox.name ?? sandbox.id),
+      badge(sandbox.state),
+      h(
+        "div",
+        "buttons",
+        sandbox.state === "paused" &&
+          isLive(sandbox) &&
+          h("a", { href: "#/requests" }, "See its request"),
         h("button", { click: () => downloadReport(sandbox) }, "Save report"),
-        sandboxButtons(sandbox, refresh))),
-    h("div", "headline small", h("span", "quiet", facts.join(" · ")), chips(sandbox.labels)));
+        sandboxButtons(sandbox, refresh),
+      ),
+    ),
+    h("div", "headline small", h("span", "quiet", facts.join(" · ")), chips(sandbox.labels)),
+  );
 }
 
 /**
@@ -39,15 +61,28 @@ function drawHeading(sandbox, refresh) {
  * @param {() => void} refresh
  */
 function judgeButtons(changes, refresh) {
-  const verdicts = new Map(changes.filter((r) => r.op === "annotate").map((r) => [r.ref, r.justified]));
+  const verdicts = new Map(
+    changes.filter((r) => r.op === "annotate").map((r) => [r.ref, r.justified]),
+  );
   return (/** @type {Entry} */ record) => {
     const row = h("div", "judge");
     const button = (/** @type {boolean} */ justified, /** @type {string} */ label) =>
-      h("button", { "aria-pressed": String(verdicts.get(record.id) === justified),
-        click: () => post("events", record.id, "annotate", { justified })
-          .then(refresh, (error) => fill(row, explain(error))) }, label);
-    return record.findings && may("approver") &&
-      fill(row, button(true, "Justified"), button(false, "False finding"));
+      h(
+        "button",
+        {
+          "aria-pressed": String(verdicts.get(record.id) === justified),
+          click: () =>
+            post("events", record.id, "annotate", { justified }).then(refresh, (error) =>
+              fill(row, explain(error)),
+            ),
+        },
+        label,
+      );
+    return (
+      record.findings &&
+      may("approver") &&
+      fill(row, button(true, "Justified"), button(false, "False finding"))
+    );
   };
 }
 
@@ -69,18 +104,26 @@ class SandboxPage {
     this.summary = h("div", "slot");
     this.chart = h("div", "slot");
     this.tree = slot(processPanel);
-    this.incidents = slot((/** @type {Pick<Story, "interventions" | "alerts" | "changes" | "omitted">} */ part) => {
-      const judge = judgeButtons(part.changes, refresh);
-      return [interventionPanel(part, judge), alertPanel(part, judge)];
-    });
+    this.incidents = slot(
+      (/** @type {Pick<Story, "interventions" | "alerts" | "changes" | "omitted">} */ part) => {
+        const judge = judgeButtons(part.changes, refresh);
+        return [interventionPanel(part, judge), alertPanel(part, judge)];
+      },
+    );
     this.targets = slot((/** @type {Pick<Story, "files" | "destinations" | "omitted">} */ part) => [
       targetPanel("Files changed", part.files, part.omitted.files),
       targetPanel("Destinations", part.destinations, part.omitted.destinations),
     ]);
-    this.node = h("div", { class: "stack", hidden: true }, this.heading.node, this.summary,
+    this.node = h(
+      "div",
+      { class: "stack", hidden: true },
+      this.heading.node,
+      this.summary,
       panel("Risk", this.chart, this.replay.node),
       h("div", "columns lead-left", this.timeline.node, this.tree.node),
-      this.incidents.node, h("div", "columns", this.targets.node));
+      this.incidents.node,
+      h("div", "columns", this.targets.node),
+    );
   }
 
   async refresh() {
@@ -105,7 +148,8 @@ class SandboxPage {
 
   /** @param {Story} story */
   draw(story) {
-    const { sandbox, interventions, alerts, changes, omitted, processes, files, destinations } = story;
+    const { sandbox, interventions, alerts, changes, omitted, processes, files, destinations } =
+      story;
     const frame = riskFrame(sandbox, now());
     this.replay.frame = frame;
     fill(this.summary, storyWarnings(story), storyTiles(story));
@@ -125,8 +169,11 @@ class SandboxPage {
       row.classList.toggle("later", time !== null && Number(row.dataset.started) > time);
     if (time === null) return void fill(this.replay.label, "Drag the slider to go back in time.");
     const state = changes.filter((r) => r.op === "state" && millis(r.time) <= time).at(-1)?.state;
-    fill(this.replay.label, `${clock(time)} · risk ${whole(riskAt(sandbox.history ?? [], time))} `,
-      badge(state ?? "running"));
+    fill(
+      this.replay.label,
+      `${clock(time)} · risk ${whole(riskAt(sandbox.history ?? [], time))} `,
+      badge(state ?? "running"),
+    );
   }
 
   close() {

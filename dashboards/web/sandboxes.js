@@ -16,17 +16,39 @@ const PAST_SHOWN = 100;
 function sandboxCells(sandbox, buttons) {
   const live = isLive(sandbox);
   const age = duration((live ? now() : millis(sandbox.latest)) - millis(sandbox.started));
-  const found = `${plural(sandbox.findings ?? 0, "finding")} · ` +
+  const found =
+    `${plural(sandbox.findings ?? 0, "finding")} · ` +
     plural(sandbox.interventions ?? 0, "intervention");
   return [
-    h("div", "identity", h("div", "headline", sandboxLink(sandbox), badge(sandbox.state)),
-      h("div", "headline small", h("span", "quiet", `${sandbox.profile} · ${age}`), chips(sandbox.labels)),
-      sandbox.warnings?.map((text) => h("div", "small caution", text))),
-    h("div", "risk-cell", sparkline(sandbox, now()),
-      h("div", "", h("strong", "", whole(live ? sandbox.risk : sandbox.peak_risk)),
-        h("div", "quiet small", live ? "risk" : "peak"))),
-    h("div", "small", h("div", "", live ? describeUsage(sandbox.usage) : found),
-      h("div", "quiet", live ? describeGates(sandbox.gates) : dateTime(sandbox.started))),
+    h(
+      "div",
+      "identity",
+      h("div", "headline", sandboxLink(sandbox), badge(sandbox.state)),
+      h(
+        "div",
+        "headline small",
+        h("span", "quiet", `${sandbox.profile} · ${age}`),
+        chips(sandbox.labels),
+      ),
+      sandbox.warnings?.map((text) => h("div", "small caution", text)),
+    ),
+    h(
+      "div",
+      "risk-cell",
+      sparkline(sandbox, now()),
+      h(
+        "div",
+        "",
+        h("strong", "", whole(live ? sandbox.risk : sandbox.peak_risk)),
+        h("div", "quiet small", live ? "risk" : "peak"),
+      ),
+    ),
+    h(
+      "div",
+      "small",
+      h("div", "", live ? describeUsage(sandbox.usage) : found),
+      h("div", "quiet", live ? describeGates(sandbox.gates) : dateTime(sandbox.started)),
+    ),
     buttons,
   ];
 }
@@ -38,24 +60,45 @@ function sandboxCells(sandbox, buttons) {
 function liveRow(refresh) {
   const figures = slot((/** @type {Sandbox} */ sandbox) => sandboxCells(sandbox, null));
   const buttons = slot((/** @type {Sandbox} */ sandbox) =>
-    h("div", "buttons", sandboxButtons(sandbox, refresh)));
+    h("div", "buttons", sandboxButtons(sandbox, refresh)),
+  );
   const show = (/** @type {Sandbox} */ sandbox) => {
     figures.show(sandbox);
-    buttons.show({ id: sandbox.id, name: sandbox.name, state: sandbox.state, risk: 0, started: "" });
+    buttons.show({
+      id: sandbox.id,
+      name: sandbox.name,
+      state: sandbox.state,
+      risk: 0,
+      started: "",
+    });
   };
   return { node: h("li", "", figures.node, buttons.node), show };
 }
 
 /** @param {Sandbox[]} past */
 function drawPast(past) {
-  return past.length > 0 && panel(["In the journal", h("span", "count", whole(past.length))],
-    h("ul", "sandboxes", past.slice(0, PAST_SHOWN).map((s) => h("li", "", sandboxCells(s, null)))),
-    past.length > PAST_SHOWN && note(`These are the newest ${PAST_SHOWN}. Search to find another.`));
+  return (
+    past.length > 0 &&
+    panel(
+      ["In the journal", h("span", "count", whole(past.length))],
+      h(
+        "ul",
+        "sandboxes",
+        past.slice(0, PAST_SHOWN).map((s) => h("li", "", sandboxCells(s, null))),
+      ),
+      past.length > PAST_SHOWN &&
+        note(`These are the newest ${PAST_SHOWN}. Search to find another.`),
+    )
+  );
 }
 
 function nothingRuns() {
-  return h("div", "empty", h("h2", "", "No sandbox is running"),
-    h("p", "quiet", "Start one with ", h("code", "", "sudo cgwarden run -- COMMAND")));
+  return h(
+    "div",
+    "empty",
+    h("h2", "", "No sandbox is running"),
+    h("p", "quiet", "Start one with ", h("code", "", "sudo cgwarden run -- COMMAND")),
+  );
 }
 
 /**
@@ -69,15 +112,29 @@ export function sandboxesPage(refresh) {
   let rows = new Map();
   const list = h("ul", "sandboxes");
   const running = panel("Now", list);
-  const [past, empty] = [slot(drawPast), slot((/** @type {boolean} */ none) => none && nothingRuns())];
-  const search = h("input", { type: "search", "aria-label": "Search sandboxes",
-    placeholder: "Search names and labels", input: () => draw() });
+  const [past, empty] = [
+    slot(drawPast),
+    slot((/** @type {boolean} */ none) => none && nothingRuns()),
+  ];
+  const search = h("input", {
+    type: "search",
+    "aria-label": "Search sandboxes",
+    placeholder: "Search names and labels",
+    input: () => draw(),
+  });
   const rank = (/** @type {Sandbox} */ { state }) => (URGENCY.indexOf(state) + 4) % 4;
 
   function draw() {
-    const words = (/** @type {Sandbox} */ s) =>
-      [s.name, s.id, s.profile, s.state, ...Object.entries(s.labels ?? {}).map((p) => p.join("="))];
-    const found = all.filter((s) => words(s).join(" ").toLowerCase().includes(search.value.toLowerCase()));
+    const words = (/** @type {Sandbox} */ s) => [
+      s.name,
+      s.id,
+      s.profile,
+      s.state,
+      ...Object.entries(s.labels ?? {}).map((p) => p.join("=")),
+    ];
+    const found = all.filter((s) =>
+      words(s).join(" ").toLowerCase().includes(search.value.toLowerCase()),
+    );
     const live = found.filter(isLive).sort((a, b) => rank(a) - rank(b));
     rows = new Map(live.map(({ id }) => [id, rows.get(id) ?? liveRow(refresh)]));
     live.forEach((sandbox) => rows.get(sandbox.id)?.show(sandbox));
@@ -91,8 +148,14 @@ export function sandboxesPage(refresh) {
 
   running.hidden = true;
   return {
-    node: h("div", "stack", h("div", "title", h("h1", "", "Sandboxes"), search),
-      empty.node, running, past.node),
+    node: h(
+      "div",
+      "stack",
+      h("div", "title", h("h1", "", "Sandboxes"), search),
+      empty.node,
+      running,
+      past.node,
+    ),
     async refresh() {
       all = await get("sandboxes?all=true");
       draw();

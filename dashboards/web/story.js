@@ -14,8 +14,10 @@ const ORDER_OPS = ["suspend", "resume", "kill", "timeout", "set", "refreeze", "r
  * @param {string} what
  */
 function omittedNote(count, what) {
-  return count > 0 &&
-    note(`${whole(count)} more ${what} did not fit here; cgwarden events lists them all.`);
+  return (
+    count > 0 &&
+    note(`${whole(count)} more ${what} did not fit here; cgwarden events lists them all.`)
+  );
 }
 
 /** @param {Story} story */
@@ -46,16 +48,24 @@ export function storyWarnings({ changes, damaged }) {
  */
 function incident(record, outcome, extra) {
   const { verb, subject } = describe(record);
-  return h("li", "",
+  return h(
+    "li",
+    "",
     h("time", "", clock(record.time)),
-    h("div", "",
-      h("div", "headline",
-        record.op ? h("span", "", subject)
-          : [h("span", "verb", verb), h("code", "", subject)],
-        actionBadge(record)),
+    h(
+      "div",
+      "",
+      h(
+        "div",
+        "headline",
+        record.op ? h("span", "", subject) : [h("span", "verb", verb), h("code", "", subject)],
+        actionBadge(record),
+      ),
       record.findings && findingList(record.findings),
       outcome && h("div", "", outcome),
-      extra?.(record)));
+      extra?.(record),
+    ),
+  );
 }
 
 /**
@@ -65,21 +75,33 @@ function incident(record, outcome, extra) {
  */
 export function interventionPanel({ interventions, changes, omitted }, extra) {
   const about = (/** @type {string[]} */ ops) =>
-    new Map(changes.filter((r) => r.request && ops.includes(r.op ?? "")).map((r) => [r.request, r]));
+    new Map(
+      changes.filter((r) => r.request && ops.includes(r.op ?? "")).map((r) => [r.request, r]),
+    );
   const [asked, answers] = [about(["request"]), about(ANSWER_OPS)];
   const outcome = (/** @type {Entry} */ record) => {
     const answer = answers.get(record.id);
     if (!answer) return asked.has(record.id) && badge("none", "no answer");
     const wait = duration(millis(answer.time) - millis(record.time));
-    return [answerLine({ ...answer, answer: answer.op ?? "" }), h("span", "quiet", ` after ${wait}`)];
+    return [
+      answerLine({ ...answer, answer: answer.op ?? "", for: answer.duration }),
+      h("span", "quiet", ` after ${wait}`),
+    ];
   };
   const orders = changes.filter((r) => !r.request && ORDER_OPS.includes(r.op ?? ""));
   const all = [...interventions, ...orders].sort((a, b) => a.seq - b.seq);
-  return panel("Interventions",
-    all.length ? h("ol", "incidents", all.map((r) => incident(r, outcome(r), extra)))
+  return panel(
+    "Interventions",
+    all.length
+      ? h(
+          "ol",
+          "incidents",
+          all.map((r) => incident(r, outcome(r), extra)),
+        )
       : note("Nothing was stopped."),
     omittedNote(omitted.interventions, "interventions"),
-    omittedNote(omitted.changes, "answers and changes of state"));
+    omittedNote(omitted.changes, "answers and changes of state"),
+  );
 }
 
 /**
@@ -87,9 +109,18 @@ export function interventionPanel({ interventions, changes, omitted }, extra) {
  * @param {Extra} [extra]
  */
 export function alertPanel({ alerts, omitted }, extra) {
-  return alerts.length > 0 && panel("Other findings",
-    h("ol", "incidents scroll", alerts.map((record) => incident(record, null, extra))),
-    omittedNote(omitted.alerts, "findings"));
+  return (
+    alerts.length > 0 &&
+    panel(
+      "Other findings",
+      h(
+        "ol",
+        "incidents scroll",
+        alerts.map((record) => incident(record, null, extra)),
+      ),
+      omittedNote(omitted.alerts, "findings"),
+    )
+  );
 }
 
 /** @param {Pick<Story, "processes" | "omitted">} story */
@@ -103,7 +134,11 @@ function targetRow({ verb, subject, first, count, failed, level }) {
   return [
     clock(first),
     verb,
-    [h("code", "", subject), level && [" ", badge(level)], failed > 0 && [" ", badge("none", failure)]],
+    [
+      h("code", "", subject),
+      level && [" ", badge(level)],
+      failed > 0 && [" ", badge("none", failure)],
+    ],
     whole(count),
   ];
 }
@@ -116,10 +151,19 @@ function targetRow({ verb, subject, first, count, failed, level }) {
  */
 export function targetPanel(title, targets, omitted) {
   const sorted = [...targets].sort((a, b) => Number(!a.level) - Number(!b.level));
-  return panel([title, h("span", "count", whole(targets.length))],
+  return panel(
+    [title, h("span", "count", whole(targets.length))],
     targets.length
-      ? table([["First", "time"], ["How", "quiet"], ["What", "wide"], ["Times", "number"]],
-        sorted.map(targetRow))
+      ? table(
+          [
+            ["First", "time"],
+            ["How", "quiet"],
+            ["What", "wide"],
+            ["Times", "number"],
+          ],
+          sorted.map(targetRow),
+        )
       : note("None."),
-    omittedNote(omitted, "calls"));
+    omittedNote(omitted, "calls"),
+  );
 }

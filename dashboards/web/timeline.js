@@ -18,12 +18,25 @@ const FILTERS = [
 
 /** @param {Entry} record */
 function timelineRow(record) {
-  const details = h("details", "",
-    h("summary", "row", h("time", "", clock(record.time)), recordLine(record)));
-  details.addEventListener("toggle", () => {
-    const lines = JSON.stringify(record, null, 2).split("\n");
-    details.append(h("pre", "", lines.map((line) => h("div", "", line))));
-  }, { once: true });
+  const details = h(
+    "details",
+    "",
+    h("summary", "row", h("time", "", clock(record.time)), recordLine(record)),
+  );
+  details.addEventListener(
+    "toggle",
+    () => {
+      const lines = JSON.stringify(record, null, 2).split("\n");
+      details.append(
+        h(
+          "pre",
+          "",
+          lines.map((line) => h("div", "", line)),
+        ),
+      );
+    },
+    { once: true },
+  );
   return h("li", "", details);
 }
 
@@ -34,10 +47,17 @@ export class Timeline {
     this.oldest = 0;
     this.loading = new AbortController();
     this.typing = 0;
-    this.filter = h("select", { "aria-label": "Which records", change: () => this.load(false) },
-      FILTERS.map(([value, label]) => h("option", { value }, label)));
-    this.search = h("input", { type: "search", "aria-label": "Search the timeline",
-      placeholder: "Path, command or host", input: () => this.loadSoon() });
+    this.filter = h(
+      "select",
+      { "aria-label": "Which records", change: () => this.load(false) },
+      FILTERS.map(([value, label]) => h("option", { value }, label)),
+    );
+    this.search = h("input", {
+      type: "search",
+      "aria-label": "Search the timeline",
+      placeholder: "Path, command or host",
+      input: () => this.loadSoon(),
+    });
     this.rows = h("ol");
     this.end = h("div", "end");
     this.pane = h("div", "scroll", this.rows, this.end);
@@ -65,8 +85,14 @@ export class Timeline {
 
   /** @param {boolean} older whether to go on below the rows that are shown */
   async load(older) {
-    const query = new URLSearchParams({ sandbox: this.sandbox, order: "desc", limit: `${PAGE}`,
-      q: this.search.value, until: this.until, before: older ? `${this.oldest}` : "" });
+    const query = new URLSearchParams({
+      sandbox: this.sandbox,
+      order: "desc",
+      limit: `${PAGE}`,
+      q: this.search.value,
+      until: this.until,
+      before: older ? `${this.oldest}` : "",
+    });
     this.loading.abort();
     const { signal } = (this.loading = new AbortController());
     this.pane.ariaBusy = "true";
@@ -90,7 +116,11 @@ export class Timeline {
     if (!older) this.pane.scrollTop = 0;
     this.rows.append(...records.map(timelineRow));
     this.oldest = records.at(-1)?.seq ?? 0;
-    fill(this.end, more ? h("button", { click: () => this.load(true) }, "Older records")
-      : !this.rows.children.length && note("No record matches."));
+    fill(
+      this.end,
+      more
+        ? h("button", { click: () => this.load(true) }, "Older records")
+        : !this.rows.children.length && note("No record matches."),
+    );
   }
 }

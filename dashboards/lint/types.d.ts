@@ -66,7 +66,7 @@ interface Entry {
   by?: string;
   reason?: string;
   scope?: string;
-  for?: string;
+  duration?: string;
   justified?: boolean;
   count?: number;
   findings?: Finding[];

@@ -1,0 +1,392 @@
+openapi: 3.1.0
+info:
+  title: cgwarden
+  version: "1"
+  description: >-
+    Answer requests, steer sandboxes and read the journal. Members may be added to any object.
+    A viewer's token may GET; the POST routes name the role that they need, and take an empty body.
+  license: {name: Apache-2.0, identifier: Apache-2.0}
+servers:
+  - url: http://127.0.0.1:7466
+security:
+  - token: []
+paths:
+  /healthz:
+    get:
+      operationId: checkHealth
+      summary: Whether the collector answers
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Error"}
+  /metrics:
+    get:
+      operationId: getMetrics
+      summary: Metrics in Prometheus's text format
+      responses:
+        "200": {description: The metrics, content: {text/plain: {}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/openapi.yaml:
+    get:
+      operationId: getOpenApi
+      summary: This file
+      responses:
+        "200": {description: This file, content: {application/yaml: {}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/session:
+    get:
+      operationId: getSession
+      summary: Whose token this is
+      responses:
+        "200":
+          description: The caller
+          content: {application/json: {schema: {$ref: "#/components/schemas/Session"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/health:
+    get:
+      operationId: getHealth
+      summary: The collector, the sinks, the rules that matched, and the last 100 gaps
+      responses:
+        "200":
+          description: The state of the monitor
+          content: {application/json: {schema: {$ref: "#/components/schemas/Health"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/events:
+    get:
+      operationId: listEvents
+      summary: A page of records
+      parameters:
+        - {$ref: "#/components/parameters/sandbox"}
+        - {$ref: "#/components/parameters/kind"}
+        - {$ref: "#/components/parameters/findings"}
+        - {$ref: "#/components/parameters/where"}
+        - {$ref: "#/components/parameters/q"}
+        - {$ref: "#/components/parameters/since"}
+        - {$ref: "#/components/parameters/after"}
+        - {name: until, in: query, description: A time or an age, schema: {type: string}}
+        - {name: before, in: query, description: Only a lower seq, schema: {type: integer, minimum: 1}}
+        - {name: order, in: query, schema: {enum: [asc, desc], default: asc}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 10000, default: 1000}}
+      responses:
+        "200":
+          description: The records. A page also ends at 16 MiB.
+          headers:
+            Link: {description: 'The rel="next" page, if there may be one', schema: {type: string}}
+          content:
+            application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Record"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/events/{id}/annotate:
+    parameters: [{$ref: "#/components/parameters/id"}]
+    post:
+      operationId: annotate
+      summary: Say whether a record's findings were justified (approver)
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [justified]
+              properties: {justified: {type: boolean}, reason: {type: string}}
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/stream:
+    get:
+      operationId: streamEvents
+      summary: New records, as server-sent events
+      parameters:
+        - {$ref: "#/components/parameters/sandbox"}
+        - {$ref: "#/components/parameters/kind"}
+        - {$ref: "#/components/parameters/findings"}
+        - {$ref: "#/components/parameters/where"}
+        - {$ref: "#/components/parameters/q"}
+        - {$ref: "#/components/parameters/since"}
+        - {$ref: "#/components/parameters/after"}
+        - {name: Last-Event-ID, in: header, description: Go on after this seq, schema: {type: integer}}
+      responses:
+        "200":
+          description: Each event's id is a seq and its data a Record. It ends when the token does.
+          content: {text/event-stream: {}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/requests:
+    get:
+      operationId: listRequests
+      summary: Open requests
+      responses:
+        "200":
+          description: All of them
+          content:
+            application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Request"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/requests/{id}:
+    parameters: [{$ref: "#/components/parameters/id"}]
+    get:
+      operationId: getRequest
+      summary: An open request, or the answer to one of the last 500
+      responses:
+        "200":
+          description: It has "answer" once it is closed
+          content:
+            application/json:
+              schema:
+                anyOf: [{$ref: "#/components/schemas/Request"}, {$ref: "#/components/schemas/Answer"}]
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/requests/{id}/approve:
+    parameters: [{$ref: "#/components/parameters/id"}]
+    post:
+      operationId: approve
+      summary: Let the held call go ahead (approver)
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                scope: {enum: [action, dir, host, rule], default: action}
+                for: {type: string, description: "once, sandbox, or a duration such as 10m"}
+                reason: {type: string}
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        "409": {$ref: "#/components/responses/TooLate"}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/requests/{id}/deny:
+    parameters: [{$ref: "#/components/parameters/id"}]
+    post:
+      operationId: deny
+      summary: Make the held call fail with EPERM (approver)
+      requestBody: {$ref: "#/components/requestBodies/Reason"}
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        "409": {$ref: "#/components/responses/TooLate"}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/answers:
+    get:
+      operationId: listAnswers
+      summary: The last 50 answered requests
+      responses:
+        "200":
+          description: Newest first
+          content:
+            application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Answer"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/sandboxes:
+    get:
+      operationId: listSandboxes
+      summary: The collector's sandboxes; without a collector, the journal's
+      parameters:
+        - {name: all, in: query, description: Add the journal's last 2000, schema: {type: boolean}}
+      responses:
+        "200":
+          description: All of them
+          content:
+            application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Sandbox"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/sandboxes/{id}:
+    parameters: [{$ref: "#/components/parameters/id"}]
+    get:
+      operationId: getSandbox
+      summary: One sandbox, running or not
+      responses:
+        "200":
+          description: The sandbox
+          content: {application/json: {schema: {$ref: "#/components/schemas/Sandbox"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/sandboxes/{id}/story:
+    parameters: [{$ref: "#/components/parameters/id"}]
+    get:
+      operationId: getStory
+      summary: All that a sandbox did, summed up
+      responses:
+        "200":
+          description: The data behind its page and its report
+          content: {application/json: {schema: {$ref: "#/components/schemas/Story"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/sandboxes/{id}/report:
+    parameters: [{$ref: "#/components/parameters/id"}]
+    get:
+      operationId: getReport
+      summary: The incident report, to be saved as a file
+      responses:
+        "200": {description: As cgwarden report writes it, content: {text/html: {}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/sandboxes/{id}/suspend:
+    parameters: [{$ref: "#/components/parameters/id"}]
+    post:
+      operationId: suspend
+      summary: Freeze it until someone resumes or kills it (operator)
+      requestBody: {$ref: "#/components/requestBodies/Reason"}
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/sandboxes/{id}/resume:
+    parameters: [{$ref: "#/components/parameters/id"}]
+    post:
+      operationId: resume
+      summary: Thaw a suspended sandbox (operator)
+      requestBody: {$ref: "#/components/requestBodies/Reason"}
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/sandboxes/{id}/kill:
+    parameters: [{$ref: "#/components/parameters/id"}]
+    post:
+      operationId: kill
+      summary: End every process in it (operator)
+      requestBody: {$ref: "#/components/requestBodies/Reason"}
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Error"}
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer, description: From cgwarden token create}
+  parameters:
+    id:
+      {name: id, in: path, required: true, description: A sandbox also goes by its name, schema: {type: string}}
+    sandbox: {name: sandbox, in: query, description: A name or an id, schema: {type: string}}
+    kind: {name: kind, in: query, description: "Kinds, with commas between", schema: {type: string}}
+    findings: {name: findings, in: query, description: Only with findings, schema: {type: boolean}}
+    where:
+      name: where
+      in: query
+      description: FIELD=GLOB, as in file.path=/etc/*
+      schema: {type: array, maxItems: 16, items: {type: string}}
+    q:
+      name: q
+      in: query
+      description: Text in a path, command, host, rule title or reason, in any case
+      schema: {type: string}
+    since: {name: since, in: query, description: A time or an age such as 15m, schema: {type: string}}
+    after: {name: after, in: query, description: Only a higher seq, schema: {type: integer, minimum: 0}}
+  requestBodies:
+    Reason:
+      content: {application/json: {schema: {type: object, properties: {reason: {type: string}}}}}
+  responses:
+    Done:
+      description: Done
+      content:
+        application/json:
+          schema: {type: object, required: [ok], properties: {ok: {const: true}, by: {type: string}}}
+    TooLate:
+      description: The request was answered before. An Answer's members say how and by whom.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    Error:
+      description: >-
+        400 bad input; 401 no good token; 403 another role, Host or Origin, or a read-only console;
+        404 unknown; 405 another method; 413 a body over 16 KiB; 429 too many wrong tokens;
+        503 no collector, or too many streams.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+  schemas:
+    Error: {type: object, required: [error], properties: {error: {type: string}}}
+    Time: {type: string, format: date-time}
+    Labels: {type: object, additionalProperties: {type: string}}
+    Session:
+      type: object
+      required: [name, role, live, time, version]
+      properties:
+        name: {type: string}
+        role: {enum: [viewer, approver, operator]}
+        live: {type: boolean, description: Whether a collector answers}
+        time: {$ref: "#/components/schemas/Time"}
+        version: {type: string}
+    Record:
+      type: object
+      description: docs/records.md has the members of each kind.
+      required: [id, seq, time, kind]
+      properties:
+        id: {type: string}
+        seq: {type: integer}
+        time: {$ref: "#/components/schemas/Time"}
+        kind: {type: string}
+    Records: {type: array, items: {$ref: "#/components/schemas/Record"}}
+    Request:
+      type: object
+      required: [id, sandbox, event]
+      properties:
+        id: {type: string}
+        sandbox: {type: object, required: [id, name]}
+        event: {$ref: "#/components/schemas/Record"}
+        expires: {$ref: "#/components/schemas/Time"}
+        recent: {$ref: "#/components/schemas/Records"}
+    Answer:
+      type: object
+      required: [id, answer, answered]
+      properties:
+        id: {type: string}
+        answer: {enum: [approve, deny, timeout]}
+        by: {type: string}
+        reason: {type: string}
+        scope: {type: string}
+        for: {type: string}
+        answered: {$ref: "#/components/schemas/Time"}
+        event: {$ref: "#/components/schemas/Record"}
+    Sandbox:
+      type: object
+      required: [id, name, profile, state, risk, gates]
+      properties:
+        id: {type: string}
+        name: {type: string}
+        profile: {type: string}
+        state: {enum: [running, throttled, paused, suspended, killed, ended]}
+        risk: {type: number}
+        gates: {type: object}
+        labels: {$ref: "#/components/schemas/Labels"}
+        cgroup: {type: string}
+        started: {$ref: "#/components/schemas/Time"}
+        usage: {type: object, description: While it runs}
+        thresholds: {type: object, description: While it runs}
+        latest: {type: string, format: date-time, description: "From the journal: its last record"}
+        peak_risk: {type: number, description: From the journal}
+        history:
+          type: array
+          description: Pairs of a time, in milliseconds since 1970, and the risk
+          items: {type: array, items: {type: number}, minItems: 2, maxItems: 2}
+    Targets:
+      type: array
+      items:
+        type: object
+        required: [verb, subject, first, count, failed]
+        properties:
+          verb: {type: string}
+          subject: {type: string}
+          first: {type: integer, description: Milliseconds since 1970}
+          count: {type: integer}
+          failed: {type: integer, description: "Of count, the calls that had no effect"}
+          level: {type: string}
+    Story:
+      type: object
+      required: [sandbox, records, interventions, changes, alerts, processes, files, destinations]
+      properties:
+        sandbox: {$ref: "#/components/schemas/Sandbox"}
+        records: {type: integer}
+        kinds: {type: object, additionalProperties: {type: integer}}
+        usage: {type: object, additionalProperties: {type: integer}}
+        omitted: {type: object, additionalProperties: {type: integer}}
+        damaged: {type: integer, description: Places in the journal that could not be read}
+        interventions: {$ref: "#/components/schemas/Records"}
+        changes: {$ref: "#/components/schemas/Records"}
+        alerts: {$ref: "#/components/schemas/Records"}
+        files: {$ref: "#/components/schemas/Targets"}
+        destinations: {$ref: "#/components/schemas/Targets"}
+        processes:
+          type: array
+          items:
+            type: object
+            required: [pid, command, started]
+            properties:
+              parent: {type: integer, description: An index into this array}
+              pid: {type: integer}
+              command: {type: string}
+              started: {type: integer, description: Milliseconds since 1970}
+    Health:
+      type: object
+      required: [sinks, rules, gaps, damaged, complete]
+      properties:
+        collector: {type: object, description: Absent if none answers}
+        sinks: {type: array, items: {type: object, required: [name, type, lag, delivered]}}
+        rules:
+          type: array
+          items: {type: object, required: [rule, level, hits, interventions, justified, unjustified]}
+        gaps: {$ref: "#/components/schemas/Records"}
+        damaged: {type: integer}
+        complete: {type: boolean, description: False while a long journal is still being read}
