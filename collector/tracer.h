@@ -48,9 +48,10 @@ struct tracer_sink {
 	/* Never for a call that is about to restart, nor for an exec that found no file. */
 	void (*call)(void *context, struct traced *traced);
 	/* The kernel enrolled a new cgroup for a pattern, dormant. Precedes its calls. */
-	void (*appeared)(void *context, uint64_t cgroup_id, const char *path, size_t pattern);
+	void (*appeared)(void *context, uint64_t cgroup_id, const char *path, size_t pattern,
+			 int64_t time);
 	/* An enrolled cgroup was removed. Follows its calls. */
-	void (*removed)(void *context, uint64_t cgroup_id);
+	void (*removed)(void *context, uint64_t cgroup_id, int64_t time);
 };
 
 /* Counters since enrolment. They outlive the cgroup, until tracer_forget(). */
@@ -87,6 +88,8 @@ int tracer_set_patterns(struct tracer *tracer, const struct tracer_pattern *patt
  */
 int tracer_start(struct tracer *tracer, struct error *err);
 int tracer_counts(struct tracer *tracer, uint64_t cgroup_id, struct tracer_counts *counts);
+/* Takes count off the lost records, once a gap for them is in the journal. */
+void tracer_ack_lost(struct tracer *tracer, uint64_t cgroup_id, uint64_t count);
 /* Whether any sandbox has lost a record since the last call. It makes no system call. */
 bool tracer_lost_any(struct tracer *tracer);
 

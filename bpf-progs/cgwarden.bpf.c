@@ -1,0 +1,8 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* The one BPF object. Every program leaves at once for a task outside the enrolled cgroups. */
+#include "bpf-progs/cgroups.h"
+#include "bpf-progs/completion.h"
+#include "bpf-progs/net_hooks.h"
+#include "bpf-progs/process.h"
+
+char LICENSE[] SEC("license") = "Dual BSD/GPL";

@@ -1,0 +1,121 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* The end of a system call, where its result and the objects that it made are known. */
+#pragma once
+
+#include "bpf-progs/net.h"
+#include "bpf-progs/process.h"
+
+#define SA_RESTART 0x10000000
+#define SIGNAL_DEFAULT 0
+#define SIGNAL_IGNORED 1
+/* SIGCHLD to SIGURG, and SIGWINCH: by default they stop a task or do nothing. */
+#define HARMLESS_SIGNALS (0x7fULL << 17 | 1ULL << 28)
+
+static __always_inline struct scratch *call_begin(int index, struct pt_regs *regs,
+						  enum syscall call, long result)
+{
+	const struct shape *shape = shape_of(call);
+	struct scratch *s = record_begin(index, shape->type);
+
+	if (!s)
+		return NULL;
+	s->args.call = call;
+	syscall_load(&s->args, regs);
+	s->record.error = result < 0 ? -result : 0;
+	s->record.detail = shape->detail;
+	s->record.value = syscall_arg(&s->args, shape->value);
+	return s;
+}
+
+__noinline int trace_call(struct scratch *s, int result, int dormant)
+{
+	if (!s)
+		return 0;
+	switch (s->record.type) {
+	case RECORD_STATE:
+		return trace_state(s);
+	case RECORD_EXEC:
+		return trace_failed_exec(s);
+	case RECORD_PRIVILEGE:
+		return trace_privilege(s, dormant);
+	}
+	if (dormant)
+		return 0;
+	switch (s->record.type) {
+	case RECORD_OPEN:
+		return trace_open(s, result);
+	case RECORD_CONNECT:
+	case RECORD_LISTEN:
+		return trace_socket_call(s, result);
+	default:
+		return trace_change(s);
+	}
+}
+
+SEC("tp_btf/sys_exit")
+int on_sys_exit(__u64 *context)
+{
+	struct pt_regs *regs = (void *)context[0];
+	enum syscall call = syscall_of(regs);
+
+	if (call == SYS_NONE)
+		return 0;
+	long result = (int)context[1];
+
+	/* Also for a sandbox that has just been forgotten, and whichever generation acts. */
+	if (result == -ERESTARTNOINTR) {
+		gate_nudge();
+		return 0;
+	}
+	if (result <= -ERESTARTSYS && result >= -ERESTART_RESTARTBLOCK)
+		return 0;
+	int index = slot_of_current();
+	struct slot *slot = slot_at(index);
+
+	if (!slot)
+		return 0;
+	struct scratch *s = call_begin(index, regs, call, result);
+	__u8 type = shape_of(call)->type;
+
+	if (s) {
+		trace_call(s, result, slot->dormant);
+		scratch_release(s);
+	}
+	if (slot->gates.any_lsm || type == RECORD_CONNECT || type == RECORD_EXEC)
+		thread_forget(task_tid(bpf_get_current_task_btf()));
+	return 0;
+}
+
+/*
+ * A connect that a signal ends has sent its first packet and may yet succeed, but at sys_exit it
+ * looks like one that will restart.
+ */
+SEC("tp_btf/signal_deliver")
+int on_signal(__u64 *context)
+{
+	struct k_sigaction *action = (void *)context[2];
+	struct pt_regs *regs = current_regs();
+	__u64 signal = (__u32)context[0];
+
+	if (syscall_result(regs) != -ERESTARTSYS || restartable_call() != SYS_CONNECT)
+		return 0;
+	int index = slot_of_current();
+	struct slot *slot = slot_at(index);
+
+	if (!slot || slot->dormant)
+		return 0;
+	__u64 handler = (__u64)BPF_CORE_READ(action, sa.sa_handler);
+
+	if (handler == SIGNAL_IGNORED ||
+	    (handler == SIGNAL_DEFAULT ? signal < 64 && HARMLESS_SIGNALS >> signal & 1 :
+					 BPF_CORE_READ(action, sa.sa_flags) & SA_RESTART))
+		return 0;
+	struct scratch *s = call_begin(index, regs, SYS_CONNECT, -EINTR);
+
+	if (s) {
+		trace_destination(s, sock_of(s->args.at[0]), s->args.at[1], s->args.at[2]);
+		scratch_release(s);
+	}
+	thread_forget(task_tid(bpf_get_current_task_btf()));
+	return 0;
+}

@@ -1,0 +1,120 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* Traces of the system calls that name files, and of those that need privilege. */
+#pragma once
+
+#include "bpf-progs/path.h"
+
+#define PTRACE_TRACEME 0
+#define PTRACE_ATTACH 16
+#define PTRACE_SEIZE 0x4206
+#define CLONE_NAMESPACES 0x7e020080
+
+static __always_inline int dir_arg(struct scratch *s, __u8 position)
+{
+	return position ? (int)syscall_arg(&s->args, position) : AT_FDCWD;
+}
+
+/* Adds the call's path, as given. Returns as put_fd() does if that is only a descriptor. */
+__noinline int put_target(struct scratch *s)
+{
+	if (!s)
+		return -EINVAL;
+	const struct shape *shape = shape_of(s->args.call);
+
+	return put_given(s, PART_PATH, dir_arg(s, shape->dir), syscall_arg(&s->args, shape->path));
+}
+
+static __always_inline bool open_writes(struct scratch *s)
+{
+	__u64 flags = s->record.value;
+
+	if (s->args.call == SYS_CREAT)
+		return true;
+	if (s->args.call == SYS_OPENAT2)
+		flags = user_word(flags, false);
+	return !(flags & O_PATH) && flags & (O_ACCMODE | O_CREAT | O_TRUNC);
+}
+
+/* False if the file has no path, as a pipe behind /dev/stdout has none. */
+static __always_inline bool put_opened(struct scratch *s, __u64 file)
+{
+	__u32 mode = PEEK(file, file, f_mode);
+	struct inode *inode = PEEK(file, file, f_inode);
+
+	if (mode & FMODE_WRITE)
+		s->record.flags |= RECORD_WRITE;
+	if (mode & FMODE_CREATED)
+		s->record.flags |= RECORD_WRITE | RECORD_CREATED;
+	if ((PEEK(inode, inode, i_mode) & S_IFMT) == S_IFDIR)
+		s->record.flags |= RECORD_DIRECTORY;
+	if (!(put_file(s, PART_PATH, (void *)file) & PART_PSEUDO))
+		return true;
+	s->record.parts = 0;
+	return false;
+}
+
+__noinline int trace_open(struct scratch *s, int fd)
+{
+	if (!s)
+		return 0;
+	__u64 file = file_of(fd);
+
+	if (open_writes(s))
+		s->record.flags |= RECORD_WRITE;
+	if (!file || !put_opened(s, file))
+		put_target(s);
+	return record_send(s, false);
+}
+
+/* Deletes, renames and changes. */
+__noinline int trace_change(struct scratch *s)
+{
+	if (!s)
+		return 0;
+	const struct shape *shape = shape_of(s->args.call);
+	int flags = put_target(s);
+
+	/* Sizing a memfd changes no file. */
+	if (flags < 0 || flags & PART_PSEUDO)
+		return 0;
+	if (shape->detail == DETAIL_SYMLINK)
+		put_string(s, PART_FROM, syscall_arg(&s->args, shape->from), true);
+	else if (shape->from)
+		put_given(s, PART_FROM, dir_arg(s, shape->from_dir),
+			  syscall_arg(&s->args, shape->from));
+	if (s->args.call == SYS_RMDIR ||
+	    (s->args.call == SYS_UNLINKAT && s->record.value & AT_REMOVEDIR))
+		s->record.flags |= RECORD_DIRECTORY;
+	return record_send(s, false);
+}
+
+__noinline int trace_state(struct scratch *s)
+{
+	if (!s || s->record.error)
+		return 0;
+	record_restart(s, RECORD_STATE);
+	put_fd(s, PART_CWD, AT_FDCWD);
+	return record_send(s, false);
+}
+
+__noinline int trace_privilege(struct scratch *s, int dormant)
+{
+	if (!s)
+		return 0;
+	__u64 value = s->record.value;
+	__u16 detail = s->record.detail;
+
+	/* A debugger makes thousands of requests once it is attached. */
+	if (detail == DETAIL_PTRACE && value != PTRACE_TRACEME && value != PTRACE_ATTACH &&
+	    value != PTRACE_SEIZE)
+		return 0;
+	if (detail == DETAIL_UNSHARE && !(value & CLONE_NAMESPACES))
+		return 0;
+	if (shape_of(s->args.call)->path)
+		put_target(s);
+	if (!dormant)
+		record_send(s, false);
+	if (detail == DETAIL_PIVOT_ROOT || detail == DETAIL_CHROOT || detail == DETAIL_SETNS)
+		trace_state(s);
+	return 0;
+}

@@ -1,0 +1,252 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* Traces of connects, listens, and datagrams sent to an address. */
+#pragma once
+
+#include "bpf-progs/arch_x86.h"
+#include "bpf-progs/path.h"
+
+#define UNIX_NAME_BYTES 108
+#define MESSAGES_MAX 1024 /* that one sendmmsg sends */
+
+/* The start of a sockaddr_in or a sockaddr_in6. */
+struct inet_name {
+	__u16 family;
+	__u16 port;
+	__u32 ip4;
+	__u8 ip6[16];
+};
+
+static __always_inline void address_set_ip4(struct address *address, __u32 ip4)
+{
+	__u32 mapped[4] = { 0, 0, bpf_htonl(0xffff), ip4 };
+
+	__builtin_memcpy(address->ip, mapped, sizeof(mapped));
+}
+
+/* Reads the caller's IP address into one that has the socket's family. */
+__noinline int address_from_user(struct address *address, __u64 name, __u32 len, int sending)
+{
+	struct inet_name given = { 0 };
+
+	if (!address || len < 8 || bpf_probe_read_user(&given, 8, (void *)name))
+		return -EFAULT;
+	/* With no family a connect undoes itself, but an IPv4 datagram is sent all the same. */
+	if (given.family == AF_INET || (!given.family && sending && address->family == AF_INET))
+		address_set_ip4(address, given.ip4);
+	else if (given.family != AF_INET6 || len < sizeof(given) ||
+		 bpf_probe_read_user(address->ip, sizeof(address->ip), (void *)name + 8))
+		return -EAFNOSUPPORT;
+	address->port = bpf_ntohs(given.port);
+	return 0;
+}
+
+static __always_inline void address_from_sock(struct address *address, struct sock *sock, bool peer)
+{
+	struct sock_common *common = (struct sock_common *)sock;
+
+	address->port = peer ? bpf_ntohs(BPF_CORE_READ(common, skc_dport)) :
+			       BPF_CORE_READ(common, skc_num);
+	if (address->family == AF_INET)
+		address_set_ip4(address, peer ? BPF_CORE_READ(common, skc_daddr) :
+						BPF_CORE_READ(common, skc_rcv_saddr));
+	else if (bpf_core_field_exists(common->skc_v6_daddr))
+		bpf_probe_read_kernel(address->ip, sizeof(address->ip),
+				      peer ? &common->skc_v6_daddr : &common->skc_v6_rcv_saddr);
+}
+
+/* Such an address means this host, and the socket then says which address that became. */
+static __always_inline bool address_is_any(const struct address *address)
+{
+	__u32 words[4];
+
+	__builtin_memcpy(words, address->ip, sizeof(words));
+	return !(words[0] | words[1] | words[3]);
+}
+
+__noinline __u64 sock_of(int fd)
+{
+	struct file *file = (void *)file_of(fd);
+	struct socket *socket = BPF_CORE_READ(file, private_data);
+
+	return file && BPF_CORE_READ(socket, file) == file ? (__u64)BPF_CORE_READ(socket, sk) : 0;
+}
+
+/* Adds the name in a sockaddr_un of len bytes. */
+__noinline int put_unix_name(struct scratch *s, __u64 name, __u32 len, int user)
+{
+	struct part *part = s ? part_next(s) : NULL;
+	__u64 name_len = len - 2;
+
+	OPAQUE(name_len);
+	if (!s || !part || !name_len || name_len > UNIX_NAME_BYTES)
+		return -EINVAL;
+	__u8 *text = (__u8 *)(part + 1);
+
+	if (span_read(text, name_len, name + 2, user))
+		return -EFAULT;
+	if (!text[0]) {
+		part_end(s, part, PART_DATA, 0, name_len);
+		return 0;
+	}
+	text[name_len] = '\0';
+	part_end(s, part, PART_PATH, PART_GIVEN, name_len + 1);
+	if (text[0] != '/')
+		put_fd(s, PART_PATH_BASE, AT_FDCWD);
+	return 0;
+}
+
+/* Adds the file that a Unix socket is bound to, if the task can see it under that name. */
+__noinline int put_unix_file(struct scratch *s, __u64 sock)
+{
+	struct unix_sock *unix_sock = (void *)sock;
+	struct dentry *dentry = BPF_CORE_READ(unix_sock, path.dentry);
+
+	if (!s || !dentry || !BPF_CORE_READ(dentry, d_hash.pprev))
+		return -ENOENT;
+	__u16 before = s->record.parts;
+
+	if (!put_path(s, PART_PATH, dentry, BPF_CORE_READ(unix_sock, path.mnt)))
+		return 0;
+	s->record.parts = before;
+	return -ENOENT;
+}
+
+static __always_inline struct address address_of_kind(struct sock *sock)
+{
+	return (struct address){
+		.family = BPF_CORE_READ(sock, __sk_common.skc_family),
+		.protocol = BPF_CORE_READ(sock, sk_protocol),
+	};
+}
+
+/* One connect, or one datagram, to the caller's name. A connected socket knows better. */
+__noinline int trace_destination(struct scratch *s, __u64 sock, __u64 name, __u32 len)
+{
+	struct address address = address_of_kind((void *)sock);
+
+	if (!s || !name || !len)
+		return 0;
+	bool connects = s->args.call == SYS_CONNECT;
+	bool connected = connects && !s->record.error;
+
+	record_restart(s, RECORD_CONNECT);
+	if (address.family == AF_UNIX) {
+		__u64 peer = (__u64)BPF_CORE_READ((struct unix_sock *)sock, peer);
+
+		if ((!connected || put_unix_file(s, peer)) && put_unix_name(s, name, len, true))
+			return 0;
+	} else if (address.family == AF_INET || address.family == AF_INET6) {
+		int err = address_from_user(&address, name, len, !connects);
+
+		if (connected && BPF_CORE_READ((struct sock_common *)sock, skc_dport) &&
+		    (err || !address_is_any(&address)))
+			address_from_sock(&address, (void *)sock, true);
+		else if (err)
+			return 0;
+	} else {
+		return 0;
+	}
+	PUT_STRUCT(s, PART_ADDRESS, address);
+	return record_send(s, false);
+}
+
+__noinline int trace_listen(struct scratch *s, __u64 sock)
+{
+	struct address address = address_of_kind((void *)sock);
+
+	if (!s)
+		return 0;
+	record_restart(s, RECORD_LISTEN);
+	if (address.family == AF_UNIX) {
+		struct unix_address *bound = BPF_CORE_READ((struct unix_sock *)sock, addr);
+
+		if (put_unix_file(s, sock))
+			put_unix_name(s, (__u64)bound + bpf_core_field_offset(bound->name),
+				      BPF_CORE_READ(bound, len), false);
+	} else if (address.family == AF_INET || address.family == AF_INET6) {
+		address_from_sock(&address, (void *)sock, false);
+	} else {
+		return 0;
+	}
+	PUT_STRUCT(s, PART_ADDRESS, address);
+	return record_send(s, false);
+}
+
+/* Turns the arguments of a 32-bit socketcall() into those of the call that it stands for. */
+__noinline int socketcall_unpack(struct syscall_args *args)
+{
+	static const __u8 calls_by_number[][2] = {
+		[3] = { SYS_CONNECT, 3 },  [4] = { SYS_LISTEN, 2 },    [11] = { SYS_SENDTO, 6 },
+		[16] = { SYS_SENDMSG, 3 }, [20] = { SYS_SENDMMSG, 4 },
+	};
+	__u32 packed[6] = { 0 };
+
+	if (!args || args->call != SYS_SOCKETCALL)
+		return 0;
+	__u64 number = args->at[0];
+
+	OPAQUE(number);
+	if (number >= sizeof(calls_by_number) / 2)
+		return 0;
+	__u64 len = calls_by_number[number][1] * 4;
+
+	OPAQUE(len);
+	if (len > sizeof(packed) || bpf_probe_read_user(packed, len, (void *)args->at[1]))
+		return 0;
+	args->call = calls_by_number[number][0];
+	for (int i = 0; i < 6; i++)
+		args->at[i] = packed[i];
+	return 0;
+}
+
+/* The name in a message of sendmsg() or sendmmsg(), and its length. */
+static __always_inline __u64 message_name(const struct syscall_args *args, __u64 index, __u32 *len)
+{
+	__u64 message = args->at[1] + index * (args->narrow ? 32 : 64);
+	__u64 name = user_word(message, args->narrow);
+
+	*len = name ? user_word(message + (args->narrow ? 4 : 8), true) : 0;
+	return name;
+}
+
+struct message_run {
+	struct scratch *s;
+	__u64 sock;
+};
+
+static long message_step(__u64 index, struct message_run *run)
+{
+	__u32 len;
+	__u64 name = message_name(&run->s->args, index, &len);
+
+	trace_destination(run->s, run->sock, name, len);
+	return 0;
+}
+
+__noinline int trace_socket_call(struct scratch *s, int result)
+{
+	if (!s)
+		return 0;
+	socketcall_unpack(&s->args);
+	struct message_run run = { s, sock_of(s->args.at[0]) };
+	__u64 *at = s->args.at;
+	__u32 call = s->args.call;
+
+	if (!run.sock)
+		return 0;
+	if (s->record.error == EINPROGRESS)
+		s->record.error = 0;
+	if (call == SYS_CONNECT)
+		return trace_destination(s, run.sock, at[1], at[2]);
+	if (call == SYS_LISTEN)
+		return trace_listen(s, run.sock);
+	/* A stream heeds an address only to connect with its first bytes. */
+	if (BPF_CORE_READ((struct sock *)run.sock, sk_type) == SOCK_STREAM &&
+	    !((call == SYS_SENDMSG ? at[2] : at[3]) & MSG_FASTOPEN))
+		return 0;
+	if (call == SYS_SENDTO)
+		return trace_destination(s, run.sock, at[4], at[5]);
+	if (call == SYS_SENDMSG || call == SYS_SENDMMSG)
+		bpf_loop(call == SYS_SENDMMSG && result >= 0 ? result : 1, message_step, &run, 0);
+	return 0;
+}

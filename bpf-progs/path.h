@@ -1,0 +1,166 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * Paths as parts of a record: walked from the kernel's objects up to the task's root, which is the
+ * path as the sandbox sees it, or copied from the caller with the folder that they start from.
+ */
+#pragma once
+
+#include "bpf-progs/record.h"
+
+#define WALK_STEPS PATH_BYTES /* names take two bytes or more; the other steps are mounts */
+
+static __always_inline bool walk_prepend(struct scratch *s, __u64 dentry)
+{
+	__u64 len = PEEK(dentry, dentry, d_name.len), at = s->walk.at;
+
+	at -= len + 1;
+	OPAQUE(len);
+	OPAQUE(at);
+	if (len >= NAME_BYTES || at >= PATH_BYTES)
+		return false;
+	s->bytes[WALK_AT + at] = '/';
+	bpf_probe_read_kernel(&s->bytes[WALK_AT + at + 1], len, PEEK(dentry, dentry, d_name.name));
+	s->walk.at = at;
+	return true;
+}
+
+static __always_inline long walk_end(struct scratch *s, __u32 flags)
+{
+	s->walk.flags = flags;
+	return 1;
+}
+
+/* The state is kept in the buffer, where the verifier does not follow it from step to step. */
+static long walk_step(__u64 step, struct scratch **context)
+{
+	struct scratch *s = *context;
+	__u64 dentry = s->walk.dentry, vfsmount = s->walk.mount;
+
+	if (dentry == s->walk.root_dentry && vfsmount == s->walk.root_mount)
+		return walk_end(s, 0);
+	if (dentry == (__u64)PEEK(vfsmount, vfsmount, mnt_root)) {
+		__u64 offset = bpf_core_field_offset(struct mount, mnt), mount = vfsmount - offset;
+
+		ONCE(s->walk.mount) = (__u64)PEEK(mount, mount, mnt_parent);
+		if (ONCE(s->walk.mount) == mount)
+			return walk_end(s, PART_OUTSIDE);
+		s->walk.mount = ONCE(s->walk.mount) + offset;
+		s->walk.dentry = (__u64)PEEK(mount, mount, mnt_mountpoint);
+		return 0;
+	}
+	ONCE(s->walk.dentry) = (__u64)PEEK(dentry, dentry, d_parent);
+	bool top = ONCE(s->walk.dentry) == dentry;
+
+	if (top && s->walk.at != PATH_BYTES - 1)
+		return walk_end(s, PART_OUTSIDE);
+	if (!walk_prepend(s, dentry))
+		return 1;
+	return top ? walk_end(s, PART_PSEUDO) : 0;
+}
+
+/* Adds the path of s->walk.dentry in s->walk.mount. Returns the part's flags. */
+__noinline int put_walked(struct scratch *s, int tag)
+{
+	struct part *part = s ? part_next(s) : NULL;
+
+	if (!s || !part)
+		return PART_CUT;
+	s->walk.at = PATH_BYTES - 1;
+	s->walk.flags = PART_CUT;
+	s->bytes[WALK_AT + PATH_BYTES - 2] = '/';
+	s->bytes[WALK_AT + PATH_BYTES - 1] = '\0';
+	bpf_loop(WALK_STEPS, walk_step, &s, 0);
+
+	__u64 at = s->walk.at == PATH_BYTES - 1 ? PATH_BYTES - 2 : s->walk.at;
+	__u64 len = PATH_BYTES - at;
+
+	OPAQUE(len);
+	if (len > PATH_BYTES)
+		return PART_CUT;
+	bpf_probe_read_kernel(part + 1, len, &s->bytes[WALK_AT + (at & (PATH_BYTES - 1))]);
+	part_end(s, part, tag, s->walk.flags, len);
+	return s->walk.flags;
+}
+
+static __always_inline int put_path(struct scratch *s, enum part_tag tag, const void *dentry,
+				    const void *vfsmount)
+{
+	s->walk.dentry = (__u64)dentry;
+	s->walk.mount = (__u64)vfsmount;
+	return put_walked(s, tag);
+}
+
+static __always_inline int put_file(struct scratch *s, enum part_tag tag, const void *file)
+{
+	return put_path(s, tag, PEEK(file, file, f_path.dentry), PEEK(file, file, f_path.mnt));
+}
+
+static __always_inline void put_cwd(struct scratch *s, enum part_tag tag, struct task_struct *task)
+{
+	struct fs_struct *fs = task->fs;
+
+	put_path(s, tag, fs->pwd.dentry, fs->pwd.mnt);
+}
+
+/* Adds a string. Returns its first byte, or -1 if it cannot be read: then it is empty and cut. */
+__noinline int put_string(struct scratch *s, int tag, __u64 address, int user)
+{
+	struct part *part = s ? part_next(s) : NULL;
+
+	if (!s || !part)
+		return -1;
+	__u8 *text = (__u8 *)(part + 1);
+	long len = user ? bpf_probe_read_user_str(text, PATH_BYTES + 1, (void *)address) :
+			  bpf_probe_read_kernel_str(text, PATH_BYTES + 1, (void *)address);
+
+	if (len <= 0) {
+		text[0] = '\0';
+		part_end(s, part, tag, PART_GIVEN | PART_CUT, 1);
+		return -1;
+	}
+	part_end(s, part, tag, len > PATH_BYTES ? PART_GIVEN | PART_CUT : PART_GIVEN, len);
+	return text[0];
+}
+
+/* The current task's open file, as a number; zero if there is none. */
+__noinline __u64 file_of(int fd)
+{
+	struct fdtable *table = bpf_get_current_task_btf()->files->fdt;
+	__u64 file = 0;
+
+	if ((__u32)fd < table->max_fds)
+		bpf_probe_read_kernel(&file, sizeof(file), (void *)((__u64)table->fd + fd * 8L));
+	return file;
+}
+
+/* Adds the path of a descriptor or of AT_FDCWD. Returns the part's flags, or -EBADF. */
+__noinline int put_fd(struct scratch *s, int tag, int fd)
+{
+	if (!s)
+		return -EINVAL;
+	if (fd == AT_FDCWD) {
+		put_cwd(s, tag, bpf_get_current_task_btf());
+		return 0;
+	}
+	__u64 file = file_of(fd);
+
+	return file ? put_file(s, tag, (void *)file) : -EBADF;
+}
+
+/* Adds what a *at() call was given. tag + 1 is the tag of the base. */
+__noinline int put_given(struct scratch *s, int tag, int dir_fd, __u64 address)
+{
+	if (!s)
+		return -EINVAL;
+	__u16 before = s->record.parts;
+	int first = address ? put_string(s, tag, address, true) : '\0';
+
+	if (first == '/' || first < 0)
+		return 0;
+	if (!first && (dir_fd != AT_FDCWD || !address)) {
+		s->record.parts = before;
+		return put_fd(s, tag, dir_fd);
+	}
+	put_fd(s, tag + 1, dir_fd);
+	return 0;
+}

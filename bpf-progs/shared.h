@@ -1,0 +1,309 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/*
+ * All that the kernel programs and the collector both read: the records in the ring and the values
+ * in the maps. The maps outlive a collector, so a change to anything here needs a new LAYOUT.
+ *
+ * A record is a struct record, then its parts, each a struct part and its bytes without padding,
+ * then the arguments of an exec. Process ids are those of the collector's pid namespace.
+ */
+#pragma once
+
+#include <linux/types.h>
+
+#define LAYOUT 1
+#define SLOTS_MAX 8192
+#define PATTERNS_MAX 32
+#define THREADS_MAX 4096 /* that are in a gated call at once */
+#define DEVICE_MINOR_BITS 20
+#define LEVELS_MAX 64 /* an enrolled cgroup lies less deep than this */
+#define PATH_BYTES 4096 /* with the NUL */
+#define ARGV_BYTES (128 << 10)
+#define ARGV_DIGESTED (ARGV_BYTES - 1) /* the last byte of a cut argv becomes a NUL */
+#define PARTS_BYTES (4 * PATH_BYTES + 512)
+#define RECORD_BYTES (sizeof(struct record) + PARTS_BYTES + ARGV_BYTES)
+#define BELL_BYTES 4096
+#define TICK_NS 10000000 /* the unit of a start time in /proc */
+#define PID_FOREIGN (1 << 30) /* with the host's id: not in the collector's namespace */
+
+enum record_type {
+	/* These keep the collector's tables right, and make no event. */
+	RECORD_APPEARED = 1, /* PATH */
+	RECORD_REMOVED,
+	RECORD_FORK, /* TASK, the child */
+	RECORD_JOIN, /* like an exec: a process came in from outside */
+	RECORD_STATE, /* CWD; the uid may have changed too */
+	RECORD_GONE, /* a process ended or left while its sandbox was dormant */
+
+	RECORD_EXEC, /* PATH as named, INTERPRETER, EXE, CWD, TASK the parent, IDENTITY; argv */
+	RECORD_EXIT, /* value: the wait status */
+	RECORD_OPEN, /* PATH */
+	RECORD_DELETE, /* PATH */
+	RECORD_RENAME, /* PATH, FROM */
+	RECORD_CHANGE, /* PATH, FROM for links; value: the mode */
+	RECORD_CONNECT, /* ADDRESS, PATH for a Unix socket */
+	RECORD_LISTEN, /* the same */
+	RECORD_DNS, /* DATA */
+	RECORD_PRIVILEGE,
+	RECORD_TYPES,
+};
+
+/* What a change or a privilege record is about. */
+enum detail {
+	DETAIL_NONE,
+	DETAIL_CHMOD,
+	DETAIL_TRUNCATE,
+	DETAIL_LINK,
+	DETAIL_SYMLINK,
+	DETAIL_MKNOD,
+	DETAIL_MOUNT,
+	DETAIL_UMOUNT,
+	DETAIL_PIVOT_ROOT,
+	DETAIL_CHROOT,
+	DETAIL_PTRACE,
+	DETAIL_PROCESS_VM_WRITEV,
+	DETAIL_SETNS,
+	DETAIL_UNSHARE,
+	DETAIL_BPF,
+	DETAIL_MODULE_LOAD,
+	DETAIL_MODULE_UNLOAD,
+	DETAIL_KEXEC,
+	DETAIL_IO_URING,
+	DETAIL_LEAVE_CGROUP,
+	DETAIL_COUNT,
+};
+
+enum record_flag {
+	RECORD_WRITE = 1 << 0,
+	RECORD_CREATED = 1 << 1,
+	RECORD_DIRECTORY = 1 << 2,
+	RECORD_ARGV_CUT = 1 << 3,
+	RECORD_KILLED = 1 << 4, /* an exec that was not the one allowed */
+	RECORD_BY_FD = 1 << 5, /* an exec whose PATH is /dev/fd/N */
+	RECORD_THREAD_LOST = 1 << 6, /* an exec by a second thread, whose id cannot be told */
+};
+
+struct record {
+	__u8 type;
+	__u8 gate; /* not zero: the call waits for a verdict, and there is an ASK part */
+	__u16 parts; /* their bytes */
+	__u32 size; /* of all; the ring may have given more */
+	__u64 time; /* CLOCK_BOOTTIME */
+	__u64 cgroup_id; /* of the enrolled cgroup */
+	__u64 start; /* of the process, in ticks */
+	__u32 pid, tid, uid;
+	__u32 exec_count; /* tells that an exec's record was lost; zero if unknown */
+	__u16 error;
+	__u16 detail;
+	__u32 flags;
+	__u64 value;
+};
+
+enum part_tag {
+	PART_PATH,
+	PART_PATH_BASE, /* the folder that a relative PATH starts from */
+	PART_FROM,
+	PART_FROM_BASE,
+	PART_CWD,
+	PART_EXE,
+	PART_INTERPRETER,
+	PART_LAST_TEXT = PART_INTERPRETER, /* up to here, each ends with a NUL */
+	PART_ADDRESS,
+	PART_TASK,
+	PART_IDENTITY,
+	PART_ASK,
+	PART_DATA,
+	PART_TAGS,
+};
+
+enum part_flag {
+	PART_CUT = 1 << 0, /* a walked path lost its start, a given one its end */
+	PART_GIVEN = 1 << 1, /* the caller's string */
+	PART_UNLINKED = 1 << 2,
+	PART_PSEUDO = 1 << 3, /* in no folder: a memfd, a pipe */
+	PART_OUTSIDE = 1 << 4, /* not under the task's root */
+};
+
+struct part {
+	__u8 tag, flags;
+	__u16 len;
+};
+
+/* The name of a Unix socket is a PATH, or DATA if it is abstract. */
+struct address {
+	__u8 ip[16]; /* IPv4 is mapped */
+	__u16 port;
+	__u16 family;
+	__u16 protocol;
+	__u16 reserved;
+};
+
+struct task_id {
+	__u64 start;
+	__u32 pid;
+	__u32 reserved;
+};
+
+struct identity {
+	__u64 inode;
+	__u32 device; /* the major number above DEVICE_MINOR_BITS */
+	__u32 argv_len; /* before any cut */
+};
+
+/* The key of the calls map. An entry is out of reach once its system call or its collector ends. */
+struct call_key {
+	__u64 serial; /* of the system call, across its restarts */
+	__u64 action; /* a digest */
+	__u32 tid;
+	__u32 generation;
+};
+
+enum call_state {
+	CALL_ASKED = 1,
+	CALL_ALLOWED,
+	CALL_DENIED,
+	CALL_STATE_MASK = 3,
+};
+
+/* A map reuses an entry at once, even under a reader: the value also says whose it is. */
+static inline __u64 call_value(const struct call_key *key, enum call_state state)
+{
+	return (key->serial ^ key->action) << 2 | state;
+}
+
+enum expectation {
+	EXPECT_NOTHING,
+	EXPECT_EXACT,
+	EXPECT_INTERPRETED,
+};
+
+/* The threads map, by thread id: from a gated call's first sight to its completion. */
+struct gated_thread {
+	__u64 serial;
+	__u64 start; /* with pid: the process, as thread ids are reused */
+	__u32 pid;
+	__u8 restarting; /* a gate has just returned the restart code */
+	__u8 nudged; /* and the kernel is sure to act on it */
+	__u8 parked; /* stopped by a signal, for the collector to continue */
+	__u8 surveyed; /* every destination of a sendmmsg has its verdict */
+	__u64 waiting_since, last_try;
+	__u64 allowed; /* the digest of the address that the seccomp gate allowed */
+	__u64 argv_digest, exe_digest;
+	struct identity identity;
+	__u32 expectation;
+	__u32 reserved;
+};
+
+/* The members map, by process id: cgroup_attach_task does not tell where a task came from. */
+struct member {
+	__u64 cgroup_id;
+	__u64 start;
+};
+
+/* The values of enum gate and enum gate_class in common/event.h. */
+enum { BY_NONE, BY_SECCOMP, BY_CGROUP, BY_LSM };
+enum { ON_EXEC, ON_CONNECT, ON_WRITE, ON_DELETE, ON_READ, ON_COUNT };
+
+union gates {
+	struct {
+		__u8 by_class[ON_COUNT];
+		__u8 any_lsm;
+		__u16 filter; /* for the lsm gate; zero asks about everything */
+	};
+	__u64 whole;
+};
+
+/* What became of a cgroup while the ring had no room to say so. */
+enum unsaid {
+	UNSAID_APPEARED = 1 << 0,
+	UNSAID_REMOVED = 1 << 1,
+};
+
+/* One sandbox. Whoever changes cgroup_id from zero owns the slot, whose other fields are zero. */
+struct slot {
+	__u64 cgroup_id;
+	union gates gates;
+	__u16 dormant;
+	__u16 pattern; /* that enrolled it */
+	__u32 unsaid;
+	__u64 lost, sent_bytes, received_bytes;
+	__u64 queued; /* its bytes in the ring since position queued_from */
+	__u64 queued_from;
+};
+
+#define GLOB_WORDS 4
+
+/* A glob as an automaton in which bit N says that N bytes other than stars have matched. */
+struct pattern {
+	union gates gates;
+	__u64 accept[GLOB_WORDS];
+	__u64 stay[2][GLOB_WORDS]; /* on other bytes, on a slash */
+	__u64 advance[256][GLOB_WORDS];
+};
+
+/* The board map's one value. */
+struct board {
+	__u32 layout;
+	__u32 generation; /* of the programs that act */
+	__u32 settled; /* the generation, once no older program is in the middle of a run */
+	__u32 newest; /* the last generation given out */
+	__u64 levels; /* a bit for each depth at which a cgroup has been enrolled */
+	__u64 ring_id;
+	__u64 secret[3]; /* keys the digests, so that a sandbox cannot make two collide */
+	__u32 pattern_count;
+	__u32 next_slot;
+
+	__u64 drained; /* the position up to which the collector has read */
+	__u32 armed; /* ring the bell at the next record */
+	__u32 lost_any; /* an event found no room */
+	__u32 stale_any; /* any record found none */
+	__u32 unsaid_any;
+	__u64 reserved[5];
+};
+
+/* Fixed when the programs are loaded. */
+struct settings {
+	__u64 ring_size;
+	__u32 generation;
+	__u32 cpus;
+	__u32 pid_namespace; /* its inode number; zero for the host's */
+	__u8 direct_reads; /* the kernel has bpf_rdonly_cast() */
+	__u8 task_work; /* and bpf_task_work_schedule_signal() */
+	__u16 reserved;
+};
+
+#define SCRATCH_PER_CPU 2
+#define SCRATCH_SPARE 8
+#define SCRATCH_FOR_ASKS 16
+
+/* A digest starts as secret[0] ^ length and takes in blocks, the last one padded with zeros. */
+#define DIGEST_WORDS 8
+
+static inline __u64 digest_word(const __u64 secret[3], __u64 digest, __u64 word)
+{
+	digest = (digest ^ word) * secret[1];
+	digest = (digest ^ digest >> 29) * secret[2];
+	return digest ^ digest >> 32;
+}
+
+static inline __u64 digest_address(const __u64 secret[3], const struct address *address)
+{
+	__u64 words[2], digest = secret[0];
+
+	__builtin_memcpy(words, address->ip, sizeof(words));
+	digest = digest_word(secret, digest, words[0]);
+	digest = digest_word(secret, digest, words[1]);
+	return digest_word(secret, digest, address->port) | 1;
+}
+
+_Static_assert(sizeof(struct record) == 64, "layout");
+_Static_assert(sizeof(struct part) == 4, "layout");
+_Static_assert(sizeof(struct address) == 24, "layout");
+_Static_assert(sizeof(struct task_id) == 16, "layout");
+_Static_assert(sizeof(struct identity) == 16, "layout");
+_Static_assert(sizeof(struct call_key) == 24, "layout");
+_Static_assert(sizeof(struct gated_thread) == 88, "layout");
+_Static_assert(sizeof(struct member) == 16, "layout");
+_Static_assert(sizeof(struct slot) == 64, "layout");
+_Static_assert(sizeof(struct pattern) == 8296, "layout");
+_Static_assert(sizeof(struct board) == 128, "layout");
+_Static_assert(sizeof(struct settings) == 24, "layout");

@@ -1,0 +1,153 @@
+/* Reading the ring, and handing its records on. */
+#include <time.h>
+
+#include "collector/tracer/state.h"
+
+struct drain {
+	struct tracer *tracer;
+	const struct tracer_sink *sink;
+	int64_t boot_time; /* nanoseconds since 1970 */
+};
+
+int tracer_fd(const struct tracer *tracer)
+{
+	return tracer->ring.bell_fd;
+}
+
+uint64_t tracer_ring_id(const struct tracer *tracer)
+{
+	return tracer->board->ring_id;
+}
+
+size_t tracer_ring_size(const struct tracer *tracer)
+{
+	return tracer->settings.ring_size;
+}
+
+uint64_t tracer_produced(const struct tracer *tracer)
+{
+	return ring_produced(&tracer->ring);
+}
+
+uint64_t tracer_consumed(const struct tracer *tracer)
+{
+	return tracer->ring.consumed;
+}
+
+bool tracer_arm(struct tracer *tracer)
+{
+	__atomic_store_n(&tracer->board->armed, true, __ATOMIC_SEQ_CST);
+	return tracer_produced(tracer) == tracer_consumed(tracer);
+}
+
+void tracer_release(struct tracer *tracer, uint64_t position)
+{
+	ring_release(&tracer->ring, position);
+}
+
+void tracer_skip(struct tracer *tracer, uint64_t position)
+{
+	if (position > tracer_consumed(tracer) && position <= tracer_produced(tracer))
+		tracer->ring.consumed = position;
+}
+
+static int64_t boot_time(void)
+{
+	struct timespec up;
+
+	clock_gettime(CLOCK_BOOTTIME, &up);
+	return clock_wall_ns() - (up.tv_sec * NS_PER_SEC + up.tv_nsec);
+}
+
+/* A call that was put to an earlier collector asks again. */
+static bool ask_note(struct tracer *tracer, const struct parsed *record)
+{
+	if (!record->parts[PART_ASK].data)
+		return false;
+	memcpy(&tracer->last.key, record->parts[PART_ASK].data, sizeof(tracer->last.key));
+	return tracer->last.key.generation == tracer->settings.generation;
+}
+
+static void call_deliver(const struct drain *drain, struct enrolment *enrolment,
+			 const struct parsed *record, size_t size)
+{
+	struct tracer *tracer = drain->tracer;
+	struct scene scene = { &tracer->source, &enrolment->processes, &enrolment->hosts, false };
+	struct traced traced;
+
+	if (record->head->gate && !ask_note(tracer, record))
+		return;
+	bool is_event = record_decode(&tracer->decoder, &scene, record, &traced);
+
+	tracer->sweep_due |= scene.discovered;
+	if (!is_event)
+		return;
+	traced.size = size;
+	traced.event.time = drain->boot_time + (int64_t)record->head->time;
+	drain->sink->call(drain->sink->context, &traced);
+}
+
+static struct enrolment *enrolment_known(const struct tracer *tracer, uint64_t cgroup_id)
+{
+	struct enrolment *enrolment = enrolment_find(tracer, cgroup_id);
+
+	return enrolment && enrolment->path ? enrolment : NULL;
+}
+
+static void record_deliver(const struct drain *drain, const struct parsed *record, size_t size)
+{
+	const struct record *head = record->head;
+	struct tracer *tracer = drain->tracer;
+	struct enrolment *enrolment = enrolment_known(tracer, head->cgroup_id);
+	int64_t time = drain->boot_time + (int64_t)head->time;
+
+	if (head->type == RECORD_APPEARED && record->parts[PART_PATH].data) {
+		patterns_appeared(tracer, head->cgroup_id, record->parts[PART_PATH].data, time,
+				  drain->sink);
+		return;
+	}
+	if (!enrolment && tracer->board->unsaid_any) {
+		patterns_catch_up(tracer, drain->sink);
+		enrolment = enrolment_known(tracer, head->cgroup_id);
+	}
+	if (enrolment && head->type == RECORD_REMOVED)
+		drain->sink->removed(drain->sink->context, head->cgroup_id, time);
+	else if (enrolment)
+		call_deliver(drain, enrolment, record, size);
+}
+
+void tracer_drain(struct tracer *tracer, uint64_t until, const struct tracer_sink *sink)
+{
+	struct drain drain = { tracer, sink, boot_time() };
+	uint64_t produced = tracer_produced(tracer);
+	const void *data;
+	size_t len;
+
+	while ((data = ring_next(&tracer->ring, MIN(until, produced), &len))) {
+		struct parsed record;
+
+		if (record_parse(data, len, &record))
+			record_deliver(&drain, &record, tracer->ring.consumed - tracer->ring.in_use);
+	}
+	patterns_catch_up(tracer, sink);
+	enrolments_free_forgotten(tracer);
+	tracer->board->drained = tracer_consumed(tracer);
+	ring_silence(&tracer->ring);
+}
+
+void tracer_remember(struct tracer *tracer, uint64_t cgroup_id, const struct event *event)
+{
+	struct enrolment *enrolment = enrolment_find(tracer, cgroup_id);
+	uint8_t ip[IP_BYTES];
+
+	if (!enrolment)
+		return;
+	proc_restore(&tracer->source, &enrolment->processes, event);
+	tracer->sweep_due = true;
+	if (event->kind != KIND_DNS || !event->dns.name)
+		return;
+	STRLIST_EACH(answer, event->dns.answers)
+		if (ip_parse(answer, ip))
+			hosts_add(&enrolment->hosts, ip, event->process ? event->process->pid : 0,
+				  event->dns.name);
+}

@@ -1,0 +1,248 @@
+/* Enrolling and forgetting sandboxes, and their counters. */
+#include "collector/tracer/procfs.h"
+#include "collector/tracer/state.h"
+#include "sandbox-hooks/cgroup.h"
+
+_Static_assert((int)BY_SECCOMP == GATE_SECCOMP && (int)BY_CGROUP == GATE_CGROUP &&
+		       (int)BY_LSM == GATE_LSM,
+	       "the kernel's gates");
+_Static_assert((int)ON_EXEC == CLASS_EXEC && (int)ON_CONNECT == CLASS_CONNECT &&
+		       (int)ON_WRITE == CLASS_WRITE && (int)ON_DELETE == CLASS_DELETE &&
+		       (int)ON_READ == CLASS_READ && (int)ON_COUNT == CLASS_COUNT,
+	       "the kernel's classes");
+
+struct enrolment *enrolment_add(struct tracer *tracer, struct slot *slot)
+{
+	struct enrolment *enrolment = xalloc(sizeof(*enrolment));
+
+	enrolment->cgroup_id = slot->cgroup_id;
+	enrolment->slot = slot;
+	table_put(&tracer->enrolments, KEY(enrolment->cgroup_id), enrolment);
+	tracer_update_pins(tracer);
+	return enrolment;
+}
+
+void enrolment_free(void *value)
+{
+	struct enrolment *enrolment = value;
+
+	anchor_free(enrolment->anchor);
+	table_free(&enrolment->processes, proc_free);
+	hosts_free(&enrolment->hosts);
+	free(enrolment->path);
+	free(enrolment);
+}
+
+void enrolments_free_forgotten(struct tracer *tracer)
+{
+	while (tracer->forgotten) {
+		struct enrolment *enrolment = tracer->forgotten;
+
+		tracer->forgotten = enrolment->next_forgotten;
+		enrolment_free(enrolment);
+	}
+}
+
+union gates gates_for_kernel(UNUSED struct tracer *tracer, const struct tracer_gates *gates)
+{
+	union gates out = { 0 };
+
+	for (int class = 0; class < CLASS_COUNT; class ++) {
+		out.by_class[class] = gates->by_class[class];
+		out.any_lsm |= gates->by_class[class] == GATE_LSM;
+	}
+	return out;
+}
+
+struct enrolment *enrolment_adopt(struct tracer *tracer, uint64_t cgroup_id)
+{
+	struct enrolment *enrolment = enrolment_find(tracer, cgroup_id);
+	uint32_t index;
+
+	if (enrolment || bpf_map_lookup_elem(tracer->maps.enrolled, &cgroup_id, &index) < 0 ||
+	    index >= SLOTS_MAX)
+		return enrolment;
+	return enrolment_add(tracer, &tracer->slots[index]);
+}
+
+/* Slots are taken in turn, so that a program which still holds a freed one harms nobody. */
+static struct slot *slot_claim(struct tracer *tracer, uint64_t cgroup_id)
+{
+	for (size_t tries = 0; tries < SLOTS_MAX; tries++) {
+		struct slot *slot = &tracer->slots[tracer->board->next_slot++ % SLOTS_MAX];
+
+		if (__sync_bool_compare_and_swap(&slot->cgroup_id, 0, cgroup_id))
+			return slot;
+	}
+	return NULL;
+}
+
+static void slot_free(struct slot *slot)
+{
+	*slot = (struct slot){ .cgroup_id = slot->cgroup_id };
+	__atomic_store_n(&slot->cgroup_id, 0, __ATOMIC_SEQ_CST);
+}
+
+struct census {
+	struct proc_status *processes;
+	size_t count;
+};
+
+static void census_add(pid_t pid, void *context)
+{
+	struct census *census = context;
+	struct proc_status status;
+
+	if (pid > 0 && procfs_stat(pid, &status) == 0)
+		*ARRAY_PUSH(census->processes, census->count) = status;
+}
+
+static int by_age(const void *left, const void *right)
+{
+	const struct task_id *a = &((const struct proc_status *)left)->id;
+	const struct task_id *b = &((const struct proc_status *)right)->id;
+
+	if (a->start != b->start)
+		return a->start < b->start ? -1 : 1;
+	return (a->pid > b->pid) - (a->pid < b->pid);
+}
+
+/* The oldest first, so that each finds its parent. */
+static void census_take(struct tracer *tracer, struct enrolment *enrolment, int cgroup_fd)
+{
+	struct census census = { 0 };
+
+	cgroup_each_task(cgroup_fd, false, census_add, &census);
+	if (census.count)
+		qsort(census.processes, census.count, sizeof(*census.processes), by_age);
+	for (size_t i = 0; i < census.count; i++) {
+		struct task_id id = census.processes[i].id;
+		struct member member = { enrolment->cgroup_id, id.start };
+
+		bpf_map_update_elem(tracer->maps.members, &id.pid, &member, BPF_ANY);
+		if (!proc_find(&enrolment->processes, id))
+			proc_discover(&tracer->source, &enrolment->processes, id);
+		tracer->sweep_due = true;
+	}
+	free(census.processes);
+}
+
+static unsigned int path_depth(const char *path)
+{
+	unsigned int depth = 0;
+
+	for (; *path; path++)
+		depth += path[0] == '/' && path[1];
+	return depth;
+}
+
+static int enrolment_activate(struct tracer *tracer, struct enrolment *enrolment, int cgroup_fd,
+			      struct error *err)
+{
+	uint32_t index = enrolment->slot - tracer->slots;
+	int code = anchors_cover(tracer, enrolment, cgroup_fd, err);
+
+	if (code)
+		return code;
+	__atomic_or_fetch(&tracer->board->levels, 1ULL << path_depth(enrolment->path),
+			  __ATOMIC_SEQ_CST);
+	code = bpf_map_update_elem(tracer->maps.enrolled, &enrolment->cgroup_id, &index,
+				   BPF_NOEXIST);
+	if (code && code != -EEXIST)
+		return error_set(err, code, "cannot enrol %s: %s", enrolment->path, strerror(-code));
+	if (cgroup_fd >= 0)
+		census_take(tracer, enrolment, cgroup_fd);
+	enrolment->active = true;
+	return 0;
+}
+
+int tracer_enrol(struct tracer *tracer, uint64_t cgroup_id, int cgroup_fd, const char *path,
+		 const struct tracer_gates *gates, bool dormant, struct error *err)
+{
+	struct enrolment *enrolment = enrolment_adopt(tracer, cgroup_id);
+	bool fresh = !enrolment;
+
+	if (path_depth(path) >= LEVELS_MAX)
+		return error_set(err, -EINVAL, "%s is more than %d levels deep: enrol a cgroup above it",
+				 path, LEVELS_MAX - 1);
+	if (fresh) {
+		struct slot *slot = slot_claim(tracer, cgroup_id);
+
+		if (!slot)
+			return error_set(err, -ENOSPC, "%d sandboxes are enrolled already: end one",
+					 SLOTS_MAX);
+		slot->dormant = dormant;
+		enrolment = enrolment_add(tracer, slot);
+	}
+	__atomic_store_n(&enrolment->slot->gates.whole, gates_for_kernel(tracer, gates).whole,
+			 __ATOMIC_SEQ_CST);
+	if (enrolment->active)
+		return 0;
+	if (!enrolment->path)
+		enrolment->path = xstrdup(path);
+
+	int code = enrolment_activate(tracer, enrolment, cgroup_fd, err);
+
+	if (code && fresh)
+		tracer_forget(tracer, cgroup_id);
+	return code;
+}
+
+static void members_remove(struct tracer *tracer, const struct enrolment *enrolment)
+{
+	TABLE_EACH(entry, &enrolment->processes) {
+		const struct proc *proc = entry->value;
+		struct member member;
+
+		if (bpf_map_lookup_elem(tracer->maps.members, &proc->pid, &member) == 0 &&
+		    member.cgroup_id == enrolment->cgroup_id)
+			bpf_map_delete_elem(tracer->maps.members, &proc->pid);
+	}
+}
+
+void tracer_forget(struct tracer *tracer, uint64_t cgroup_id)
+{
+	struct enrolment *enrolment = enrolment_adopt(tracer, cgroup_id);
+
+	if (!enrolment)
+		return;
+	table_remove(&tracer->enrolments, KEY(cgroup_id));
+	bpf_map_delete_elem(tracer->maps.enrolled, &cgroup_id);
+	slot_free(MOVE(enrolment->slot));
+	members_remove(tracer, enrolment);
+	if (enrolment->processes.count)
+		threads_tend(tracer);
+	if (enrolment->anchor)
+		anchors_refresh(tracer, NULL);
+	anchor_detach(tracer, MOVE(enrolment->anchor));
+	enrolment->next_forgotten = tracer->forgotten;
+	tracer->forgotten = enrolment;
+	tracer_update_pins(tracer);
+}
+
+int tracer_counts(struct tracer *tracer, uint64_t cgroup_id, struct tracer_counts *counts)
+{
+	const struct enrolment *enrolment = enrolment_find(tracer, cgroup_id);
+
+	if (!enrolment)
+		return -ENOENT;
+	const volatile struct slot *slot = enrolment->slot;
+
+	*counts = (struct tracer_counts){ slot->lost, slot->sent_bytes, slot->received_bytes };
+	return 0;
+}
+
+void tracer_ack_lost(struct tracer *tracer, uint64_t cgroup_id, uint64_t count)
+{
+	struct enrolment *enrolment = enrolment_find(tracer, cgroup_id);
+
+	if (enrolment)
+		__atomic_sub_fetch(&enrolment->slot->lost, MIN(count, enrolment->slot->lost),
+				   __ATOMIC_SEQ_CST);
+}
+
+bool tracer_lost_any(struct tracer *tracer)
+{
+	return __atomic_load_n(&tracer->board->lost_any, __ATOMIC_RELAXED) &&
+	       __atomic_exchange_n(&tracer->board->lost_any, false, __ATOMIC_SEQ_CST);
+}

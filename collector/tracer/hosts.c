@@ -1,0 +1,67 @@
+#include "collector/tracer/hosts.h"
+
+#include <arpa/inet.h>
+
+#define ANY_PROCESS 0
+
+struct host_key {
+	uint8_t ip[IP_BYTES];
+	uint32_t pid;
+};
+
+static struct host_key host_key(const uint8_t ip[IP_BYTES], uint32_t pid)
+{
+	struct host_key key = { .pid = pid };
+
+	memcpy(key.ip, ip, IP_BYTES);
+	return key;
+}
+
+static void host_put(struct table *names, struct host_key key, const char *name)
+{
+	free(table_remove(names, KEY(key)));
+	table_put(names, KEY(key), xstrdup(name));
+	if (names->count <= HOSTS_MAX)
+		return;
+	memcpy(&key, names->oldest->key, sizeof(key));
+	free(table_remove(names, KEY(key)));
+}
+
+void hosts_add(struct hosts *hosts, const uint8_t ip[IP_BYTES], uint32_t pid, const char *name)
+{
+	host_put(&hosts->names, host_key(ip, pid), name);
+	host_put(&hosts->names, host_key(ip, ANY_PROCESS), name);
+}
+
+const char *hosts_name(const struct hosts *hosts, const uint8_t ip[IP_BYTES], uint32_t pid)
+{
+	struct host_key own = host_key(ip, pid), any = host_key(ip, ANY_PROCESS);
+	const char *name = table_get(&hosts->names, KEY(own));
+
+	return name ? name : table_get(&hosts->names, KEY(any));
+}
+
+void hosts_free(struct hosts *hosts)
+{
+	table_free(&hosts->names, free);
+}
+
+const char *ip_format(const uint8_t ip[IP_BYTES], char text[INET6_ADDRSTRLEN])
+{
+	struct in6_addr address;
+
+	memcpy(&address, ip, IP_BYTES);
+	if (IN6_IS_ADDR_V4MAPPED(&address))
+		return inet_ntop(AF_INET, ip + 12, text, INET6_ADDRSTRLEN);
+	return inet_ntop(AF_INET6, &address, text, INET6_ADDRSTRLEN);
+}
+
+bool ip_parse(const char *text, uint8_t ip[IP_BYTES])
+{
+	struct in_addr ip4;
+
+	if (inet_pton(AF_INET, text, &ip4) != 1)
+		return inet_pton(AF_INET6, text, ip) == 1;
+	ip_map4(ip, &ip4);
+	return true;
+}

@@ -1,0 +1,188 @@
+/* Loading the embedded object, in the best variant that this kernel takes. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "collector/tracer/state.h"
+#include "common/file.h"
+
+#define OBJECT_NAME "bpf/cgwarden.bpf.o"
+#define BTF_MAX (256 << 20)
+#define HOST_PID_NAMESPACE 0xeffffffcU
+#define RING_DEFAULT (8 << 20)
+#define RING_MIN (512 << 10)
+#define RING_MAX (1 << 30)
+
+/* libbpf's warnings are many lines, of which the first names what failed. */
+static char first_warning[256];
+
+PRINTF(2, 0) static int libbpf_said(enum libbpf_print_level level, const char *fmt, va_list args)
+{
+	if (level == LIBBPF_DEBUG)
+		return 0;
+	if (getenv("CGWARDEN_BPF_LOG"))
+		return vfprintf(stderr, fmt, args);
+	if (level == LIBBPF_WARN && !first_warning[0]) {
+		vsnprintf(first_warning, sizeof(first_warning), fmt, args);
+		first_warning[strcspn(first_warning, "\n")] = '\0';
+	}
+	return 0;
+}
+
+static void features_find(struct kernel_features *features, const void *btf, size_t len)
+{
+	static const char cast[] = "\0bpf_rdonly_cast", work[] = "\0bpf_task_work_schedule_signal";
+
+	features->direct_reads = memmem(btf, len, cast, sizeof(cast));
+	features->task_work = memmem(btf, len, work, sizeof(work));
+}
+
+/* The names only say what is worth a try: a load that fails costs more than this search. */
+int kernel_features_read(struct kernel_features *features, struct error *err)
+{
+	static const uint8_t magic[] = { 0x9f, 0xeb };
+	AUTO(buf_free) struct buf btf = { 0 };
+
+	if (file_read(AT_FDCWD, BTF_PATH, BTF_MAX, &btf) < 0 || btf.len < sizeof(magic) ||
+	    memcmp(btf.data, magic, sizeof(magic)) != 0)
+		return error_set(err, -ENOENT,
+				 "this kernel has no BTF in " BTF_PATH
+				 ": use one built with CONFIG_DEBUG_INFO_BTF=y, and mount /sys");
+	features_find(features, btf.data, btf.len);
+	return 0;
+}
+
+bool program_is_for_cgroups(const struct bpf_program *program)
+{
+	return skip_prefix(bpf_program__section_name(program), "cgroup");
+}
+
+bool map_is_shared(const struct bpf_map *map)
+{
+	return !bpf_map__is_internal(map) && !skip_prefix(bpf_map__name(map), "own_");
+}
+
+int object_open(struct settings *settings, struct bpf_object **out, struct error *err)
+{
+	LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "cgwarden");
+	const struct embedded *file = embedded_find(OBJECT_NAME);
+	int cpus = libbpf_num_possible_cpus();
+	struct stat namespace;
+
+	libbpf_set_print(libbpf_said);
+	first_warning[0] = '\0';
+	if (cpus < 0 || stat("/proc/self/ns/pid", &namespace) < 0)
+		return error_set(err, -ENOENT, "cannot read /proc and /sys: mount them");
+	struct bpf_object *object = file ? bpf_object__open_mem(file->data, file->len, &options) :
+					   NULL;
+
+	if (!object)
+		return error_set(err, -ENOEXEC, "this binary's BPF programs are damaged: rebuild it");
+	settings->cpus = cpus;
+	settings->pid_namespace = namespace.st_ino == HOST_PID_NAMESPACE ? 0 : namespace.st_ino;
+	bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "own_scratch"),
+				 cpus * SCRATCH_PER_CPU + SCRATCH_SPARE + SCRATCH_FOR_ASKS);
+	bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "ring"), settings->ring_size);
+	*out = object;
+	return 0;
+}
+
+int object_load(struct bpf_object *object, const struct settings *settings, struct error *err)
+{
+	int code = bpf_map__set_initial_value(
+		bpf_object__find_map_by_name(object, ".rodata.settings"), settings,
+		sizeof(*settings));
+
+	if (!code)
+		code = bpf_object__load(object);
+	if (code == -EPERM)
+		return error_set(err, code,
+				 "the kernel does not let this process load BPF programs: run it as root (sudo), on the host or in a privileged container");
+	if (code)
+		return error_set(err, code,
+				 "the kernel refused the BPF programs (%s): Linux 6.1 or later is needed; CGWARDEN_BPF_LOG=1 shows more",
+				 first_warning[0] ? first_warning : strerror(-code));
+	return 0;
+}
+
+static int maps_reuse(struct tracer *tracer, struct error *err)
+{
+	struct bpf_map *map;
+
+	bpf_object__for_each_map(map, tracer->object) {
+		if (!map_is_shared(map))
+			continue;
+		AUTO(close) int fd = pins_get_map(&tracer->pins, bpf_map__name(map));
+		int code = fd < 0 ? fd : bpf_map__reuse_fd(map, fd);
+
+		if (code)
+			return error_set(err, code, "cannot take over the map %s in %s: %s; remove that folder",
+					 bpf_map__name(map), tracer->pins.dir, strerror(-code));
+	}
+	return 0;
+}
+
+static int variant_load(struct tracer *tracer, struct kernel_features features, struct error *err)
+{
+	int code;
+
+	bpf_object__close(MOVE(tracer->object));
+	tracer->settings.direct_reads = features.direct_reads;
+	tracer->settings.task_work = features.task_work;
+	code = object_open(&tracer->settings, &tracer->object, err);
+	if (!code && tracer->taking_over)
+		code = maps_reuse(tracer, err);
+	if (code)
+		return code;
+	tracer->settings.ring_size =
+		bpf_map__max_entries(bpf_object__find_map_by_name(tracer->object, "ring"));
+	return object_load(tracer->object, &tracer->settings, err);
+}
+
+static size_t ring_size_for(size_t wanted)
+{
+	size_t size = RING_MIN;
+
+	while (size < (wanted ? wanted : RING_DEFAULT) && size < RING_MAX)
+		size *= 2;
+	return size;
+}
+
+int programs_load(struct tracer *tracer, const struct tracer_options *options, struct error *err)
+{
+	struct kernel_features features = { 0 };
+	int code = kernel_features_read(&features, err);
+
+	if (code)
+		return code;
+	tracer->settings.ring_size = ring_size_for(options->ring_size);
+	for (;;) {
+		code = variant_load(tracer, features, err);
+		if (code && features.task_work)
+			features.task_work = false;
+		else if (code && features.direct_reads)
+			features.direct_reads = false;
+		else
+			return code;
+	}
+}
+
+int programs_attach(struct tracer *tracer, struct error *err)
+{
+	struct bpf_program *program;
+
+	bpf_object__for_each_program(program, tracer->object) {
+		if (!bpf_program__autoload(program) || program_is_for_cgroups(program))
+			continue;
+		int fd = tracer->link_count < LINKS_MAX ?
+				 bpf_raw_tracepoint_open(NULL, bpf_program__fd(program)) :
+				 -E2BIG;
+
+		if (fd < 0)
+			return error_set(err, fd, "cannot attach to %s: %s; run \"cgwarden doctor\"",
+					 bpf_program__section_name(program), strerror(-fd));
+		tracer->links[tracer->link_count++] = held_new(&tracer->pins, fd);
+	}
+	return 0;
+}

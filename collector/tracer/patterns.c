@@ -1,0 +1,152 @@
+/* The patterns by which the kernel enrols new cgroups, and the news of those. */
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+
+#include "collector/tracer/glob.h"
+#include "collector/tracer/state.h"
+#include "common/text.h"
+#include "sandbox-hooks/cgroup.h"
+
+#define FILEID_KERNFS 0xfe
+
+static int patterns_upload(struct tracer *tracer, const struct tracer_pattern *patterns,
+			   size_t count, struct error *err)
+{
+	AUTO(free) struct pattern *compiled = xalloc((count + 1) * sizeof(*compiled));
+
+	for (size_t i = 0; i < count; i++)
+		if (glob_compile(patterns[i].glob, &compiled[i]) < 0)
+			return error_set(err, -ENAMETOOLONG,
+					 "the cgroup pattern %.60s... has more than %d bytes: shorten it with *",
+					 patterns[i].glob, GLOB_BYTES_MAX);
+	for (uint32_t i = 0; i < count; i++) {
+		compiled[i].gates = gates_for_kernel(tracer, &patterns[i].gates);
+
+		int code = bpf_map_update_elem(tracer->maps.patterns, &i, &compiled[i], BPF_ANY);
+
+		if (code)
+			return error_set(err, code, "cannot give the kernel the pattern %s: %s",
+					 patterns[i].glob, strerror(-code));
+	}
+	return 0;
+}
+
+int tracer_set_patterns(struct tracer *tracer, const struct tracer_pattern *patterns, size_t count,
+			struct error *err)
+{
+	struct kernel_pattern old[TRACER_MAX_PATTERNS];
+	size_t old_count = tracer->pattern_count;
+	int code;
+
+	if (count > TRACER_MAX_PATTERNS)
+		return error_set(err, -E2BIG, "there are more than %d cgroup patterns: join some with *",
+				 TRACER_MAX_PATTERNS);
+	code = patterns_upload(tracer, patterns, count, err);
+	if (code)
+		return code;
+	memcpy(old, tracer->patterns, sizeof(old));
+	for (size_t i = 0; i < count; i++)
+		tracer->patterns[i] = (struct kernel_pattern){ .glob = xstrdup(patterns[i].glob) };
+	tracer->pattern_count = count;
+	code = anchors_refresh(tracer, err);
+	__atomic_store_n(&tracer->board->pattern_count, count, __ATOMIC_SEQ_CST);
+
+	int uncovered = anchors_cover_all(tracer, code ? NULL : err);
+
+	for (size_t i = 0; i < old_count; i++) {
+		anchor_detach(tracer, old[i].anchor);
+		free(old[i].glob);
+	}
+	return code ? code : uncovered;
+}
+
+/* The patterns may have changed since the kernel matched. */
+void patterns_appeared(struct tracer *tracer, uint64_t cgroup_id, const char *path, int64_t time,
+		       const struct tracer_sink *sink)
+{
+	struct enrolment *enrolment = enrolment_adopt(tracer, cgroup_id);
+
+	if (!enrolment || enrolment->path)
+		return;
+	for (size_t i = 0; i < tracer->pattern_count; i++)
+		if (glob_match_path(tracer->patterns[i].glob, path)) {
+			enrolment->path = xstrdup(path);
+			sink->appeared(sink->context, cgroup_id, path, i, time);
+			return;
+		}
+	tracer_forget(tracer, cgroup_id);
+}
+
+/* A cgroup's id is its file handle. */
+static int cgroup_path_by_id(uint64_t cgroup_id, struct buf *path)
+{
+	AUTO(free) struct file_handle *handle = xalloc(sizeof(*handle) + sizeof(cgroup_id));
+	AUTO(close) int root = cgroup_open("/");
+
+	handle->handle_bytes = sizeof(cgroup_id);
+	handle->handle_type = FILEID_KERNFS;
+	memcpy(handle->f_handle, &cgroup_id, sizeof(cgroup_id));
+
+	AUTO(close) int fd = open_by_handle_at(root, handle, O_RDONLY | O_CLOEXEC);
+	AUTO(free) char *link = xprintf("/proc/self/fd/%d", fd);
+	char target[PATH_MAX] = "";
+
+	if (fd < 0 || readlink(link, target, sizeof(target) - 1) < 0)
+		return -errno;
+	return cgroup_resolve(target, path, NULL);
+}
+
+/* One that is gone again has left no name, and goes by its pattern's. */
+static void unsaid_appeared(struct tracer *tracer, const struct slot *slot,
+			    const struct tracer_sink *sink)
+{
+	AUTO(buf_free) struct buf path = { 0 };
+
+	if (cgroup_path_by_id(slot->cgroup_id, &path) < 0 && slot->pattern < tracer->pattern_count)
+		buf_add_str(&path, tracer->patterns[slot->pattern].glob);
+	patterns_appeared(tracer, slot->cgroup_id, buf_str(&path), clock_wall_ns(), sink);
+}
+
+static void unsaid_collect(struct tracer *tracer, const struct tracer_sink *sink)
+{
+	for (struct slot *slot = tracer->slots; slot < tracer->slots + SLOTS_MAX; slot++) {
+		if (slot->unsaid & UNSAID_APPEARED)
+			unsaid_appeared(tracer, slot, sink);
+		struct enrolment *enrolment =
+			slot->unsaid & UNSAID_REMOVED ? enrolment_find(tracer, slot->cgroup_id) :
+							NULL;
+
+		if (enrolment && !enrolment->removed_at) {
+			enrolment->removed_at = tracer_produced(tracer) + 1;
+			tracer->removals_due = true;
+		}
+	}
+}
+
+static void unsaid_remove(struct tracer *tracer, const struct tracer_sink *sink)
+{
+	tracer->removals_due = false;
+	for (struct slot *slot = tracer->slots; slot < tracer->slots + SLOTS_MAX; slot++) {
+		struct enrolment *enrolment =
+			slot->unsaid ? enrolment_find(tracer, slot->cgroup_id) : NULL;
+
+		if (!enrolment || !enrolment->removed_at)
+			continue;
+		if (tracer_consumed(tracer) + 1 < enrolment->removed_at) {
+			tracer->removals_due = true;
+			continue;
+		}
+		slot->unsaid = 0;
+		sink->removed(sink->context, enrolment->cgroup_id, clock_wall_ns());
+	}
+}
+
+void patterns_catch_up(struct tracer *tracer, const struct tracer_sink *sink)
+{
+	if (tracer->board->unsaid_any &&
+	    __atomic_exchange_n(&tracer->board->unsaid_any, false, __ATOMIC_SEQ_CST))
+		unsaid_collect(tracer, sink);
+	if (tracer->removals_due)
+		unsaid_remove(tracer, sink);
+}

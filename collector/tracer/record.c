@@ -1,0 +1,520 @@
+#include "collector/tracer/record.h"
+
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "collector/tracer/dns.h"
+#include "common/text.h"
+
+#define CUT_MARK "..." /* so that the end of a path is never taken for a whole one */
+
+struct decoding {
+	struct decoder *decoder;
+	struct scene *scene;
+	const struct parsed *record;
+	const struct record *head;
+	struct traced *traced;
+	struct event *event;
+	struct proc *proc;
+	unsigned int cut;
+};
+
+static const char *const detail_names[DETAIL_COUNT] = {
+	[DETAIL_CHMOD] = "chmod",
+	[DETAIL_TRUNCATE] = "truncate",
+	[DETAIL_LINK] = "link",
+	[DETAIL_SYMLINK] = "symlink",
+	[DETAIL_MKNOD] = "mknod",
+	[DETAIL_MOUNT] = "mount",
+	[DETAIL_UMOUNT] = "umount",
+	[DETAIL_PIVOT_ROOT] = "pivot_root",
+	[DETAIL_CHROOT] = "chroot",
+	[DETAIL_PTRACE] = "ptrace",
+	[DETAIL_PROCESS_VM_WRITEV] = "process_vm_writev",
+	[DETAIL_SETNS] = "setns",
+	[DETAIL_UNSHARE] = "unshare",
+	[DETAIL_BPF] = "bpf",
+	[DETAIL_MODULE_LOAD] = "module_load",
+	[DETAIL_MODULE_UNLOAD] = "module_unload",
+	[DETAIL_KEXEC] = "kexec",
+	[DETAIL_IO_URING] = "io_uring",
+	[DETAIL_LEAVE_CGROUP] = "leave_cgroup",
+};
+
+static const uint16_t part_sizes[PART_TAGS] = {
+	[PART_ADDRESS] = sizeof(struct address),
+	[PART_TASK] = sizeof(struct task_id),
+	[PART_IDENTITY] = sizeof(struct identity),
+	[PART_ASK] = sizeof(struct call_key),
+};
+
+void decoder_free(struct decoder *decoder)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(decoder->text); i++)
+		buf_free(&decoder->text[i]);
+	buf_free(&decoder->truncated);
+	buf_free(&decoder->answers);
+	buf_free(&decoder->name);
+	program_release(decoder->draft_program);
+	proc_free(decoder->ended);
+}
+
+static bool part_is_valid(struct part part, const char *data)
+{
+	if (!data || part.tag >= PART_TAGS)
+		return false;
+	if (part.tag <= PART_LAST_TEXT)
+		return part.len && !data[part.len - 1];
+	return !part_sizes[part.tag] || part.len == part_sizes[part.tag];
+}
+
+bool record_parse(const void *data, size_t len, struct parsed *record)
+{
+	const struct record *head = data;
+
+	if (len < sizeof(*head) || head->size > len || head->size < sizeof(*head) + head->parts ||
+	    head->type >= RECORD_TYPES || head->detail >= DETAIL_COUNT || head->gate >= GATE_COUNT)
+		return false;
+	struct cursor in = cursor_over(head + 1, head->parts);
+
+	*record = (struct parsed){
+		.head = head,
+		.argv = { (const char *)in.end, head->size - sizeof(*head) - head->parts },
+	};
+	while (cursor_left(&in) >= sizeof(struct part)) {
+		struct part part;
+
+		memcpy(&part, cursor_take(&in, sizeof(part)), sizeof(part));
+
+		const char *bytes = cursor_take(&in, part.len);
+
+		if (!part_is_valid(part, bytes))
+			return false;
+		record->parts[part.tag] = (struct part_view){ bytes, part.len, part.flags };
+	}
+	return !cursor_left(&in);
+}
+
+/* A part of fixed size, which may lie at any alignment; zeros if there is none. */
+#define PART_AS(type, d, tag)                                                \
+	({                                                                   \
+		type value_ = { 0 };                                         \
+		if ((d)->record->parts[tag].data)                            \
+			memcpy(&value_, (d)->record->parts[tag].data, sizeof(value_)); \
+		value_;                                                      \
+	})
+
+/* An absolute path, from a walked part or from a given one and the part that it starts from. */
+static const char *path_from(struct decoding *d, enum part_tag tag, enum part_tag base_tag,
+			     enum cut field)
+{
+	const struct part_view *part = &d->record->parts[tag], *base = &d->record->parts[base_tag];
+	struct buf *text = &d->decoder->text[tag];
+
+	if (!part->data || !(part->flags & (PART_GIVEN | PART_CUT)))
+		return part->data;
+	bool given = part->flags & PART_GIVEN;
+	bool headless = !given || (part->data[0] != '/' && base->flags & PART_CUT);
+
+	if (headless || part->flags & PART_CUT)
+		d->cut |= field;
+	buf_truncate(text, 0);
+	if (headless)
+		buf_add_str(text, CUT_MARK);
+	/* Without a folder to start from, as with a bad descriptor, the string stays as it was. */
+	if (given && part->data[0] && (part->data[0] == '/' || base->data))
+		path_join(text, base->data, part->data);
+	else
+		buf_add_str(text, part->data);
+	return buf_str(text);
+}
+
+void decode_cut(struct decoder *decoder, unsigned int cut, struct event *event)
+{
+	static const char *const names[] = { "process.argv", "process.exe", "process.cwd",
+					     "file.path",    "file.from",   "net.path" };
+	struct buf *list = &decoder->truncated;
+
+	if (!cut)
+		return;
+	buf_truncate(list, 0);
+	buf_add(list, event->truncated.data, event->truncated.len);
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		if (cut & 1U << i && !strlist_has(event->truncated, names[i]))
+			strlist_add(list, names[i]);
+	event->truncated = strlist_of(list);
+}
+
+static struct task_id record_task(const struct record *head)
+{
+	return (struct task_id){ .pid = head->pid, .start = head->start };
+}
+
+static void process_seen(struct decoding *d, struct proc *proc)
+{
+	if (d->head->exec_count)
+		proc->exec_count = d->head->exec_count;
+	proc_set_uid(d->scene->source, proc, d->head->uid);
+	d->proc = proc;
+	d->event->process = &proc->view;
+}
+
+static void process_identify(struct decoding *d)
+{
+	struct scene *scene = d->scene;
+	struct proc *proc = proc_find(scene->processes, record_task(d->head));
+
+	if (!proc) {
+		proc = proc_discover(scene->source, scene->processes, record_task(d->head));
+		scene->discovered = true;
+	} else if (proc->exec_count && d->head->exec_count &&
+		   proc->exec_count != d->head->exec_count) {
+		proc_reload(scene->source, proc);
+	}
+	process_seen(d, proc);
+	d->cut |= proc_cut(proc);
+}
+
+/* The event still needs the process. */
+static void process_remove(struct decoding *d)
+{
+	proc_free(d->decoder->ended);
+	d->decoder->ended = table_remove(d->scene->processes, KEY(d->head->pid));
+}
+
+static void cwd_update(struct decoding *d)
+{
+	const char *cwd = path_from(d, PART_CWD, PART_CWD, CUT_CWD);
+
+	proc_set_cwd(d->proc, cwd, d->record->parts[PART_CWD].flags & PART_CUT);
+}
+
+static bool decode_fork(struct decoding *d)
+{
+	process_identify(d);
+	proc_fork(d->scene->processes, d->proc, PART_AS(struct task_id, d, PART_TASK));
+	return false;
+}
+
+static bool decode_state(struct decoding *d)
+{
+	process_identify(d);
+	cwd_update(d);
+	return false;
+}
+
+static bool decode_gone(struct decoding *d)
+{
+	process_remove(d);
+	return false;
+}
+
+/* The program of an exec or a join, as the record tells it. */
+static struct process program_described(struct decoding *d)
+{
+	const struct part_view *parts = d->record->parts;
+	struct process program = { .argv = d->record->argv };
+	const char *named =
+		path_from(d, PART_PATH, parts[PART_PATH_BASE].data ? PART_PATH_BASE : PART_CWD, 0);
+
+	program.exe = parts[PART_EXE].data ? path_from(d, PART_EXE, PART_EXE, CUT_EXE) : named;
+	program.invoked = path_from(d, PART_INTERPRETER, PART_CWD, 0);
+	if (program.invoked)
+		program.script = named;
+	else
+		program.invoked = named && !(d->head->flags & RECORD_BY_FD) ? named : program.exe;
+	if (parts[PART_EXE].flags & PART_PSEUDO)
+		program.memfd = FLAG_TRUE;
+	else if (parts[PART_EXE].flags & PART_UNLINKED)
+		program.deleted = FLAG_TRUE;
+	if (d->head->flags & RECORD_ARGV_CUT)
+		d->cut |= CUT_ARGV;
+	return program;
+}
+
+/* The record says all about the process; only its parent may have to be looked up. */
+static void process_described(struct decoding *d)
+{
+	struct scene *scene = d->scene;
+	struct proc *proc = proc_find(scene->processes, record_task(d->head));
+
+	if (!proc)
+		proc = proc_add(scene->processes, record_task(d->head));
+	if (!proc->view.parent.id)
+		proc_set_parent(scene->source, scene->processes, proc,
+				PART_AS(struct task_id, d, PART_TASK));
+	process_seen(d, proc);
+	cwd_update(d);
+}
+
+static bool decode_join(struct decoding *d)
+{
+	struct process program = program_described(d);
+	unsigned int cut = d->cut;
+
+	process_described(d);
+	if (!program.argv.len)
+		proc_reload(d->scene->source, d->proc);
+	/* If it has run something else since, /proc has the wrong arguments. */
+	if (program.argv.len || !streq(program.exe, d->proc->view.exe)) {
+		proc_set_program(d->proc, program_new(d->scene->source, &program, cut, NULL));
+		cwd_update(d);
+	}
+	return false;
+}
+
+/* Takes the reference. */
+static void draft_show(struct decoder *decoder, const struct proc *proc, struct program *program,
+		       struct event *event)
+{
+	program_release(decoder->draft_program);
+	decoder->draft_program = program;
+	decoder->draft = proc->view;
+	program_show(program, &decoder->draft);
+	event->process = &decoder->draft;
+	decode_cut(decoder, program->cut | (proc_cut(proc) & CUT_CWD), event);
+}
+
+void decode_asked_exec(struct decoder *decoder, struct scene *scene, struct proc *proc,
+		       const struct process *exec, unsigned int cut, struct traced *traced)
+{
+	program_release(proc->asked);
+	proc->asked = program_new(scene->source, exec, cut, proc->program);
+	proc->asked_tid = traced->tid;
+	draft_show(decoder, proc, program_hold(proc->asked), &traced->event);
+}
+
+/* Hands over what a gate made of this thread's exec, which knew the files behind its names. */
+static struct program *asked_take(struct decoding *d)
+{
+	if (d->head->flags & RECORD_THREAD_LOST && d->proc->asked)
+		d->traced->tid = d->proc->asked_tid;
+	return d->proc->asked_tid == d->traced->tid ? MOVE(d->proc->asked) : NULL;
+}
+
+static bool decode_pending_exec(struct decoding *d)
+{
+	struct process exec = program_described(d);
+	unsigned int cut = d->cut;
+
+	process_identify(d);
+	d->cut = 0;
+	if (d->head->gate) {
+		decode_asked_exec(d->decoder, d->scene, d->proc, &exec, cut, d->traced);
+		return true;
+	}
+	struct program *program = asked_take(d);
+
+	draft_show(d->decoder, d->proc,
+		   program ? program : program_new(d->scene->source, &exec, cut, NULL), d->event);
+	return true;
+}
+
+static bool decode_exec(struct decoding *d)
+{
+	if (d->head->gate || d->head->error)
+		return decode_pending_exec(d);
+	struct process exec = program_described(d);
+	unsigned int cut = d->cut;
+
+	process_described(d);
+
+	struct program *asked = asked_take(d);
+
+	d->traced->killed = d->head->flags & RECORD_KILLED;
+	if (asked && d->head->flags & RECORD_BY_FD && !d->traced->killed) {
+		exec.invoked = asked->invoked;
+		exec.script = asked->script;
+	}
+	proc_set_program(d->proc, program_new(d->scene->source, &exec, cut, d->proc->program));
+	program_release(asked);
+	d->cut = proc_cut(d->proc);
+	return true;
+}
+
+static bool decode_exit(struct decoding *d)
+{
+	int status = (int)d->head->value;
+
+	process_identify(d);
+	process_remove(d);
+	if (WIFSIGNALED(status))
+		d->proc->view.signal = WTERMSIG(status);
+	else
+		d->proc->view.exit_code = OPT(WEXITSTATUS(status));
+	d->proc->view.stamp = stamp_next();
+	return true;
+}
+
+static bool decode_file(struct decoding *d)
+{
+	const struct part_view *parts = d->record->parts;
+	struct event *event = d->event;
+
+	process_identify(d);
+	event->file.path = path_from(d, PART_PATH, PART_PATH_BASE, CUT_PATH);
+	if (d->head->detail == DETAIL_SYMLINK)
+		event->file.from = parts[PART_FROM].data;
+	else
+		event->file.from = path_from(d, PART_FROM, PART_FROM_BASE, CUT_FROM);
+	if (parts[PART_PATH].flags & PART_GIVEN)
+		event->file.resolved = FLAG_FALSE;
+	if (d->head->flags & RECORD_DIRECTORY)
+		event->file.directory = FLAG_TRUE;
+	return true;
+}
+
+static bool decode_open(struct decoding *d)
+{
+	d->event->file.access = d->head->flags & RECORD_WRITE ? ACCESS_WRITE : ACCESS_READ;
+	if (d->head->flags & RECORD_CREATED)
+		d->event->file.created = FLAG_TRUE;
+	return decode_file(d);
+}
+
+static bool decode_change(struct decoding *d)
+{
+	enum detail detail = d->head->detail;
+
+	d->event->file.change = detail_names[detail];
+	if (detail == DETAIL_CHMOD || detail == DETAIL_MKNOD) {
+		snprintf(d->decoder->mode, sizeof(d->decoder->mode), "%04o",
+			 (unsigned int)d->head->value &
+				 (detail == DETAIL_MKNOD ? S_IFMT | ALLPERMS : ALLPERMS));
+		d->event->file.mode = d->decoder->mode;
+	}
+	return decode_file(d);
+}
+
+static const char *protocol_name(unsigned int protocol)
+{
+	static const struct {
+		unsigned int number;
+		const char *name;
+	} names[] = {
+		{ IPPROTO_TCP, "tcp" },	  { IPPROTO_MPTCP, "tcp" },   { IPPROTO_UDP, "udp" },
+		{ IPPROTO_UDPLITE, "udp" }, { IPPROTO_ICMP, "icmp" }, { IPPROTO_ICMPV6, "icmp" },
+		{ IPPROTO_SCTP, "sctp" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		if (names[i].number == protocol)
+			return names[i].name;
+	return "raw";
+}
+
+/* As ss shows it: "@" stands for each NUL. */
+static const char *abstract_name(struct buf *text, const struct part_view *name)
+{
+	buf_truncate(text, 0);
+	for (size_t i = 0; i < name->len; i++)
+		buf_add_char(text, (char)(name->data[i] ? name->data[i] : '@'));
+	return buf_str(text);
+}
+
+static bool decode_socket(struct decoding *d)
+{
+	struct address address = PART_AS(struct address, d, PART_ADDRESS);
+	const struct part_view *abstract = &d->record->parts[PART_DATA];
+	struct event *event = d->event;
+
+	process_identify(d);
+	if (address.family == AF_UNIX) {
+		event->net.protocol = "unix";
+		event->net.path = abstract->data ?
+					  abstract_name(&d->decoder->name, abstract) :
+					  path_from(d, PART_PATH, PART_PATH_BASE, CUT_NET_PATH);
+		return true;
+	}
+	event->net.protocol = protocol_name(address.protocol);
+	event->net.ip = ip_format(address.ip, d->decoder->ip);
+	event->net.port = OPT(address.port);
+	if (event->kind == KIND_CONNECT)
+		event->net.host = hosts_name(d->scene->hosts, address.ip, d->head->pid);
+	return true;
+}
+
+static bool decode_dns(struct decoding *d)
+{
+	const struct part_view *message = &d->record->parts[PART_DATA];
+	const struct proc *proc = proc_find(d->scene->processes, record_task(d->head));
+	struct decoder *decoder = d->decoder;
+	struct dns_answer answer;
+
+	if (dns_parse(message->data, message->len, &answer) < 0)
+		return false;
+	buf_truncate(&decoder->answers, 0);
+	for (size_t i = 0; i < answer.count; i++) {
+		hosts_add(d->scene->hosts, answer.addresses[i], d->head->pid, answer.name);
+		strlist_add(&decoder->answers, ip_format(answer.addresses[i], decoder->ip));
+	}
+	buf_truncate(&decoder->name, 0);
+	buf_add_str(&decoder->name, answer.name);
+	d->event->dns.name = decoder->name.data;
+	if (answer.count)
+		d->event->dns.answers = strlist_of(&decoder->answers);
+	if (answer.code)
+		d->event->result = errno_name(answer.code == DNS_NO_SUCH_NAME ? ENOENT : EIO);
+	if (proc) {
+		d->event->process = &proc->view;
+		d->cut |= proc_cut(proc);
+	}
+	return true;
+}
+
+static bool decode_privilege(struct decoding *d)
+{
+	d->event->call = detail_names[d->head->detail];
+	if (d->head->detail != DETAIL_LEAVE_CGROUP)
+		return decode_file(d);
+	process_identify(d);
+	process_remove(d);
+	d->event->cgroup = d->record->parts[PART_PATH].data;
+	return true;
+}
+
+static const struct {
+	enum kind kind;
+	bool (*decode)(struct decoding *d);
+} record_types[RECORD_TYPES] = {
+	[RECORD_FORK] = { KIND_NONE, decode_fork },
+	[RECORD_JOIN] = { KIND_NONE, decode_join },
+	[RECORD_STATE] = { KIND_NONE, decode_state },
+	[RECORD_GONE] = { KIND_NONE, decode_gone },
+	[RECORD_EXEC] = { KIND_EXEC, decode_exec },
+	[RECORD_EXIT] = { KIND_EXIT, decode_exit },
+	[RECORD_OPEN] = { KIND_OPEN, decode_open },
+	[RECORD_DELETE] = { KIND_DELETE, decode_file },
+	[RECORD_RENAME] = { KIND_RENAME, decode_file },
+	[RECORD_CHANGE] = { KIND_CHANGE, decode_change },
+	[RECORD_CONNECT] = { KIND_CONNECT, decode_socket },
+	[RECORD_LISTEN] = { KIND_LISTEN, decode_socket },
+	[RECORD_DNS] = { KIND_DNS, decode_dns },
+	[RECORD_PRIVILEGE] = { KIND_PRIVILEGE, decode_privilege },
+};
+
+bool record_decode(struct decoder *decoder, struct scene *scene, const struct parsed *record,
+		   struct traced *traced)
+{
+	const struct record *head = record->head;
+	struct decoding d = { decoder, scene, record, head, traced, &traced->event, NULL, 0 };
+	struct identity identity = PART_AS(struct identity, &d, PART_IDENTITY);
+
+	*traced = (struct traced){
+		.cgroup_id = head->cgroup_id,
+		.tid = head->tid,
+		.event.kind = record_types[head->type].kind,
+		.event.gate = head->gate,
+		.exec = { identity.inode, identity.device >> DEVICE_MINOR_BITS,
+			  identity.device & ((1U << DEVICE_MINOR_BITS) - 1), identity.argv_len, 0 },
+	};
+	if (head->gate)
+		traced->event.thread = head->tid;
+	else
+		traced->event.result = errno_name(head->error);
+	if (!record_types[head->type].decode || !record_types[head->type].decode(&d))
+		return false;
+	decode_cut(decoder, d.cut, d.event);
+	return true;
+}

@@ -1,0 +1,128 @@
+/*
+ * What the files of the tracer share.
+ *
+ * A callback may enrol and forget, also the sandbox of the record that it is given. So a forgotten
+ * enrolment is only unlinked, and freed when no event can point into it.
+ */
+#pragma once
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+
+#include "bpf-progs/shared.h"
+#include "collector/tracer.h"
+#include "collector/tracer/hosts.h"
+#include "collector/tracer/pins.h"
+#include "collector/tracer/processes.h"
+#include "collector/tracer/record.h"
+#include "collector/tracer/ring.h"
+
+#define LINKS_MAX 32
+#define BTF_PATH "/sys/kernel/btf/vmlinux"
+
+/* The cgroup programs, attached to one cgroup and so to all below it. */
+struct anchor {
+	uint64_t cgroup_id;
+	char *path;
+	struct held *links;
+	size_t link_count;
+};
+
+struct enrolment {
+	uint64_t cgroup_id;
+	char *path; /* NULL while only the kernel knows of it */
+	bool active; /* tracer_enrol() has anchored it and looked its processes up */
+	struct slot *slot; /* NULL once forgotten */
+	struct anchor *anchor; /* NULL under a pattern's anchor */
+	struct table processes; /* by pid */
+	struct hosts hosts;
+	uint64_t removed_at; /* a removal that found no room is due at this position */
+	struct enrolment *next_forgotten;
+};
+
+struct kernel_pattern {
+	char *glob;
+	struct anchor *anchor; /* NULL if another covers it */
+};
+
+struct tracer {
+	struct bpf_object *object;
+	struct settings settings;
+	struct {
+		int enrolled, members, patterns, threads, calls;
+	} maps;
+	struct board *board;
+	struct slot *slots;
+	struct ring ring;
+
+	struct pins pins;
+	struct held links[LINKS_MAX]; /* of the programs that are not attached to cgroups */
+	size_t link_count;
+	bool taking_over;
+	uint64_t orphans_at; /* once this is read, what nobody has enrolled again is forgotten */
+
+	struct table enrolments; /* by cgroup id */
+	struct enrolment *forgotten;
+	struct kernel_pattern patterns[TRACER_MAX_PATTERNS];
+	size_t pattern_count;
+	bool removals_due;
+
+	struct process_source source;
+	struct decoder decoder;
+	bool sweep_due;
+
+	/* The call that tracer_answer() is about. */
+	struct {
+		struct call_key key;
+		struct gated_thread expected;
+	} last;
+};
+
+/* load.c */
+struct kernel_features {
+	bool direct_reads, task_work;
+};
+
+int kernel_features_read(struct kernel_features *features, struct error *err);
+/* Opens the embedded object; settings gains what depends on this host. */
+int object_open(struct settings *settings, struct bpf_object **out, struct error *err);
+int object_load(struct bpf_object *object, const struct settings *settings, struct error *err);
+/* Loads the best variant that the kernel takes, on the pinned maps if there is a takeover. */
+int programs_load(struct tracer *tracer, const struct tracer_options *options, struct error *err);
+int programs_attach(struct tracer *tracer, struct error *err);
+bool program_is_for_cgroups(const struct bpf_program *program);
+bool map_is_shared(const struct bpf_map *map);
+
+/* tracer.c: pins everything while a sandbox is enrolled, and nothing otherwise. */
+void tracer_update_pins(struct tracer *tracer);
+
+/* anchors.c: every enrolled cgroup, and every one that a pattern could match, has one anchor. */
+int anchors_cover(struct tracer *tracer, struct enrolment *enrolment, int cgroup_fd,
+		  struct error *err);
+int anchors_cover_all(struct tracer *tracer, struct error *err);
+/* Follows the cgroups above the patterns as they come and go. */
+int anchors_refresh(struct tracer *tracer, struct error *err);
+void anchor_detach(struct tracer *tracer, struct anchor *anchor);
+void anchor_free(struct anchor *anchor); /* what is pinned stays attached */
+
+/* enrol.c */
+static inline struct enrolment *enrolment_find(const struct tracer *tracer, uint64_t cgroup_id)
+{
+	return table_get(&tracer->enrolments, KEY(cgroup_id));
+}
+
+struct enrolment *enrolment_add(struct tracer *tracer, struct slot *slot);
+/* Also finds one that the kernel has made for a pattern. */
+struct enrolment *enrolment_adopt(struct tracer *tracer, uint64_t cgroup_id);
+void enrolment_free(void *enrolment);
+void enrolments_free_forgotten(struct tracer *tracer);
+union gates gates_for_kernel(struct tracer *tracer, const struct tracer_gates *gates);
+
+/* patterns.c */
+void patterns_appeared(struct tracer *tracer, uint64_t cgroup_id, const char *path, int64_t time,
+		       const struct tracer_sink *sink);
+/* Tells of the cgroups that were made or removed while the ring was full. */
+void patterns_catch_up(struct tracer *tracer, const struct tracer_sink *sink);
+
+/* verdicts.c: continues parked threads, and drops the entries of processes that are gone. */
+void threads_tend(struct tracer *tracer);

@@ -1,0 +1,251 @@
+/* The tracer's life: a fresh start or a takeover, pinning, and the end. */
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <time.h>
+
+#include "collector/tracer/state.h"
+
+#define SLOTS_BYTES (SLOTS_MAX * sizeof(struct slot))
+#define SETTLE_NS (5 * NS_PER_MS) /* far longer than a program runs */
+
+_Static_assert(TRACER_MAX_SANDBOXES == SLOTS_MAX && TRACER_MAX_PATTERNS == PATTERNS_MAX, "limits");
+
+static void *map_memory(int fd, size_t len)
+{
+	void *memory = mmap(NULL, len, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+
+	return memory == MAP_FAILED ? NULL : memory;
+}
+
+static int map_fd(const struct tracer *tracer, const char *name)
+{
+	return bpf_object__find_map_fd_by_name(tracer->object, name);
+}
+
+/* Pins that are incomplete, or in a layout that this release cannot read, are of no use. */
+static void takeover_begin(struct tracer *tracer)
+{
+	AUTO(close) int fd = tracer->pins.dir ? pins_get_map(&tracer->pins, "board") : -1;
+	struct board *board = fd < 0 ? NULL : map_memory(fd, sizeof(*board));
+
+	tracer->taking_over = board && board->layout == LAYOUT;
+	tracer->settings.generation = tracer->taking_over ? ++board->newest : 1;
+	tracer->pins.generation = tracer->settings.generation;
+	if (board && !tracer->taking_over)
+		log_line("%s was left by another release: what happened since it stopped is lost",
+			 tracer->pins.dir);
+	if (!tracer->taking_over)
+		pins_remove(&tracer->pins);
+	if (board)
+		munmap(board, sizeof(*board));
+}
+
+static int board_init(struct board *board)
+{
+	__u64 random[4];
+
+	if (getrandom(random, sizeof(random), 0) != sizeof(random))
+		return -errno;
+	*board = (struct board){
+		.layout = LAYOUT,
+		.generation = 1,
+		.settled = 1,
+		.newest = 1,
+		.ring_id = random[0] >> 12 | 1, /* exact as a JSON number */
+		.secret = { random[1], random[2] | 1, random[3] | 1 },
+	};
+	return 0;
+}
+
+static int maps_open(struct tracer *tracer)
+{
+	tracer->maps.enrolled = map_fd(tracer, "enrolled");
+	tracer->maps.members = map_fd(tracer, "members");
+	tracer->maps.patterns = map_fd(tracer, "patterns");
+	tracer->maps.threads = map_fd(tracer, "threads");
+	tracer->maps.calls = map_fd(tracer, "calls");
+	tracer->board = map_memory(map_fd(tracer, "board"), sizeof(struct board));
+	tracer->slots = map_memory(map_fd(tracer, "slots"), SLOTS_BYTES);
+	if (!tracer->board || !tracer->slots)
+		return -ENOMEM;
+
+	int code = ring_open(&tracer->ring, map_fd(tracer, "ring"), tracer->settings.ring_size,
+			     map_fd(tracer, "bell"));
+
+	if (code || !tracer->taking_over)
+		return code ? code : board_init(tracer->board);
+	for (size_t i = 0; i < SLOTS_MAX; i++)
+		if (tracer->slots[i].cgroup_id)
+			enrolment_add(tracer, &tracer->slots[i]);
+	tracer->board->lost_any = tracer->board->unsaid_any = true;
+	return 0;
+}
+
+int tracer_open(const struct tracer_options *options, struct tracer **out, struct error *err)
+{
+	AUTO(tracer_close) struct tracer *tracer = xalloc(sizeof(*tracer));
+	int code;
+
+	tracer->source.redactor = options->redactor;
+	pins_init(&tracer->pins, options->state);
+	takeover_begin(tracer);
+	code = programs_load(tracer, options, err);
+	if (code)
+		return code;
+	code = maps_open(tracer);
+	if (code)
+		return error_set(err, code, "cannot map the kernel's ring: %s", strerror(-code));
+	code = programs_attach(tracer, err);
+	if (code)
+		return code;
+	*out = MOVE(tracer);
+	return 0;
+}
+
+int tracer_start(struct tracer *tracer, UNUSED struct error *err)
+{
+	if (!tracer->taking_over)
+		return 0;
+	__atomic_store_n(&tracer->board->generation, tracer->settings.generation, __ATOMIC_SEQ_CST);
+	nanosleep(&(struct timespec){ .tv_nsec = SETTLE_NS }, NULL);
+	__atomic_store_n(&tracer->board->settled, tracer->settings.generation, __ATOMIC_SEQ_CST);
+	pins_remove_links(&tracer->pins, false);
+	tracer->taking_over = false;
+	tracer->orphans_at = tracer_produced(tracer) + 1;
+	threads_tend(tracer);
+	tracer_update_pins(tracer);
+	return 0;
+}
+
+static void anchor_each_link(struct tracer *tracer, struct anchor *anchor,
+			     void (*visit)(const struct pins *, struct held *))
+{
+	for (size_t i = 0; anchor && i < anchor->link_count; i++)
+		visit(&tracer->pins, &anchor->links[i]);
+}
+
+/* Sandboxes' own anchors need no visit: there are none at the moments when pinning changes. */
+static void links_each(struct tracer *tracer, void (*visit)(const struct pins *, struct held *))
+{
+	for (size_t i = 0; i < tracer->link_count; i++)
+		visit(&tracer->pins, &tracer->links[i]);
+	for (size_t i = 0; i < tracer->pattern_count; i++)
+		anchor_each_link(tracer, tracer->patterns[i].anchor, visit);
+}
+
+static int pin_maps(struct tracer *tracer)
+{
+	struct bpf_map *map;
+	int code = pins_create(&tracer->pins);
+
+	bpf_object__for_each_map(map, tracer->object)
+		if (!code && map_is_shared(map) && !streq(bpf_map__name(map), "board"))
+			code = pins_put_map(&tracer->pins, bpf_map__name(map), bpf_map__fd(map));
+	return code ? code : pins_put_map(&tracer->pins, "board", map_fd(tracer, "board"));
+}
+
+void tracer_update_pins(struct tracer *tracer)
+{
+	struct pins *pins = &tracer->pins;
+	bool wanted = tracer->enrolments.count || tracer->taking_over;
+
+	if (!wanted && pins->dir) {
+		links_each(tracer, held_unpin);
+		pins_remove(pins);
+	}
+	if (!wanted || pins->dir || pins->refused)
+		return;
+	int code = pin_maps(tracer);
+
+	if (!code) {
+		links_each(tracer, held_pin);
+		return;
+	}
+	pins_remove(pins);
+	pins->refused = true;
+	log_line("cannot pin the BPF programs (%s), so they end with this collector: mount a bpf file system on /sys/fs/bpf",
+		 strerror(-code));
+}
+
+void tracer_close(struct tracer *tracer)
+{
+	if (!tracer)
+		return;
+	/* Until tracer_start() the old programs are in charge, and stay so. */
+	if (tracer->taking_over)
+		pins_remove_links(&tracer->pins, true);
+	for (size_t i = 0; i < tracer->link_count; i++)
+		close_auto(&tracer->links[i].fd);
+	for (size_t i = 0; i < tracer->pattern_count; i++) {
+		anchor_free(tracer->patterns[i].anchor);
+		free(tracer->patterns[i].glob);
+	}
+	table_free(&tracer->enrolments, enrolment_free);
+	enrolments_free_forgotten(tracer);
+	decoder_free(&tracer->decoder);
+	process_source_free(&tracer->source);
+	ring_close(&tracer->ring);
+	if (tracer->board)
+		munmap(tracer->board, sizeof(struct board));
+	if (tracer->slots)
+		munmap(tracer->slots, SLOTS_BYTES);
+	bpf_object__close(tracer->object);
+	pins_free(&tracer->pins);
+	free(tracer);
+}
+
+const char *tracer_lsm(UNUSED const struct tracer *tracer)
+{
+	return NULL;
+}
+
+static void orphans_forget(struct tracer *tracer)
+{
+	if (!tracer->orphans_at || tracer_consumed(tracer) + 1 < tracer->orphans_at)
+		return;
+	tracer->orphans_at = 0;
+	TABLE_EACH(entry, &tracer->enrolments) {
+		struct enrolment *enrolment = entry->value;
+
+		if (!enrolment->path)
+			tracer_forget(tracer, enrolment->cgroup_id);
+	}
+}
+
+/* Returns whether it must wait: the ring may still hold records of a process that is gone. */
+static bool process_sweep(struct tracer *tracer, struct enrolment *enrolment, struct proc *proc)
+{
+	if (!proc->gone_at && !(proc->pid & PID_FOREIGN) && kill((pid_t)proc->pid, 0) < 0 &&
+	    errno == ESRCH)
+		proc->gone_at = tracer_produced(tracer) + 1;
+	if (!proc->gone_at || tracer_consumed(tracer) + 1 < proc->gone_at)
+		return proc->gone_at;
+	proc_free(table_remove(&enrolment->processes, KEY(proc->pid)));
+	return false;
+}
+
+/* A process outlives its exit here if that record was lost, or came before we learnt of it. */
+static void processes_sweep(struct tracer *tracer)
+{
+	bool stale = __atomic_exchange_n(&tracer->board->stale_any, false, __ATOMIC_SEQ_CST);
+
+	if (!stale && !tracer->sweep_due)
+		return;
+	tracer->sweep_due = false;
+	TABLE_EACH(sandbox, &tracer->enrolments) {
+		struct enrolment *enrolment = sandbox->value;
+
+		TABLE_EACH(entry, &enrolment->processes)
+			tracer->sweep_due |= process_sweep(tracer, enrolment, entry->value);
+	}
+}
+
+void tracer_tick(struct tracer *tracer)
+{
+	threads_tend(tracer);
+	orphans_forget(tracer);
+	processes_sweep(tracer);
+	anchors_refresh(tracer, NULL);
+	enrolments_free_forgotten(tracer);
+}

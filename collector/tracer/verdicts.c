@@ -1,0 +1,154 @@
+/* Calls that wait at a gate: completing those of the seccomp gate, and answering the kernel. */
+#include <signal.h>
+
+#include "collector/tracer/procfs.h"
+#include "collector/tracer/state.h"
+
+#define MAY_BE_PARKED_NS NS_PER_SEC
+
+static uint64_t digest_bytes(const struct board *board, const char *data, size_t len)
+{
+	uint64_t digest = board->secret[0] ^ len;
+
+	for (size_t at = 0; at < len; at += DIGEST_WORDS * sizeof(uint64_t)) {
+		uint64_t block[DIGEST_WORDS] = { 0 };
+
+		memcpy(block, data + at, MIN(len - at, sizeof(block)));
+		for (size_t i = 0; i < DIGEST_WORDS; i++)
+			digest = digest_word(board->secret, digest, block[i]);
+	}
+	return digest;
+}
+
+/* The ring has been read, so the table is right about every process in it. */
+static struct proc *thread_process(struct tracer *tracer, struct enrolment *enrolment, uint32_t tid)
+{
+	struct proc *proc = table_get(&enrolment->processes, KEY(tid));
+	struct proc_status status;
+
+	if (proc && !proc->gone_at && !tracer->board->stale_any)
+		return proc;
+	int64_t pid = procfs_number((pid_t)tid, "Tgid");
+
+	if (pid <= 0 || procfs_stat((pid_t)pid, &status) < 0)
+		return NULL;
+	proc = proc_find(&enrolment->processes, status.id);
+	tracer->sweep_due |= !proc;
+	return proc ? proc : proc_discover(&tracer->source, &enrolment->processes, status.id);
+}
+
+static void expect_exec(struct tracer *tracer, const struct traced *traced)
+{
+	const struct process *exec = traced->event.process;
+	struct gated_thread *expected = &tracer->last.expected;
+
+	expected->expectation = traced->exec.predicted ? EXPECT_EXACT : EXPECT_INTERPRETED;
+	expected->identity = (struct identity){
+		.inode = traced->exec.inode,
+		.device = traced->exec.major << DEVICE_MINOR_BITS | traced->exec.minor,
+		.argv_len = traced->exec.argv_len,
+	};
+	expected->argv_digest =
+		digest_bytes(tracer->board, exec->argv.data, MIN(exec->argv.len, ARGV_DIGESTED));
+	if (exec->exe)
+		expected->exe_digest = digest_bytes(tracer->board, exec->exe, strlen(exec->exe) + 1);
+}
+
+static void expect_address(struct tracer *tracer, const struct enrolment *enrolment,
+			   const struct proc *proc, struct event *event)
+{
+	struct address address = { .port = event->net.port.value };
+
+	if (!ip_parse(event->net.ip, address.ip))
+		return;
+	event->net.ip = ip_format(address.ip, tracer->decoder.ip);
+	event->net.host = hosts_name(&enrolment->hosts, address.ip, proc->pid);
+	tracer->last.expected.allowed = digest_address(tracer->board->secret, &address);
+}
+
+int tracer_complete(struct tracer *tracer, struct traced *traced)
+{
+	struct enrolment *enrolment = enrolment_find(tracer, traced->cgroup_id);
+	struct proc *proc = enrolment ? thread_process(tracer, enrolment, traced->tid) : NULL;
+	struct event *event = &traced->event;
+
+	if (!proc)
+		return -ESRCH;
+	tracer->last.expected = (struct gated_thread){ .pid = proc->pid, .start = proc->start };
+	event->gate = GATE_SECCOMP;
+	event->thread = traced->tid;
+	if (!event->time)
+		event->time = clock_wall_ns();
+	if (event->kind == KIND_EXEC && event->process) {
+		struct scene scene = { &tracer->source, &enrolment->processes, NULL, false };
+
+		expect_exec(tracer, traced);
+		decode_asked_exec(&tracer->decoder, &scene, proc, event->process,
+				  traced->exec.argv_len > ARGV_MAX ? CUT_ARGV : 0, traced);
+		return 0;
+	}
+	if (event->kind == KIND_CONNECT && event->net.ip)
+		expect_address(tracer, enrolment, proc, event);
+	event->process = &proc->view;
+	decode_cut(&tracer->decoder, proc_cut(proc), event);
+	return 0;
+}
+
+/* The thread sleeps in its notification, so the kernel does not write its entry meanwhile. */
+static int expectation_store(struct tracer *tracer, uint32_t tid)
+{
+	struct gated_thread *expected = &tracer->last.expected, before;
+
+	if (!expected->allowed && !expected->expectation)
+		return 0;
+	/* A call that the cgroup hook has restarted keeps the verdicts that it has. */
+	if (expected->allowed && bpf_map_lookup_elem(tracer->maps.threads, &tid, &before) == 0 &&
+	    before.start == expected->start)
+		expected->serial = before.serial;
+	return bpf_map_update_elem(tracer->maps.threads, &tid, expected, BPF_ANY);
+}
+
+/* The kernel clears the mark when the thread runs again, so a signal that came early is repeated. */
+static void thread_tend(struct tracer *tracer, uint32_t tid)
+{
+	struct gated_thread thread;
+
+	if (bpf_map_lookup_elem(tracer->maps.threads, &tid, &thread) < 0 || !thread.pid ||
+	    thread.pid & PID_FOREIGN)
+		return;
+	if (kill((pid_t)thread.pid, 0) < 0 && errno == ESRCH)
+		bpf_map_delete_elem(tracer->maps.threads, &tid);
+	else if (thread.parked)
+		tgkill((pid_t)thread.pid, (pid_t)tid, SIGCONT);
+}
+
+void threads_tend(struct tracer *tracer)
+{
+	AUTO(free) uint32_t *tids = NULL;
+	size_t count = 0;
+
+	/* A walk starts again when its key is deleted under it. */
+	for (uint32_t tid; count < (size_t)THREADS_MAX * 2 &&
+			   bpf_map_get_next_key(tracer->maps.threads,
+						count ? &tids[count - 1] : NULL, &tid) == 0;)
+		*ARRAY_PUSH(tids, count) = tid;
+	for (size_t i = 0; i < count; i++)
+		thread_tend(tracer, tids[i]);
+}
+
+int tracer_answer(struct tracer *tracer, const struct traced *traced, enum verdict verdict)
+{
+	const struct call_key *key = &tracer->last.key;
+	uint64_t value = call_value(key, verdict == VERDICT_ALLOW ? CALL_ALLOWED : CALL_DENIED);
+	int code;
+
+	if (traced->event.gate == GATE_SECCOMP)
+		return verdict == VERDICT_ALLOW ? expectation_store(tracer, traced->tid) : 0;
+	if (verdict == VERDICT_HOLD)
+		code = bpf_map_delete_elem(tracer->maps.calls, key);
+	else
+		code = bpf_map_update_elem(tracer->maps.calls, key, &value, BPF_ANY);
+	if (clock_wall_ns() - traced->event.time > MAY_BE_PARKED_NS)
+		thread_tend(tracer, key->tid);
+	return code == -ENOENT ? 0 : code;
+}
