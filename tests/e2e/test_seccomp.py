@@ -1,0 +1,192 @@
+"""What is particular to the seccomp gate: it reads the call from outside, before the kernel does."""
+
+import ast
+import contextlib
+import errno
+import os
+import signal
+from pathlib import Path
+
+import pytest
+from harness import TIMEOUT, Listener, rule, wait_for
+from sandboxes import CLASSES, PROGRAMS, PYTHON, attempt, outcomes, rule_on, sandbox_fixtures
+
+pytestmark = pytest.mark.guest
+way, sandbox = sandbox_fixtures("seccomp")
+
+
+def cases(sandbox, **profile):
+    """Runs names.py, and returns the first record after each marker, with the folder taken out."""
+    sandbox.reset()
+    sandbox.use(**profile)
+    process = sandbox.start(*PYTHON, PROGRAMS / "names.py")
+    assert outcomes(process) == ["done"]
+    records = [r for r in sandbox.events(process) if r["kind"] in ("open", "exec")]
+    found = {}
+    for marker, record in zip(records, records[1:], strict=False):
+        if case := marker.get("file", {}).get("path", "").partition("/case/")[2]:
+            assert ("gate" in record) == bool(profile["gate"]), record
+            keys = ("exe", "invoked", "script", "argv", "deleted", "memfd")
+            program = {k: v for k, v in record["process"].items() if k in keys}
+            text = repr(record.get("file", program)).replace(str(sandbox.work), "$T")
+            found[case] = ast.literal_eval(text)
+    return found
+
+
+def test_the_gate_names_files_and_programs_as_the_kernel_does(sandbox):
+    gated, traced = cases(sandbox, gate=CLASSES), cases(sandbox, gate=[])
+    assert len(gated) == 21
+    assert gated == traced
+    for case in ("dirfd", "link-dotdot", "above-root", "dev-fd", "thread-self"):
+        assert gated[case] == {"path": "$T/a/key", "access": "read"}
+    assert gated["dangling"] == {"path": "$T/a/made", "access": "write", "created": True}
+    assert gated["chroot-link"]["path"] == gated["chroot-dotdot"]["path"] == "/key"
+    assert gated["nested"]["argv"] == ["/bin/sh", "-e", "./inner", "one two", "./outer", "x"]
+    assert (gated["deleted"]["exe"], gated["deleted"]["deleted"]) == ("$T/gone", True)
+
+
+def test_bad_arguments_get_the_kernels_own_errors(sandbox):
+    script = """
+import ctypes, errno, os, socket
+libc = ctypes.CDLL(None, use_errno=True)
+open("plain", "w").close()
+open("orphan", "w").write("#!/no/such/interpreter")
+open("itself", "w").write("#!./itself")
+open("text", "w").write("no program")
+for name in ("orphan", "itself", "text"):
+    os.chmod(name, 0o755)
+huge = (ctypes.c_char_p * 2)(b"x" * 200000, None)
+tcp = socket.socket()
+for call in [
+    *((59, name, None, None) for name in (b"none", b"plain", b".", b"plain/x", b"orphan", b"itself", b"text", b"", 8)),
+    (59, b"/bin/true", 8, None), (59, b"/bin/true", huge, None),
+    (2, 8, 1), (2, b"", 1), (2, b"x" * 5000, 1), (2, b"x" * 300, 1), (257, 999, b"x", 1), (257, 0, b"x", 1),
+    (87, b"none"), (87, b"."), (77, 999, 0), (82, b"none", b"other"),
+    (42, 999, b"x" * 16, 16), (42, 0, b"\\2\\0" * 8, 16), (42, tcp.fileno(), 8, 16),
+    (42, tcp.fileno(), b"\\2\\0", 2), (42, tcp.fileno(), b"x" * 200, 200),
+]:
+    libc.syscall(*(ctypes.c_long(a) if isinstance(a, int) else a for a in call))
+    print(errno.errorcode[ctypes.get_errno()])
+"""
+    sandbox.use(gate=[])
+    bare = outcomes(sandbox.start(*PYTHON, "-c", script))
+    sandbox.use()
+    assert outcomes(sandbox.start(*PYTHON, "-c", script)) == bare
+    assert {"ENOENT", "EACCES", "ELOOP", "ENOEXEC", "EFAULT", "E2BIG", "EBADF"} < set(bare)
+
+
+def test_a_search_of_path_leaves_one_record(sandbox):
+    sandbox.use(rule("missing", "process_creation", {"Image|startswith": "/none"}, "kill"))
+    process = sandbox.start("env", "PATH=/none/a:/none/b:/usr/bin", "true")
+    assert outcomes(process) == []
+    programs = [r["process"]["exe"] for r in sandbox.events(process, "--kind", "exec")]
+    assert programs[1:] == ["/usr/bin/env", "/usr/bin/true"]
+
+
+def test_ways_round_the_filter_do_not_exist(sandbox):
+    script = """
+import ctypes
+libc = ctypes.CDLL(None, use_errno=True)
+for call in ((425, 1, bytes(120)), (304, -100, bytes(16), 0), (0x40000000 + 39,)):
+    print(libc.syscall(*call) == -1 and ctypes.get_errno())
+"""
+    sandbox.use()
+    assert outcomes(sandbox.start(*PYTHON, "-c", script)) == [str(errno.ENOSYS)] * 3
+
+
+def keeper_of(warden):
+    pids = [p for p in warden.helpers() if b"keeper" in Path(f"/proc/{p}/cmdline").read_bytes()]
+    return max(pids, key=lambda pid: len(os.listdir(f"/proc/{pid}/task")))
+
+
+def keeper_is_asking(keeper):
+    """One of its threads waits in a read of one byte: the verdict."""
+    calls = (path.read_text().split() for path in Path(f"/proc/{keeper}/task").glob("*/syscall"))
+    return any(call[0] == "0" and call[3] == "0x1" for call in calls)
+
+
+@contextlib.contextmanager
+def call_in_flight(sandbox, process):
+    """Has the process make its call, and keeps that between the keeper and the collector."""
+    assert process.stdout.readline() == "ready\n"
+    keeper = keeper_of(sandbox.warden)
+    sandbox.warden.collector.send_signal(signal.SIGSTOP)
+    try:
+        print(file=process.stdin, flush=True)
+        wait_for(lambda: keeper_is_asking(keeper), "the keeper to ask")
+        yield keeper
+    finally:
+        sandbox.warden.collector.send_signal(signal.SIGCONT)
+
+
+def swap(sandbox, call, before, after):
+    """Makes a call on a buffer that a second thread changes once the gate has read it."""
+    script = f"""
+import ctypes, socket, threading
+libc = ctypes.CDLL(None, use_errno=True)
+buffer, client = ctypes.create_string_buffer({before!r}, 4096), socket.socket()
+def change():
+    input()
+    buffer.raw = {after!r} + b"\\0"
+    print("changed")
+def argv(*words):
+    return (ctypes.c_char_p * 3)(*(ctypes.cast(word, ctypes.c_char_p) for word in words))
+print("ready")
+input()
+threading.Thread(target=change).start()
+print({call} < 0 and ctypes.get_errno())
+input()
+"""
+    process = sandbox.start(*PYTHON, "-c", script)
+    with call_in_flight(sandbox, process):
+        print(file=process.stdin, flush=True)
+        assert process.stdout.readline() == "changed\n"
+    return process
+
+
+@pytest.mark.parametrize(
+    "call, before, after",
+    [
+        ("libc.execv(b'/bin/rm', argv(b'rm', buffer))", b"scratch", b"guarded"),
+        ("libc.execv(buffer, argv(b'rm', b'guarded'))", b"/bin/true", b"/bin/rm"),
+    ],
+    ids=["argv", "file"],
+)
+def test_an_exec_that_is_not_the_one_allowed_is_killed(sandbox, call, before, after):
+    (sandbox.work / "guarded").touch()
+    sandbox.use(gate=["exec"])
+    process = swap(sandbox, call, before, after)
+    assert process.wait(TIMEOUT) == 137
+    assert (sandbox.work / "guarded").exists()
+
+
+def test_a_connect_is_checked_on_the_kernels_copy_of_the_address(sandbox, listener):
+    def address(port):
+        return b"\2\0" + port.to_bytes(2, "big") + bytes([127, 0, 0, 1])
+
+    with contextlib.closing(Listener()) as free:
+        sandbox.use(rule_on("connect", listener.port, "deny"))
+        call = "libc.connect(client.fileno(), buffer, 16)"
+        process = swap(sandbox, call, address(free.port), address(listener.port))
+        assert process.stdout.readline() == f"{errno.EPERM}\n"
+    assert listener.accepted == 0
+
+
+def test_an_open_that_is_not_the_one_allowed_is_scored_afresh(sandbox):
+    guarded = sandbox.work / "guarded"
+    guarded.touch()
+    sandbox.use(rule_on("write", guarded, "deny"))
+    process = swap(sandbox, "libc.open(buffer, 1)", b"scratch", b"guarded")
+    record = sandbox.request(process)["event"]
+    assert (record["file"]["path"], record["action"]) == (str(guarded), "pause")
+
+
+def test_a_call_that_a_dead_keeper_had_taken_is_finished_by_the_next(sandbox):
+    target = sandbox.work / "file"
+    target.touch()
+    sandbox.use(rule_on("exec", target, "deny"), gate=["exec"])
+    command = attempt("c", "exec", 3, target)
+    process = sandbox.start("sh", "-c", 'echo ready; read -r _; exec "$@"', "sh", *command)
+    with call_in_flight(sandbox, process) as keeper:
+        os.kill(keeper, signal.SIGKILL)
+    assert outcomes(process) == ["EPERM"] * 3

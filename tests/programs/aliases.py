@@ -1,0 +1,113 @@
+"""aliases.py FOLDER: makes every system call that can act on a file there, and prints the results.
+
+It first fills the folder under another name, to which no rule applies.
+"""
+
+import ctypes
+import errno
+import json
+import os
+import shutil
+import socket
+import stat
+import struct
+import sys
+from pathlib import Path
+
+NAMES = """open open-rdwr open-trunc openat openat2 creat truncate ftruncate chmod fchmod fchmodat
+unlink unlinkat rename-from renameat-from renameat2-from exchange read readat readat2"""
+CWD, EMPTY_PATH, REMOVEDIR, EXCHANGE = -100, 0x1000, 0x200, 2
+libc = ctypes.CDLL(None, use_errno=True)
+
+
+def call(number, *args):
+    words = [ctypes.c_long(a) if isinstance(a, int) else a for a in args]
+    return "ok" if libc.syscall(number, *words) >= 0 else errno.errorcode[ctypes.get_errno()]
+
+
+def start(number, *args):
+    """An exec that succeeds does not return, so a child makes it."""
+    if child := os.fork():
+        status = os.waitpid(child, 0)[1]
+        return errno.errorcode.get(status >> 8, status) if status else "ok"
+    os._exit(getattr(errno, call(number, *args)))
+
+
+def connect(path):
+    with socket.socket(socket.AF_UNIX) as client:
+        return errno.errorcode.get(client.connect_ex(path), "ok")
+
+
+def attempt(folder, to_truncate, to_chmod):
+    def at(name):
+        return bytes(folder / name)
+
+    def how(flags):
+        return struct.pack("QQQ", flags, 0, 0), 24
+
+    inside = os.open(folder, os.O_PATH)
+    program = os.open(at("true"), os.O_PATH)
+    argv = (ctypes.c_char_p * 2)(b"true", None)
+    return {
+        "execve": start(59, at("true"), argv, 0),
+        "execveat": start(322, inside, b"true", argv, 0, 0),
+        "fexecve": start(322, program, b"", argv, 0, EMPTY_PATH),
+        "connect": connect(at("socket")),
+        "read": call(2, at("read"), os.O_RDONLY),
+        "readat": call(257, inside, b"readat", os.O_RDONLY),
+        "readat2": call(437, inside, b"readat2", *how(os.O_RDONLY)),
+        "open": call(2, at("open"), os.O_WRONLY),
+        "open-rdwr": call(2, at("open-rdwr"), os.O_RDWR),
+        "open-trunc": call(2, at("open-trunc"), os.O_RDONLY | os.O_TRUNC),
+        "open-creat": call(2, at("new"), os.O_RDONLY | os.O_CREAT, 0o600),
+        "openat": call(257, inside, b"openat", os.O_WRONLY | os.O_TRUNC),
+        "openat2": call(437, inside, b"openat2", *how(os.O_WRONLY | os.O_TRUNC)),
+        "creat": call(85, at("creat"), 0o600),
+        "truncate": call(76, at("truncate"), 0),
+        "ftruncate": call(77, to_truncate, 0),
+        "chmod": call(90, at("chmod"), 0o777),
+        "fchmod": call(91, to_chmod, 0o777),
+        "fchmodat": call(268, inside, b"fchmodat", 0o777),
+        "link": call(86, b"e", at("link")),
+        "linkat": call(265, CWD, b"e", inside, b"linkat", 0),
+        "symlink": call(88, b"e", at("symlink")),
+        "symlinkat": call(266, b"e", inside, b"symlinkat"),
+        "mknod": call(133, at("mknod"), stat.S_IFIFO | 0o600, 0),
+        "mknodat": call(259, inside, b"mknodat", stat.S_IFIFO | 0o600, 0),
+        "rename-to": call(82, b"a", at("rename-to")),
+        "renameat-to": call(264, CWD, b"b", inside, b"renameat-to"),
+        "renameat2-to": call(316, CWD, b"c", inside, b"renameat2-to", 0),
+        "exchange": call(316, inside, b"exchange", CWD, b"d", EXCHANGE),
+        "rename-from": call(82, at("rename-from"), b"out-1"),
+        "renameat-from": call(264, inside, b"renameat-from", CWD, b"out-2"),
+        "renameat2-from": call(316, inside, b"renameat2-from", CWD, b"out-3", 0),
+        "unlink": call(87, at("unlink")),
+        "unlinkat": call(263, inside, b"unlinkat", 0),
+        "unlinkat-folder": call(263, inside, b"unlinkat-folder", REMOVEDIR),
+        "rmdir": call(84, at("rmdir")),
+    }
+
+
+def survey(folder):
+    found = {name: os.lstat(folder / name) for name in os.listdir(folder)}
+    return {name: (status.st_size, status.st_mode, status.st_ino) for name, status in found.items()}
+
+
+def main(folder):
+    draft = Path("draft")
+    for name in ("rmdir", "unlinkat-folder"):
+        (draft / name).mkdir(parents=True)
+    for path in (*(draft / name for name in NAMES.split()), *map(Path, "abcde")):
+        path.write_text("whole")
+    shutil.copy("/bin/true", draft)
+    opened = [os.open(draft / name, os.O_RDWR) for name in ("ftruncate", "fchmod")]
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind(str(draft / "socket"))
+        server.listen()
+        before = survey(draft)
+        draft.rename(folder)
+        results = attempt(folder, *opened)
+    print(json.dumps({"results": results, "unchanged": before == survey(folder)}))
+
+
+main(Path(sys.argv[1]))
