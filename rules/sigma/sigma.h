@@ -78,6 +78,11 @@ struct sigma_context {
 	/* Of the file; for a rename, of its source; for an exec, of the script or else program. */
 	bool created_by_sandbox;
 	const char *profile; /* NULL: that of event->sandbox */
+	/*
+	 * Rules that read Result are left out for an event with a gate and no result. This leaves out
+	 * all others, for when that call is matched again with its result.
+	 */
+	bool result_only;
 };
 
 struct sigma_hit {
