@@ -18,7 +18,7 @@ static const char *const own_keys[] = {
 /* Whether word is a slip of the pen for key. */
 static bool resembles(const char *word, const char *key)
 {
-	return !streq(word, key) && word_distance(word, key) <= (strlen(key) < 8 ? 1U : 2U);
+	return !streq(word, key) && spelling_gap(word, key) <= (strlen(key) < 8 ? 1U : 2U);
 }
 
 int document_require(const struct yaml *map, const char *key, const struct yaml **member,

@@ -49,7 +49,7 @@ static struct rule *resolve(const struct linker *linker, const struct yaml *refe
 
 	error_set(cause, 0, "no rule has the id or name \"%s\"", reference->text);
 	TABLE_EACH(entry, &set->by_name) {
-		size_t distance = word_distance(reference->text, entry->key);
+		size_t distance = spelling_gap(reference->text, entry->key);
 
 		if (distance < nearest)
 			error_set(cause, 0, "unknown rule \"%s\" (did you mean \"%s\"?)",
