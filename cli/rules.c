@@ -48,7 +48,8 @@ static int add_sources(struct loaded *loaded, const struct policy_sources *wante
 	return status;
 }
 
-/* Operands are read after the rules in force, whose names their filters and correlations may use. */
+/* Operands are read after the rules in force, whose names their filters and correlations may use.
+ */
 static int gather(const struct cli *cli, struct loaded *loaded, struct error *err)
 {
 	AUTO(config_free) struct config *config = NULL;
@@ -70,7 +71,8 @@ static int gather(const struct cli *cli, struct loaded *loaded, struct error *er
 	buf_truncate(&paths, 0);
 	for (int i = 0; i < cli->arg_count; i++)
 		strlist_add(&paths, cli->args[i]);
-	wanted = (struct policy_sources){ .rule_paths = strlist_of(&paths), .no_default_rules = true };
+	wanted = (struct policy_sources){ .rule_paths = strlist_of(&paths),
+					  .no_default_rules = true };
 	return add_sources(loaded, &wanted, true, err);
 }
 
@@ -128,7 +130,8 @@ static bool load(const struct cli *cli, struct loaded *loaded)
 }
 
 /* With operands, only their rules are reported on. */
-static const struct sigma_rule *next_rule(const struct loaded *loaded, const struct sigma_rule *rule)
+static const struct sigma_rule *next_rule(const struct loaded *loaded,
+					  const struct sigma_rule *rule)
 {
 	do
 		rule = sigma_rule_at(loaded->set, rule ? rule->index + 1 : 0);
@@ -244,7 +247,8 @@ static void add_rule_row(struct buf *rows, const struct sigma_rule *rule)
 	json_milli(&score, NULL, rule->score);
 	text_add_visible(rows, name, strlen(name));
 	buf_printf(rows, "\t%s\t%s\t%s\t%s\t", rule->category, level_names[rule->level],
-		   rule->silent ? "-" : action_names[rule->action], rule->silent ? "-" : score.data);
+		   rule->silent ? "-" : action_names[rule->action],
+		   rule->silent ? "-" : score.data);
 	text_add_visible(rows, rule->title, strlen(rule->title));
 	buf_add_char(rows, '\n');
 }
@@ -269,7 +273,9 @@ static int run_list(const struct cli *cli)
 }
 
 static const struct command_option options[] = {
-	{ .name = "rules", .value = "PATH", .help = "also load this rule file or folder; repeatable" },
+	{ .name = "rules",
+	  .value = "PATH",
+	  .help = "also load this rule file or folder; repeatable" },
 	{ .name = "no-default-rules", .help = "leave out the default pack" },
 	OPTION_JSON,
 	{ 0 },
@@ -308,8 +314,9 @@ COMMAND(rules_list) = {
 	.operands = "[PATH...]",
 	.max_args = ARGS_ANY,
 	.summary = "list the rules with their actions and scores",
-	.description = "Shows what each rule does before a profile overrides it. A rule with the "
-		       "action \"-\" only feeds correlations. With PATH, lists only the rules there.",
+	.description =
+		"Shows what each rule does before a profile overrides it. A rule with the "
+		"action \"-\" only feeds correlations. With PATH, lists only the rules there.",
 	.example = "cgwarden rules list --json",
 	.options = options,
 	.run = run_list,

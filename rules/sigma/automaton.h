@@ -12,7 +12,8 @@ struct automaton {
 	unsigned int shift; /* a row of next has 1 << shift columns */
 	size_t states;
 	uint16_t *next;
-	/* The state of the longest word that ends here, and from that one the next longest; or 0. */
+	/* The state of the longest word that ends here, and from that one the next longest; or 0.
+	 */
 	uint16_t *word, *shorter;
 };
 

@@ -38,8 +38,8 @@ static int count_items(const struct yaml *node, size_t max, size_t *count, struc
 		if (!item_at(node, *count)->text)
 			return yaml_error(node, err, "\"%s\" has an empty item", node->key);
 	if (*count > max)
-		return yaml_error(node, err, "\"%s\" has more items than the limit of %zu", node->key,
-				  max);
+		return yaml_error(node, err, "\"%s\" has more items than the limit of %zu",
+				  node->key, max);
 	return 0;
 }
 
@@ -139,7 +139,8 @@ static int condition_parse(struct correlation *correlation, struct error *err)
 		if (bound_parse(correlation, node, err))
 			return -EINVAL;
 	if (!correlation->bound_count)
-		return yaml_error(condition, err, "the condition needs a comparison, such as gte: 10");
+		return yaml_error(condition, err,
+				  "the condition needs a comparison, such as gte: 10");
 	return percentile_parse(correlation, condition, err);
 }
 
@@ -186,8 +187,8 @@ static int field_bind(struct builder *builder, struct correlation *correlation,
 			node = yaml_get(alias, rule->name);
 		if (!node)
 			return yaml_error(alias, builder->err,
-					  "the alias \"%s\" names no field for the rule \"%s\"", name,
-					  member->reference->text);
+					  "the alias \"%s\" names no field for the rule \"%s\"",
+					  name, member->reference->text);
 		if (yaml_str(node, &name, builder->err))
 			return -EINVAL;
 	}
@@ -205,7 +206,8 @@ int correlation_bind_fields(struct builder *builder, struct correlation *correla
 	bool valued = skip_prefix(type, "value_");
 
 	if (valued && !value &&
-	    document_require(yaml_get(correlation->node, "condition"), "field", &value, builder->err))
+	    document_require(yaml_get(correlation->node, "condition"), "field", &value,
+			     builder->err))
 		return -EINVAL;
 	correlation->shape = hash_bytes(type, strlen(type), 0);
 	for (size_t i = 0; i < correlation->member_count; i++) {

@@ -67,7 +67,8 @@ static int expected(const struct parser *parser, const char *what)
 		return yaml_error(parser->node, parser->builder->err,
 				  "the condition ends where %s should follow", what);
 	return yaml_error(parser->node, parser->builder->err,
-			  "the condition has \"%s\" where %s should stand", parser->word.data, what);
+			  "the condition has \"%s\" where %s should stand", parser->word.data,
+			  what);
 }
 
 static int unknown_selection(const struct parser *parser)
@@ -179,7 +180,8 @@ static int condition_build(struct parser *parser, const struct yaml *node, const
 		return yaml_error(node, err, "the condition is longer than the limit of %d bytes",
 				  CONDITION_BYTES_MAX);
 	if (strchr(buf_str(&text), '|'))
-		return yaml_error(node, err, "Sigma 2 has no \"|\" in conditions; write a correlation");
+		return yaml_error(node, err,
+				  "Sigma 2 has no \"|\" in conditions; write a correlation");
 	parser->node = node;
 	parser->rest = buf_str(&text);
 	advance(parser);

@@ -39,12 +39,13 @@ int document_require(const struct yaml *map, const char *key, const struct yaml 
 /* Sigma lets a rule have keys of its own, so only likely slips are remarked on. */
 static int check_key(struct builder *builder, const struct yaml *member)
 {
-	static const char *const weighty[] = { "cgwarden", "correlation", "filter", "detection",
-					       "logsource", "level", NULL };
+	static const char *const weighty[] = { "cgwarden",  "correlation", "filter", "detection",
+					       "logsource", "level",	   NULL };
 
 	if (streq(member->key, "action"))
-		return yaml_error(member, builder->err,
-				  "\"action\" belongs under \"cgwarden\"; Sigma 2 has no collections");
+		return yaml_error(
+			member, builder->err,
+			"\"action\" belongs under \"cgwarden\"; Sigma 2 has no collections");
 	for (const char *const *key = weighty; *key; key++)
 		if (resembles(member->key, *key))
 			return yaml_error(member, builder->err,
@@ -105,14 +106,16 @@ static int own_keys_read(struct rule *rule, const struct yaml *own, struct error
 		own = NULL;
 	rule->examples = yaml_get(own, "examples");
 	if (yaml_check_keys(own, own_keys, err) ||
-	    yaml_word(yaml_get(own, "action"), "action", action_names + ACTION_ALERT, &action, err) ||
+	    yaml_word(yaml_get(own, "action"), "action", action_names + ACTION_ALERT, &action,
+		      err) ||
 	    yaml_milli(yaml_get(own, "score"), &meta->score, err) ||
 	    yaml_str(yaml_get(own, "message"), &meta->message, err) ||
 	    examples_check(rule->examples, err))
 		return -EINVAL;
 	meta->action = ACTION_ALERT + action;
 	if (meta->score > SCORE_MAX * 1000LL)
-		return yaml_error(yaml_get(own, "score"), err, "a score can be at most %d", SCORE_MAX);
+		return yaml_error(yaml_get(own, "score"), err, "a score can be at most %d",
+				  SCORE_MAX);
 	return 0;
 }
 
@@ -262,7 +265,8 @@ int document_read(struct sigma_set *set, const struct yaml *document, struct err
 		if (check_key(&builder, member))
 			return -EINVAL;
 	if (!!yaml_get(document, "detection") + !!yaml_get(document, "correlation") +
-		    !!yaml_get(document, "filter") > 1)
+		    !!yaml_get(document, "filter") >
+	    1)
 		return yaml_error(document, err,
 				  "a document has one of \"detection\", \"correlation\" and "
 				  "\"filter\"; put \"---\" between them");

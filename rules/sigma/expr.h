@@ -5,9 +5,9 @@
 #include "rules/sigma/pattern.h"
 
 /* Walks a list, or takes anything else as a list of one. */
-#define YAML_EACH_OR_ONE(item, node)                                                            \
-	for (const struct yaml *item = (node)->type == YAML_LIST ? (node)->first : (node); \
-	     item; item = (node)->type == YAML_LIST ? item->next : NULL)
+#define YAML_EACH_OR_ONE(item, node)                                                             \
+	for (const struct yaml *item = (node)->type == YAML_LIST ? (node)->first : (node); item; \
+	     item = (node)->type == YAML_LIST ? item->next : NULL)
 
 enum expr_type {
 	EXPR_AND,
@@ -23,8 +23,23 @@ enum expr_type {
 	EXPR_FIELD,
 };
 
-enum comparison { COMPARE_EQ, COMPARE_NEQ, COMPARE_LT, COMPARE_LTE, COMPARE_GT, COMPARE_GTE };
-enum time_part { TIME_NONE, TIME_MINUTE, TIME_HOUR, TIME_DAY, TIME_WEEK, TIME_MONTH, TIME_YEAR };
+enum comparison {
+	COMPARE_EQ,
+	COMPARE_NEQ,
+	COMPARE_LT,
+	COMPARE_LTE,
+	COMPARE_GT,
+	COMPARE_GTE
+};
+enum time_part {
+	TIME_NONE,
+	TIME_MINUTE,
+	TIME_HOUR,
+	TIME_DAY,
+	TIME_WEEK,
+	TIME_MONTH,
+	TIME_YEAR
+};
 
 /* Subtrees are shared: a condition may name a selection twice, and rules share a filter. */
 struct expr {
@@ -77,7 +92,8 @@ struct builder {
 	struct error *err;
 };
 
-PRINTF(3, 4) void builder_warn(struct builder *builder, const struct yaml *node, const char *fmt, ...);
+PRINTF(3, 4)
+void builder_warn(struct builder *builder, const struct yaml *node, const char *fmt, ...);
 /* A member that the map must have. If it is missing, one spelt nearly like it is named. */
 int document_require(const struct yaml *map, const char *key, const struct yaml **member,
 		     struct error *err);

@@ -301,8 +301,18 @@ static void fill_initiated(struct subject *subject, struct slot *slot)
 	add_bool(slot, subject->event->kind == KIND_CONNECT);
 }
 
-enum owner { OF_EVENT, OF_PROCESS, OF_SANDBOX };
-enum shape { AS_TEXT, AS_LIST, AS_JOINED, AS_INT, AS_OPT };
+enum owner {
+	OF_EVENT,
+	OF_PROCESS,
+	OF_SANDBOX
+};
+enum shape {
+	AS_TEXT,
+	AS_LIST,
+	AS_JOINED,
+	AS_INT,
+	AS_OPT
+};
 
 #define EVENT(member, as) .owner = OF_EVENT, .shape = (as), .offset = offsetof(struct event, member)
 #define PROCESS(member, as) \

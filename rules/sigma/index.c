@@ -7,13 +7,14 @@
 #define LITERAL_BYTES_MAX 48
 #define WEAK_LITERAL 2
 
-#define FIELDS_OF_CALL                                                                   \
-	(BIT(SF_TARGET) | BIT(SF_SOURCE) | BIT(SF_IP) | BIT(SF_PORT) | BIT(SF_HOST) |    \
+#define FIELDS_OF_CALL                                                                \
+	(BIT(SF_TARGET) | BIT(SF_SOURCE) | BIT(SF_IP) | BIT(SF_PORT) | BIT(SF_HOST) | \
 	 BIT(SF_SOCKET) | BIT(SF_QUERY) | BIT(SF_ANSWERS) | BIT(SF_CALL))
-#define FIELDS_OF_CALLER                                                                 \
-	(BIT(SF_IMAGE) | BIT(SF_COMMAND_LINE) | BIT(SF_SHELL_COMMAND) | BIT(SF_DIRECTORY) | \
-	 BIT(SF_USER) | BIT(SF_PARENT_IMAGE) | BIT(SF_PARENT_COMMAND_LINE) |             \
-	 BIT(SF_PROGRAM) | BIT(SF_PROGRAM_FILE) | BIT(SF_ARGUMENTS) | BIT(SF_ANCESTORS) | BIT(SF_KEYWORDS) | BIT(SF_SANDBOX))
+#define FIELDS_OF_CALLER                                                                       \
+	(BIT(SF_IMAGE) | BIT(SF_COMMAND_LINE) | BIT(SF_SHELL_COMMAND) | BIT(SF_DIRECTORY) |    \
+	 BIT(SF_USER) | BIT(SF_PARENT_IMAGE) | BIT(SF_PARENT_COMMAND_LINE) | BIT(SF_PROGRAM) | \
+	 BIT(SF_PROGRAM_FILE) | BIT(SF_ARGUMENTS) | BIT(SF_ANCESTORS) | BIT(SF_KEYWORDS) |     \
+	 BIT(SF_SANDBOX))
 
 /* Finding the literal meets one clause of one entry. */
 struct posting {
@@ -74,9 +75,9 @@ static void post_clause(struct index *index, const struct clause *clause, uint8_
 	for (size_t i = 0; i < clause->count; i++) {
 		struct scanner *scanner = scanner_for(index, clause->literals[i].field);
 
-		*ARRAY_PUSH(scanner->postings, scanner->posting_count) = (struct posting){
-			clause->literals[i], (uint32_t)index->entry_count - 1, .clause = bit
-		};
+		*ARRAY_PUSH(scanner->postings, scanner->posting_count) =
+			(struct posting){ clause->literals[i], (uint32_t)index->entry_count - 1,
+					  .clause = bit };
 	}
 	index->entries[index->entry_count - 1].clauses |= bit;
 }

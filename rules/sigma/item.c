@@ -51,11 +51,11 @@ enum modifier {
 };
 
 static const char *const modifier_names[] = {
-	"contains", "startswith", "endswith", "windash", "base64",     "base64offset", "utf16le",
-	"wide",	    "utf16be",	  "utf16",    "expand",	 "cased",      "all",	       "neq",
-	"exists",   "cidr",	  "fieldref", "re",	 "i",	       "ignorecase",   "m",
-	"multiline", "s",	  "dotall",   "lt",	 "lte",	       "gt",	       "gte",
-	"minute",   "hour",	  "day",      "week",	 "month",      "year",	       NULL,
+	"contains",  "startswith", "endswith", "windash", "base64", "base64offset", "utf16le",
+	"wide",	     "utf16be",	   "utf16",    "expand",  "cased",  "all",	    "neq",
+	"exists",    "cidr",	   "fieldref", "re",	  "i",	    "ignorecase",   "m",
+	"multiline", "s",	   "dotall",   "lt",	  "lte",    "gt",	    "gte",
+	"minute",    "hour",	   "day",      "week",	  "month",  "year",	    NULL,
 };
 
 #define MODS(first, last) (BIT((last) + 1) - BIT(first))
@@ -70,7 +70,8 @@ struct item {
 	size_t modifier_count;
 	uint64_t has;
 	const struct yaml *value; /* the one being built */
-	const struct expr **forms; /* its alternatives, once placeholders and encodings are applied */
+	const struct expr *
+		*forms; /* its alternatives, once placeholders and encodings are applied */
 	size_t form_count;
 };
 
@@ -360,10 +361,12 @@ static int expand(struct item *item, const char *text, size_t offset, int depth)
 		item->builder->unexpanded = true;
 	}
 	STRLIST_EACH(choice, strlist_of(&choices)) {
-		AUTO(free) char *next = xprintf("%.*s%s%s", (int)(open - text), text, choice, close + 1);
+		AUTO(free)
+		char *next = xprintf("%.*s%s%s", (int)(open - text), text, choice, close + 1);
 
 		if (!status)
-			status = expand(item, next, (size_t)(open - text) + strlen(choice), depth + 1);
+			status = expand(item, next, (size_t)(open - text) + strlen(choice),
+					depth + 1);
 	}
 	return status;
 }
@@ -378,9 +381,11 @@ static int value_build(struct item *item, const struct yaml *value, const struct
 		status = expand(item, value->text, 0, 0);
 		*out = expr_join(arena, EXPR_OR, item->forms, item->form_count);
 	} else if (value->type != YAML_NULL) {
-		status = refuse(item, "a field takes a value or a list of values, and nothing deeper");
+		status = refuse(item,
+				"a field takes a value or a list of values, and nothing deeper");
 	} else if (item->has & ~MODS(MOD_ALL, MOD_NEQ) || item->field.id == SF_KEYWORDS) {
-		status = refuse(item, "a value is missing here; null needs a field without modifiers");
+		status = refuse(item,
+				"a value is missing here; null needs a field without modifiers");
 	} else {
 		*out = expr_not(arena, expr_leaf(arena, EXPR_EXISTS, item->field));
 	}
@@ -395,12 +400,13 @@ static int modifiers_check(const struct item *item)
 	uint64_t stray = item->has & ~(type->chosen_by | type->also | MODS(MOD_ALL, MOD_NEQ));
 
 	if (stray)
-		return yaml_error(item->value, item->builder->err, "the modifier \"%s\" %s \"%s\"",
-				  modifier_names[__builtin_ctzll(stray)],
-				  type->chosen_by ? "does not go with" : "needs",
-				  type->chosen_by ?
-					  modifier_names[__builtin_ctzll(item->has & type->chosen_by)] :
-					  "re");
+		return yaml_error(
+			item->value, item->builder->err, "the modifier \"%s\" %s \"%s\"",
+			modifier_names[__builtin_ctzll(stray)],
+			type->chosen_by ? "does not go with" : "needs",
+			type->chosen_by ?
+				modifier_names[__builtin_ctzll(item->has & type->chosen_by)] :
+				"re");
 	if (__builtin_popcountll(item->has & MODS_COMPARE) > 1 ||
 	    __builtin_popcountll(item->has & MODS_TIME) > 1)
 		return refuse(item, "one item can make one comparison; write the field twice");
@@ -444,7 +450,9 @@ int item_build(struct builder *builder, const char *key, const struct yaml *valu
 	if (values->type != YAML_LIST) {
 		status = value_build(&item, values, ARRAY_PUSH(built, count));
 	} else if (!values->count) {
-		struct yaml null = { .type = YAML_NULL, .file = values->file, .line = values->line };
+		struct yaml null = { .type = YAML_NULL,
+				     .file = values->file,
+				     .line = values->line };
 
 		status = value_build(&item, &null, ARRAY_PUSH(built, count));
 	} else {
@@ -454,7 +462,8 @@ int item_build(struct builder *builder, const char *key, const struct yaml *valu
 	}
 	if (status)
 		return status;
-	*out = expr_join(builder->arena, item.has & BIT(MOD_ALL) ? EXPR_AND : EXPR_OR, built, count);
+	*out = expr_join(builder->arena, item.has & BIT(MOD_ALL) ? EXPR_AND : EXPR_OR, built,
+			 count);
 	if (item.has & BIT(MOD_NEQ))
 		*out = expr_not(builder->arena, *out);
 	return 0;

@@ -75,7 +75,8 @@ static int member_link(struct linker *linker, struct member *member, int depth)
 	if (!member->rule)
 		return yaml_error(member->reference, err, "%s", cause.text);
 	if (member->rule->link == LINK_OPEN)
-		return yaml_error(member->reference, err, "the correlation \"%s\" depends on itself",
+		return yaml_error(member->reference, err,
+				  "the correlation \"%s\" depends on itself",
 				  member->reference->text);
 	return correlation_link(linker, member->rule, depth + 1);
 }

@@ -76,7 +76,8 @@ static void prefixes_intersect(struct prefixes *set, const struct prefixes *othe
 	*set = *both;
 }
 
-static void ask_unless(struct sigma_paths *paths, enum gate_class which, const struct prefixes *pass)
+static void ask_unless(struct sigma_paths *paths, enum gate_class which,
+		       const struct prefixes *pass)
 {
 	if (paths->unless & BIT(which))
 		prefixes_intersect(&paths->pass[which], pass);
@@ -96,7 +97,7 @@ void sigma_paths_ask_unless(struct sigma_paths *paths, unsigned int classes, str
 			prefixes_add(&pass, (struct span){ arena_strdup(&paths->arena, glob),
 							   len + !glob[len] });
 	}
-	for (enum gate_class which = 0; which < CLASS_COUNT;which++)
+	for (enum gate_class which = 0; which < CLASS_COUNT; which++)
 		if (classes & BIT(which))
 			ask_unless(paths, which, &pass);
 }
@@ -250,7 +251,8 @@ static void choose_symbols(const struct sigma_paths *paths, const bool exact[256
 		for (size_t j = 0; j < literal->len; j++)
 			if (!shared[fold(literal->bytes[j])])
 				shared[fold(literal->bytes[j])] =
-					(uint8_t)(1 + used++ % (PATH_FILTER_SYMBOLS - first_shared));
+					(uint8_t)(1 +
+						  used++ % (PATH_FILTER_SYMBOLS - first_shared));
 	}
 	for (size_t byte = 0; byte < 256; byte++) {
 		shared[byte] = shared[fold((uint8_t)byte)];
@@ -278,8 +280,8 @@ static bool add_literals(const struct sigma_paths *paths, struct automaton *lite
 }
 
 /* Writes the literals' automaton from state base on. */
-static void write_literals(const struct sigma_paths *paths, struct automaton *literals,
-			     size_t base, struct path_filter *filter)
+static void write_literals(const struct sigma_paths *paths, struct automaton *literals, size_t base,
+			   struct path_filter *filter)
 {
 	uint8_t own[PATH_FILTER_STATES];
 	size_t max_len = LITERAL_BYTES_MAX;
@@ -309,7 +311,7 @@ static void write_prefixes(const struct sigma_paths *paths, size_t base, struct 
 	size_t used = 1;
 
 	shadow(filter, 0, base);
-	for (enum gate_class which = 0; which < CLASS_COUNT;which++) {
+	for (enum gate_class which = 0; which < CLASS_COUNT; which++) {
 		for (size_t i = 0; i < paths->pass[which].count; i++) {
 			struct span prefix = paths->pass[which].items[i];
 			size_t state = 0;

@@ -17,7 +17,11 @@ struct reader {
 	bool lost;
 };
 
-enum repeat { REPEAT_ONCE, REPEAT_SOME, REPEAT_MAYBE };
+enum repeat {
+	REPEAT_ONCE,
+	REPEAT_SOME,
+	REPEAT_MAYBE
+};
 
 static void give_up(struct reader *reader)
 {

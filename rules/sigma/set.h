@@ -16,7 +16,11 @@ struct rule {
 	bool skipped;
 	bool feeds; /* a correlation names it */
 	bool generated; /* one that does has generate */
-	enum { LINK_NEW, LINK_OPEN, LINK_DONE } link;
+	enum {
+		LINK_NEW,
+		LINK_OPEN,
+		LINK_DONE
+	} link;
 	int depth; /* of the chain of correlations under it */
 	size_t filter_count;
 	uint64_t matched_round;

@@ -79,8 +79,8 @@ struct sigma_context {
 	bool created_by_sandbox;
 	const char *profile; /* NULL: that of event->sandbox */
 	/*
-	 * Rules that read Result are left out for an event with a gate and no result. This leaves out
-	 * all others, for when that call is matched again with its result.
+	 * Rules that read Result are left out for an event with a gate and no result. This leaves
+	 * out all others, for when that call is matched again with its result.
 	 */
 	bool result_only;
 };

@@ -105,7 +105,8 @@ static void group_push(struct group *group, struct sample sample)
 
 	if (group->end == group->room || group->room > 8 * size + 8) {
 		if (size)
-			memmove(group->samples, group->samples + group->first, size * sizeof(sample));
+			memmove(group->samples, group->samples + group->first,
+				size * sizeof(sample));
 		group->first = 0;
 		group->end = size;
 		group->room = size + size / 2 + 2;
@@ -250,7 +251,8 @@ static double measure(const struct feed *feed, uint64_t matched, struct subject 
 	if (!values->count)
 		return NAN;
 	if (correlation->type == CORRELATION_VALUE_COUNT)
-		return count_values(feed, hash_bytes(values->items[0].text, values->items[0].len, 0));
+		return count_values(feed,
+				    hash_bytes(values->items[0].text, values->items[0].len, 0));
 	return number_parse(values->items[0].text, &number) ? aggregate(feed, number) : NAN;
 }
 
@@ -263,8 +265,9 @@ static uint64_t group_key(const struct correlation *correlation, size_t member,
 		const struct values *values =
 			subject_values(subject, correlation->members[member].group_by[i]);
 
-		key = values->count ? hash_bytes(values->items[0].text, values->items[0].len + 1, key) :
-				      hash_bytes("", 0, key);
+		key = values->count ?
+			      hash_bytes(values->items[0].text, values->items[0].len + 1, key) :
+			      hash_bytes("", 0, key);
 	}
 	return key;
 }
@@ -300,7 +303,8 @@ static void window_trim(struct window *window, int64_t since)
 static bool group_feed(struct window *window, const struct correlation *correlation, uint64_t key,
 		       uint64_t matched, struct subject *subject)
 {
-	struct feed feed = { correlation, window_group(window, key), .now = subject->context->time };
+	struct feed feed = { correlation, window_group(window, key),
+			     .now = subject->context->time };
 
 	if (__builtin_sub_overflow(feed.now, correlation->timespan, &feed.since) ||
 	    feed.since == INT64_MIN)
