@@ -8,6 +8,7 @@
 #define WORKSPACE "$WORKSPACE"
 #define MAPPED_BITS 96 /* of the prefix that maps IPv4 into IPv6 */
 #define HOST_MAX 256
+#define HOST_BYTES "abcdefghijklmnopqrstuvwxyz0123456789.-_"
 #define DNS_PORT 53
 
 const char *const allow_keys[] = { "exec",     "write",	    "egress", "sockets",
@@ -122,7 +123,7 @@ static bool destination_parse(char *host, struct allow_entry *entry)
 	entry->glob = host;
 	/* Digits and dots alone are a mistyped address. */
 	return !slash && (streq(host, "*") || host[strspn(host, "0123456789.*")]) &&
-	       !host[strspn(host, "abcdefghijklmnopqrstuvwxyz0123456789.-_*?")];
+	       !host[strspn(host, HOST_BYTES "*?")];
 }
 
 static int egress_entry_parse(struct arena *arena, const struct yaml *node,
@@ -278,7 +279,7 @@ static bool file_is_harmless(const char *path)
 }
 
 /* A hard link makes its target writable under a new name; a symbolic one is resolved on use. */
-static const char *second_path(const struct event *event)
+const char *allow_second_path(const struct event *event)
 {
 	return event->kind == KIND_RENAME || streq(event->file.change, "link") ? event->file.from :
 										 NULL;
@@ -286,10 +287,8 @@ static const char *second_path(const struct event *event)
 
 static bool write_permitted(const struct allow_list *list, const struct event *event)
 {
-	const char *from = second_path(event);
+	const char *from = allow_second_path(event);
 
-	if (event->kind == KIND_OPEN && file_is_harmless(event->file.path))
-		return true;
 	return path_listed(list, event->file.path, event) &&
 	       (!from || path_listed(list, from, event));
 }
@@ -345,9 +344,6 @@ static bool egress_permitted(const struct allow *allow, const struct event *even
 	struct destination to;
 
 	destination_read(event, &to);
-	/* getaddrinfo() connects to port 0 to learn the route; nothing can be sent there. */
-	if (to.port == 0 && streq(event->net.protocol, "udp"))
-		return true;
 	if (allow->loopback && to.has_address && address_is_loopback(to.address))
 		return true;
 	for (size_t i = 0; i < list->count; i++)
@@ -356,9 +352,35 @@ static bool egress_permitted(const struct allow *allow, const struct event *even
 	return is_resolver(&to, context->resolvers);
 }
 
+bool allow_is_harmless(const struct event *event)
+{
+	if (event->kind == KIND_OPEN)
+		return file_is_harmless(event->file.path);
+	/* getaddrinfo() connects to port 0 to learn the route; nothing can be sent there. */
+	return event->kind == KIND_CONNECT && event->net.port.set && !event->net.port.value &&
+	       streq(event->net.protocol, "udp");
+}
+
+void allow_destination(struct buf *out, const struct event *event)
+{
+	struct destination to;
+	const char *host = event->net.ip ? event->net.ip : "";
+	bool brackets;
+
+	destination_read(event, &to);
+	if (to.host[strspn(to.host, "0123456789.")] && !to.host[strspn(to.host, HOST_BYTES)])
+		host = to.host;
+	brackets = to.port >= 0 && strchr(host, ':');
+	buf_printf(out, brackets ? "[%s]" : "%s", host);
+	if (to.port >= 0)
+		buf_printf(out, ":%lld", (long long)to.port);
+}
+
 bool allow_permits(const struct allow *allow, enum allow_kind kind, const struct event *event,
 		   const struct allow_context *context)
 {
+	if (allow_is_harmless(event))
+		return true;
 	switch (kind) {
 	case ALLOW_EXEC:
 		return exec_permitted(&allow->lists[kind], event, context);
@@ -383,7 +405,7 @@ bool allow_entry_used(const struct allow_entry *entry, enum allow_kind kind,
 		       path_entry_matches(entry, event->process->invoked, event);
 	case ALLOW_WRITE:
 		return path_entry_matches(entry, event->file.path, event) ||
-		       path_entry_matches(entry, second_path(event), event);
+		       path_entry_matches(entry, allow_second_path(event), event);
 	case ALLOW_EGRESS:
 		destination_read(event, &to);
 		return egress_entry_matches(entry, &to);

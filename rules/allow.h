@@ -56,6 +56,12 @@ enum allow_kind allow_kind_of(const struct event *event);
 /* Whether the list for this kind, which is present, lets the event pass. */
 bool allow_permits(const struct allow *allow, enum allow_kind kind, const struct event *event,
 		   const struct allow_context *context);
+/* Whether every list lets it pass: a write to a terminal, say. */
+bool allow_is_harmless(const struct event *event);
+/* The path besides file.path that the call needs to be writable, or NULL. */
+const char *allow_second_path(const struct event *event);
+/* Appends the egress entry for a connect: its host if that can be listed, else its address. */
+void allow_destination(struct buf *out, const struct event *event);
 /* Whether this entry takes any part in letting the event pass. */
 bool allow_entry_used(const struct allow_entry *entry, enum allow_kind kind,
 		      const struct event *event);

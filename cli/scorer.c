@@ -1,0 +1,169 @@
+#include "cli/scorer.h"
+
+#include "common/table.h"
+#include "rules/engine.h"
+#include "rules/policy.h"
+
+#define WARNINGS_MAX 20
+
+struct scorer {
+	const struct cli *cli;
+	struct engine *engine;
+	const char *sandbox; /* NULL: all */
+	bool has_overlay, in_step;
+	struct table warnings; /* those already given */
+};
+
+/* An investigator needs no root, and so may be unable to read the host's own configuration. */
+static int config_get(const struct cli *cli, struct config **config, struct error *err)
+{
+	int ret = cli_config(cli, config, err);
+
+	return ret == -EACCES && !cli_value(cli, "config") ? 0 : ret;
+}
+
+static int overlay_gather(const struct cli *cli, struct buf *policy, struct buf *profile,
+			  struct error *err)
+{
+	AUTO(config_free) struct config *config = NULL;
+	AUTO(buf_free) struct buf paths = { 0 };
+	struct policy_sources sources = {
+		.no_default_rules = cli_flag(cli, "no-default-rules"),
+		.profile = cli_value(cli, "profile"),
+	};
+	bool replace = cli_value(cli, "rules");
+	int ret = replace || sources.profile ? config_get(cli, &config, err) : 0;
+
+	cli_values(cli, "rules", &paths);
+	cli_values(cli, "add-rules", &paths);
+	if (ret || !(paths.len || sources.no_default_rules || sources.profile))
+		return ret;
+	sources.config = config;
+	sources.rule_paths = strlist_of(&paths);
+	return policy_gather_overlay(&sources, replace, policy, profile, err);
+}
+
+int scorer_new(const struct cli *cli, const char *overlay, struct scorer **out, struct error *err)
+{
+	AUTO(scorer_free) struct scorer *scorer = xalloc(sizeof(*scorer));
+	AUTO(buf_free) struct buf policy = { 0 };
+	AUTO(buf_free) struct buf profile = { 0 };
+	int ret = overlay ? 0 : overlay_gather(cli, &policy, &profile, err);
+
+	scorer->cli = cli;
+	scorer->engine = engine_new();
+	scorer->sandbox = cli_value(cli, "sandbox");
+	scorer->has_overlay = overlay || policy.len;
+	if (!ret)
+		ret = engine_overlay(scorer->engine, overlay ? overlay : policy.data, profile.data, err);
+	if (!ret)
+		*out = MOVE(scorer);
+	return ret;
+}
+
+void scorer_free(struct scorer *scorer)
+{
+	engine_free(scorer->engine);
+	table_free(&scorer->warnings, NULL);
+	free(scorer);
+}
+
+struct engine *scorer_engine(const struct scorer *scorer)
+{
+	return scorer->engine;
+}
+
+/* What the options caused is a failure; what the records hold only earns a warning. */
+static int trouble_report(struct scorer *scorer, struct error *err)
+{
+	int trouble = engine_take_trouble(scorer->engine, err);
+
+	if (!trouble || (trouble == -EINVAL &&
+			 (scorer->has_overlay || !engine_has_policy(scorer->engine))))
+		return trouble;
+	if (scorer->warnings.count < WARNINGS_MAX &&
+	    !table_put(&scorer->warnings, STR_KEY(err->text), scorer))
+		log_line("%s; %s", err->text,
+			 trouble == -ENOENT ? "using standard (--profile gives another)" :
+					      "that stored policy is passed over");
+	return 0;
+}
+
+int scorer_prepare(struct scorer *scorer, struct error *err)
+{
+	AUTO(config_free) struct config *config = NULL;
+	AUTO(buf_free) struct buf policy = { 0 };
+	struct event start = { .kind = KIND_CONFIG, .op = OP_START };
+	struct event probe = { .kind = KIND_SANDBOX, .op = OP_START };
+	struct decision decision;
+	int ret;
+
+	if (engine_has_policy(scorer->engine))
+		return 0;
+	ret = config_get(scorer->cli, &config, err);
+	if (!ret)
+		ret = policy_gather(&(struct policy_sources){ .config = config }, &policy, err);
+	if (ret)
+		return ret;
+	start.payload = policy.data;
+	engine_decide(scorer->engine, &start, &decision);
+	ret = trouble_report(scorer, err);
+	return ret ? ret : engine_check(scorer->engine, &probe, NULL, err);
+}
+
+int scorer_checkpoint(struct scorer *scorer, const void *data, size_t len, struct error *err)
+{
+	int ret = scorer->in_step ? 0 : engine_load(scorer->engine, data, len, err);
+
+	scorer->in_step = !ret;
+	return ret ? ret : trouble_report(scorer, err);
+}
+
+void scorer_note_gap(struct scorer *scorer)
+{
+	scorer->in_step = false;
+}
+
+const char *scorer_sandbox_id(const struct event *event)
+{
+	const struct sandbox_info *sandbox = event->sandbox;
+
+	if (sandbox && sandbox->id)
+		return sandbox->id;
+	return sandbox && sandbox->name ? sandbox->name : "";
+}
+
+static bool is_selected(const struct scorer *scorer, const struct sandbox_info *sandbox)
+{
+	return !scorer->sandbox || (sandbox && (streq(sandbox->id, scorer->sandbox) ||
+						streq(sandbox->name, scorer->sandbox)));
+}
+
+int scorer_score(struct scorer *scorer, struct event *event, struct outcome *before,
+		 struct error *err)
+{
+	bool selected = is_selected(scorer, event->sandbox);
+	struct decision decision;
+	int ret = 0;
+
+	*before = (struct outcome){ event->findings, event->finding_count, event->risk,
+				    event->action, event->enforced };
+	if (!selected && event->kind != KIND_CONFIG)
+		return 0;
+	if (event->kind <= KIND_APPROVAL)
+		ret = scorer_prepare(scorer, err);
+	if (ret)
+		return ret;
+	engine_decide(scorer->engine, event, &decision);
+	/* These are not scored: what they say of findings is part of the history that they report. */
+	if (event->kind > KIND_RESULT) {
+		event->findings = before->findings;
+		event->finding_count = before->finding_count;
+		event->action = before->action;
+		event->enforced = before->enforced;
+		if (!before->risk.set || !event->risk.set)
+			event->risk = before->risk;
+	}
+	ret = trouble_report(scorer, err);
+	return ret ? ret : selected;
+}

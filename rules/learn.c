@@ -1,0 +1,245 @@
+#include "rules/learn.h"
+
+#include "common/json.h"
+#include "common/text.h"
+#include "rules/allow.h"
+#include "rules/pattern.h"
+
+#define EPHEMERAL_PORTS 32768 /* from here up the kernel picks them */
+
+/* Built-in profiles, the most lenient first. */
+static const char *const bases[] = { "dev", "standard", "production", NULL };
+#define BASE_DEFAULT 1
+
+struct learner {
+	struct landscape land;
+	struct table used[ALLOW_KINDS]; /* paths, or egress entries */
+	struct table listened; /* ports that the kernel picked */
+	struct table started; /* sandboxes whose first program has been seen */
+	struct table held; /* calls that wait for an answer, packed, by id */
+	struct table obstacles;
+	int base; /* the most lenient that any of them ran under */
+};
+
+struct learner *learner_new(void)
+{
+	struct learner *learner = xalloc(sizeof(*learner));
+
+	learner->base = -1;
+	return learner;
+}
+
+static void held_free(void *packed)
+{
+	if (packed)
+		buf_free(packed);
+	free(packed);
+}
+
+void learner_free(struct learner *learner)
+{
+	landscape_free(&learner->land);
+	for (size_t i = 0; i < ALLOW_KINDS; i++)
+		table_free(&learner->used[i], NULL);
+	table_free(&learner->listened, NULL);
+	table_free(&learner->started, NULL);
+	table_free(&learner->held, held_free);
+	table_free(&learner->obstacles, NULL);
+	free(learner);
+}
+
+static void path_use(struct learner *learner, enum allow_kind kind, const char *path)
+{
+	if (path && (path[0] == '/' || (kind == ALLOW_SOCKETS && path[0] == '@')))
+		table_put(&learner->used[kind], STR_KEY(path), learner);
+}
+
+/* What the first program was told, and where, is the same in each run. */
+static void first_program_learn(struct learner *learner, const struct event *event)
+{
+	const char *id = event->sandbox && event->sandbox->id ? event->sandbox->id : "";
+	int base = event->sandbox && event->sandbox->profile ?
+			   word_index(event->sandbox->profile, bases) :
+			   -1;
+
+	if (table_put(&learner->started, STR_KEY(id), learner))
+		return;
+	base = base < 0 ? BASE_DEFAULT : base;
+	learner->base = learner->base < 0 ? base : MIN(learner->base, base);
+	buf_add(&learner->land.commands, event->process->argv.data, event->process->argv.len);
+	if (event->process->cwd)
+		landscape_note_home(&learner->land, event->process->cwd);
+	if (event->sandbox && event->sandbox->workspace)
+		landscape_note_home(&learner->land, event->sandbox->workspace);
+}
+
+static void exec_learn(struct learner *learner, const struct event *event)
+{
+	const struct process *process = event->process;
+	const char *files[] = { process->exe ? process->exe : process->invoked, process->script };
+
+	first_program_learn(learner, event);
+	for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
+		path_use(learner, ALLOW_EXEC, files[i]);
+		if (files[i])
+			landscape_note_found(&learner->land, files[i]);
+	}
+}
+
+static void write_learn(struct learner *learner, const struct event *event)
+{
+	const char *gone = event->kind == KIND_DELETE ? event->file.path :
+			   event->kind == KIND_RENAME ? event->file.from :
+							NULL;
+
+	path_use(learner, ALLOW_WRITE, event->file.path);
+	path_use(learner, ALLOW_WRITE, allow_second_path(event));
+	landscape_note_write(&learner->land, event->file.path);
+	if (gone)
+		landscape_note_gone(&learner->land, gone, event->file.directory == FLAG_TRUE);
+}
+
+/* The job's own server will have another port next time. */
+static void egress_learn(struct learner *learner, const struct event *event)
+{
+	AUTO(buf_free) struct buf entry = { 0 };
+	struct event connect = *event;
+	const char *ip = event->net.ip ? event->net.ip : "";
+
+	if (table_get(&learner->listened, KEY(event->net.port.value)) &&
+	    (skip_prefix(ip, "127.") || streq(ip, "::1")))
+		connect.net.port.set = false;
+	allow_destination(&entry, &connect);
+	if (entry.len && (entry.data[0] != ':' || entry.data[1] == ':'))
+		table_put(&learner->used[ALLOW_EGRESS], entry.data, entry.len, learner);
+}
+
+static void obstacles_learn(struct learner *learner, const struct event *event)
+{
+	for (size_t i = 0; i < event->finding_count; i++) {
+		const struct finding *finding = &event->findings[i];
+		const char *name = finding->name ? finding->name : finding->rule;
+
+		if (name && finding->action >= ACTION_PAUSE && finding->shadow != FLAG_TRUE &&
+		    !skip_prefix(name, "allow-") && !skip_prefix(name, "limit-"))
+			table_put(&learner->obstacles, STR_KEY(name), learner);
+	}
+}
+
+static void call_learn(struct learner *learner, const struct event *event)
+{
+	enum allow_kind kind = allow_kind_of(event);
+
+	obstacles_learn(learner, event);
+	if (event->kind == KIND_LISTEN && event->net.port.value >= EPHEMERAL_PORTS)
+		table_put(&learner->listened, KEY(event->net.port.value), learner);
+	else if (kind == ALLOW_KINDS && event->kind == KIND_OPEN && event->file.path &&
+		 streq(event->result, "ok") && event->file.directory != FLAG_TRUE)
+		landscape_note_found(&learner->land, event->file.path);
+	if (kind == ALLOW_KINDS || allow_is_harmless(event))
+		return;
+	if (kind == ALLOW_EXEC)
+		exec_learn(learner, event);
+	else if (kind == ALLOW_WRITE)
+		write_learn(learner, event);
+	else if (kind == ALLOW_EGRESS)
+		egress_learn(learner, event);
+	else
+		path_use(learner, ALLOW_SOCKETS, event->net.path);
+}
+
+static void call_hold(struct learner *learner, const struct event *event)
+{
+	struct buf *packed;
+
+	if (event->action != ACTION_PAUSE || !event->id)
+		return;
+	packed = xalloc(sizeof(*packed));
+	event_pack(packed, event);
+	held_free(table_put(&learner->held, STR_KEY(event->id), packed));
+}
+
+static void call_release(struct learner *learner, const char *id)
+{
+	AUTO(arena_free) struct arena arena = { 0 };
+	struct buf *packed = table_remove(&learner->held, STR_KEY(id));
+	struct cursor in = packed ? cursor_over(packed->data, packed->len) : (struct cursor){ 0 };
+	struct event call = { 0 };
+
+	if (packed && !event_unpack(&arena, &in, &call))
+		call_learn(learner, &call);
+	held_free(packed);
+}
+
+void learner_add(struct learner *learner, const struct event *event)
+{
+	if (event->kind == KIND_APPROVAL && event->op == OP_APPROVE && event->request)
+		call_release(learner, event->request);
+	else if (event->kind >= KIND_RESULT)
+		return;
+	else if (event->action >= ACTION_PAUSE && event->enforced != FLAG_FALSE)
+		call_hold(learner, event);
+	else
+		call_learn(learner, event);
+}
+
+void learner_obstacles(const struct learner *learner, struct buf *rules)
+{
+	TABLE_EACH(entry, &learner->obstacles)
+		strlist_add(rules, entry->key);
+}
+
+static void list_derive(const struct learner *learner, enum allow_kind kind, struct buf *list)
+{
+	if (kind != ALLOW_EGRESS) {
+		patterns_derive(&learner->land, &learner->used[kind], kind == ALLOW_WRITE, list);
+		return;
+	}
+	TABLE_EACH(entry, &learner->used[kind])
+		strlist_add(list, entry->key);
+}
+
+static void yaml_list_write(struct buf *out, const char *key, struct strlist list)
+{
+	buf_printf(out, "  %s:%s\n", key, list.len ? "" : " []");
+	STRLIST_EACH(item, list) {
+		buf_add_str(out, "    - ");
+		json_quote(out, STR_KEY(item), false);
+		buf_add_char(out, '\n');
+	}
+}
+
+static void obstacles_write(const struct learner *learner, struct buf *out)
+{
+	if (learner->obstacles.count)
+		buf_add_str(out, "# These rules stop the job. To let it pass unasked, remove the marks:\n"
+				 "# rules:\n");
+	TABLE_EACH(entry, &learner->obstacles) {
+		buf_add_str(out, "#   ");
+		json_quote(out, entry->key, entry->key_len, false);
+		buf_add_str(out, ": alert\n");
+	}
+}
+
+void learner_write(const struct learner *learner, bool json, struct buf *out)
+{
+	const char *base = bases[learner->base < 0 ? BASE_DEFAULT : learner->base];
+
+	buf_printf(out,
+		   json ? "{\"extends\":\"%s\",\"gate\":[\"exec\",\"connect\",\"write\",\"delete\"],\"allow\":{" :
+			  "extends: %s\ngate: [exec, connect, write, delete]\nallow:\n",
+		   base);
+	for (enum allow_kind kind = 0; kind < ALLOW_KINDS; kind++) {
+		AUTO(buf_free) struct buf list = { 0 };
+
+		list_derive(learner, kind, &list);
+		if (json)
+			json_list(out, allow_keys[kind], strlist_of(&list));
+		else
+			yaml_list_write(out, allow_keys[kind], strlist_of(&list));
+	}
+	buf_add_str(out, json ? ",\"loopback\":false,\"otherwise\":\"pause\"}}\n" :
+				"  loopback: false\n  otherwise: pause\n");
+	if (!json)
+		obstacles_write(learner, out);
+}

@@ -1,0 +1,18 @@
+/* Derives the least-privilege profile of recorded sandboxes: what they did, and nothing else. */
+#pragma once
+
+#include "common/event.h"
+
+struct learner;
+
+struct learner *learner_new(void);
+void learner_free(struct learner *learner);
+DEFINE_AUTO(struct learner *, learner_free)
+
+/* Takes each record of those sandboxes in order. What was stopped and not approved is left out. */
+void learner_add(struct learner *learner, const struct event *event);
+
+/* Appends the profile, as YAML or as one JSON object; --profile loads both. */
+void learner_write(const struct learner *learner, bool json, struct buf *out);
+/* Appends to a strlist the rules that will stop a rerun although the profile lists the action. */
+void learner_obstacles(const struct learner *learner, struct buf *rules);

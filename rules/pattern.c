@@ -1,0 +1,350 @@
+#include "rules/pattern.h"
+
+#include <ctype.h>
+
+#include "common/text.h"
+
+#define RANDOM_MIN 6 /* the characters that mkstemp() makes up */
+#define RANDOM_MAX 10 /* and mktemp */
+#define EXTENSION_MAX 5
+#define HASH_MIN 8
+#define SERIAL_MIN 3 /* digits, from which a number is taken for a pid or a time */
+#define CROWD 32 /* a folder with more patterns than this is taken whole */
+#define DIGITS "0123456789"
+#define HEX DIGITS "abcdef"
+
+static const char *const temporary_folders[] = { "/tmp", "/var/tmp", "/dev/shm" };
+/* How the usual tools begin the names of temporary files. */
+static const char *const temporary_prefixes[] = { "tmp", "temp", "cc", "sed" };
+static char file_mark, folder_mark;
+
+void landscape_free(struct landscape *land)
+{
+	table_free(&land->written, NULL);
+	table_free(&land->gone, NULL);
+	table_free(&land->settled, NULL);
+	table_free(&land->homes, NULL);
+	buf_free(&land->commands);
+}
+
+/* Marks the first len bytes of path, and every folder above. */
+static void folders_mark(struct table *table, const char *path, size_t len)
+{
+	while (len && !table_put(table, path, len, &folder_mark))
+		while (len && path[--len] != '/')
+			continue;
+}
+
+static size_t folder_length(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+
+	return slash ? (size_t)(slash - path) : 0;
+}
+
+void landscape_note_write(struct landscape *land, const char *path)
+{
+	if (!table_get(&land->written, STR_KEY(path)))
+		table_put(&land->written, STR_KEY(path), &file_mark);
+	folders_mark(&land->written, path, folder_length(path));
+}
+
+void landscape_note_gone(struct landscape *land, const char *path, bool folder)
+{
+	folder = folder || table_get(&land->written, STR_KEY(path)) == &folder_mark;
+	table_put(&land->gone, STR_KEY(path), folder ? &folder_mark : &file_mark);
+}
+
+void landscape_note_found(struct landscape *land, const char *path)
+{
+	size_t folder = folder_length(path);
+
+	/* What lies where the job has written may have been moved there. */
+	if (!table_get(&land->written, STR_KEY(path)) && !table_get(&land->written, path, folder))
+		folders_mark(&land->settled, path, folder);
+}
+
+void landscape_note_home(struct landscape *land, const char *folder)
+{
+	folders_mark(&land->homes, folder, strlen(folder));
+}
+
+static bool is_temporary_folder(const char *path, size_t len)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(temporary_folders); i++)
+		if (strlen(temporary_folders[i]) == len && !strncmp(path, temporary_folders[i], len))
+			return true;
+	return false;
+}
+
+static bool is_named_by_command(const struct landscape *land, const char *path, size_t len)
+{
+	return land->commands.len && memmem(land->commands.data, land->commands.len, path, len);
+}
+
+/* One component of a path. */
+struct name {
+	const char *text;
+	size_t len;
+	bool gone, in_temporary, in_proc, last;
+	size_t random_at, random_len; /* the part that was made up, if any */
+};
+
+static size_t temporary_prefix(const char *text, size_t len)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(temporary_prefixes); i++)
+		if (skip_prefix(text, temporary_prefixes[i]) &&
+		    len >= strlen(temporary_prefixes[i]) + RANDOM_MIN)
+			return strlen(temporary_prefixes[i]);
+	return 0;
+}
+
+/* How often the text changes between digits, capitals and other letters; a word does so little. */
+static int jumble(const char *text, size_t len)
+{
+	int changes = 0;
+
+	for (size_t i = 1; i < len; i++) {
+		unsigned char before = (unsigned char)text[i - 1], at = (unsigned char)text[i];
+
+		changes += (isdigit(before) && isalpha(at)) || (isalnum(before) && isupper(at) && !isupper(before)) ||
+			   (i > 1 && isupper(before) && isupper((unsigned char)text[i - 2]) && islower(at));
+	}
+	return changes;
+}
+
+/* Looks at the last word before the extension. */
+static void random_part_find(struct name *name)
+{
+	const char *text = name->text, *dot = memrchr(text, '.', name->len);
+	size_t end = name->len, start, prefix;
+	bool hinted, random;
+	int changes;
+
+	if (dot && dot != text && (size_t)(text + end - dot) <= EXTENSION_MAX + 1)
+		end = (size_t)(dot - text);
+	for (start = end; start && (isalnum((unsigned char)text[start - 1]) || text[start - 1] == '_');)
+		start--;
+	prefix = temporary_prefix(text + start, end - start);
+	start = MAX(start + prefix, end - MIN(end, (size_t)RANDOM_MAX));
+	if (end - start < RANDOM_MIN || strspn(text + start, DIGITS) >= end - start)
+		return;
+	changes = jumble(text + start, end - start);
+	hinted = memmem(text, start, "tmp", 3);
+	if (name->gone)
+		random = hinted || prefix || name->in_temporary || changes;
+	else
+		random = hinted || changes >= (name->in_temporary ? 1 : 3);
+	if (random) {
+		name->random_at = start;
+		name->random_len = end - start;
+	}
+}
+
+/* The length of a hash that starts at this place in the name, or 0. */
+static size_t hash_length(const struct name *name, size_t at)
+{
+	size_t len = MIN(strspn(name->text + at, HEX), name->len - at);
+	bool whole = (!at || !isalnum((unsigned char)name->text[at - 1])) &&
+		     (at + len == name->len || !isalnum((unsigned char)name->text[at + len]));
+
+	return whole && len >= HASH_MIN ? len : 0;
+}
+
+static bool has_hash(const struct name *name)
+{
+	for (size_t at = 0; at < name->len; at++)
+		if (hash_length(name, at))
+			return true;
+	return false;
+}
+
+static bool has_serial(const struct name *name)
+{
+	for (size_t at = 0; at < name->len; at++)
+		if (strspn(name->text + at, DIGITS) >= (name->gone || name->in_proc ? 1 : SERIAL_MIN))
+			return true;
+	return false;
+}
+
+static void star_add(struct buf *out)
+{
+	if (out->data[out->len - 1] != '*')
+		buf_add_char(out, '*');
+}
+
+/* Patterns have no escapes, and a profile holds only text: other bytes become "?". */
+static size_t literal_add(struct buf *out, const char *text, size_t len)
+{
+	AUTO(buf_free) struct buf shown = { 0 };
+	size_t width = MAX(utf8_length(text, len), (size_t)1);
+
+	text_add_visible(&shown, text, width);
+	if (shown.len == width && text[0] != '*')
+		buf_add(out, text, width);
+	else
+		buf_add(out, "????", width);
+	return width;
+}
+
+static void literals_add(struct buf *out, const char *text, size_t len)
+{
+	for (size_t at = 0; at < len;)
+		at += literal_add(out, text + at, len - at);
+}
+
+static void name_generalise(struct buf *out, struct name *name)
+{
+	bool hashed = has_hash(name), serial = hashed || has_serial(name);
+
+	/* Stores that go by content, as git's does, spread their files over folders like these. */
+	if (name->len == 2 && !name->last && !name->in_proc && strspn(name->text, HEX) == 2) {
+		buf_add_str(out, "??");
+		return;
+	}
+	if (!hashed)
+		random_part_find(name);
+	for (size_t at = 0; at < name->len;) {
+		size_t hash = hash_length(name, at);
+		/* A UUID has groups of four between its longer ones. */
+		size_t group = hashed && at && name->text[at - 1] == '-' &&
+					       strspn(name->text + at, HEX) == 4 ? 4 : 0;
+
+		if (at >= name->random_at && at < name->random_at + name->random_len) {
+			buf_add_char(out, '?');
+			at++;
+		} else if (hash || group || (serial && isdigit((unsigned char)name->text[at]))) {
+			star_add(out);
+			at += MAX(MAX(hash, group), (size_t)1);
+		} else {
+			at += literal_add(out, name->text + at, name->len - at);
+		}
+	}
+}
+
+static void path_generalise(const struct landscape *land, const char *path, struct buf *out)
+{
+	bool in_proc = skip_prefix(path, "/proc/");
+
+	buf_add_char(out, path[0]);
+	for (size_t at = 1; path[at];) {
+		size_t len = strcspn(path + at, "/"), end = at + len;
+		const void *gone = table_get(&land->gone, path, end);
+		bool home = table_get(&land->homes, path, end);
+		struct name name = {
+			.text = path + at,
+			.len = len,
+			.gone = gone,
+			.in_temporary = is_temporary_folder(path, at - 1),
+			.in_proc = in_proc,
+			.last = !path[end],
+		};
+
+		if (home || is_named_by_command(land, path, end + !name.last) ||
+		    (!gone && !in_proc && table_get(&land->settled, path, end)))
+			literals_add(out, name.text, len);
+		else
+			name_generalise(out, &name);
+		if (gone == &folder_mark && !home) {
+			buf_add_str(out, "/**");
+			return;
+		}
+		at = end + !name.last;
+		if (!name.last)
+			buf_add_char(out, '/');
+	}
+}
+
+struct patterns {
+	struct arena arena;
+	const char **items;
+	size_t count;
+};
+
+static int text_order(const void *a, const void *b)
+{
+	return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+static void patterns_sort(struct patterns *patterns)
+{
+	size_t kept = 0;
+
+	qsort(patterns->items, patterns->count, sizeof(*patterns->items), text_order);
+	for (size_t i = 0; i < patterns->count; i++)
+		if (!kept || !streq(patterns->items[kept - 1], patterns->items[i]))
+			patterns->items[kept++] = patterns->items[i];
+	patterns->count = kept;
+}
+
+/* The length of the pattern's first depth components, if more follow; else 0. */
+static size_t folder_at_depth(const char *pattern, int depth)
+{
+	const char *slash = pattern;
+
+	while (slash && depth-- > 0)
+		slash = strchr(slash + 1, '/');
+	return slash ? (size_t)(slash - pattern) : 0;
+}
+
+/* Never a workspace, what holds one, or a folder as high as /usr/lib or /home/NAME. */
+static bool may_take_whole(const struct landscape *land, const char *folder, size_t len, int depth)
+{
+	size_t parent = folder_at_depth(folder, depth - 1);
+
+	if (table_get(&land->homes, folder, len) || is_temporary_folder(folder, len))
+		return false;
+	return depth > 2 || is_temporary_folder(folder, parent) ||
+	       (table_get(&land->homes, folder, parent) && !skip_prefix(folder, "/home/"));
+}
+
+static void patterns_widen(const struct landscape *land, struct patterns *patterns, int depth)
+{
+	size_t kept = 0;
+
+	for (size_t first = 0, end; first < patterns->count; first = end) {
+		const char *pattern = patterns->items[first];
+		size_t len = folder_at_depth(pattern, depth);
+
+		for (end = first + 1; len && end < patterns->count &&
+				      !strncmp(patterns->items[end], pattern, len + 1);)
+			end++;
+		if (end - first > CROWD && may_take_whole(land, pattern, len, depth))
+			patterns->items[kept++] =
+				arena_printf(&patterns->arena, "%.*s/**", (int)len, pattern);
+		else
+			while (first < end)
+				patterns->items[kept++] = patterns->items[first++];
+	}
+	patterns->count = kept;
+}
+
+static int patterns_depth(const struct patterns *patterns)
+{
+	int deepest = 0;
+
+	for (size_t i = 0; i < patterns->count; i++)
+		while (folder_at_depth(patterns->items[i], deepest + 1))
+			deepest++;
+	return deepest;
+}
+
+void patterns_derive(const struct landscape *land, const struct table *paths, bool widen,
+		     struct buf *out)
+{
+	struct patterns patterns = { .items = xalloc((paths->count + 1) * sizeof(char *)) };
+	AUTO(buf_free) struct buf pattern = { 0 };
+
+	TABLE_EACH(entry, paths) {
+		buf_truncate(&pattern, 0);
+		path_generalise(land, entry->key, &pattern);
+		patterns.items[patterns.count++] = arena_strdup(&patterns.arena, pattern.data);
+	}
+	patterns_sort(&patterns);
+	for (int depth = widen ? patterns_depth(&patterns) : 0; depth >= 2; depth--)
+		patterns_widen(land, &patterns, depth);
+	for (size_t i = 0; i < patterns.count; i++)
+		strlist_add(out, patterns.items[i]);
+	free(patterns.items);
+	arena_free(&patterns.arena);
+}

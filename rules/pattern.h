@@ -1,0 +1,31 @@
+/*
+ * Turns the paths that a job used into patterns that a rerun of the job will match too: names
+ * that it made up as it ran become wildcards, and everything else stays exact.
+ */
+#pragma once
+
+#include "common/buf.h"
+#include "common/table.h"
+
+/* What is known of the file system from a recording. It starts out zeroed. */
+struct landscape {
+	struct table written; /* paths that the job made or changed */
+	struct table gone; /* that it deleted or renamed away */
+	struct table settled; /* folders that were there before it */
+	struct table homes; /* its workspaces, and the folders above them */
+	struct buf commands; /* a strlist of the arguments that it was started with */
+};
+
+void landscape_free(struct landscape *land);
+void landscape_note_write(struct landscape *land, const char *path);
+void landscape_note_gone(struct landscape *land, const char *path, bool folder);
+/* A file that could be read or run. */
+void landscape_note_found(struct landscape *land, const char *path);
+void landscape_note_home(struct landscape *land, const char *folder);
+
+/*
+ * Appends sorted glob_match_path() patterns for the keys of paths to a strlist. With widen, a
+ * folder with a great many of them is taken whole.
+ */
+void patterns_derive(const struct landscape *land, const struct table *paths, bool widen,
+		     struct buf *patterns);
