@@ -227,7 +227,7 @@ static bool made_by_sandbox(const struct account *account, const struct event *c
 	return created_has(&account->created, path);
 }
 
-static size_t rules_match(struct scoring *scoring, UNUSED bool result_only,
+static size_t rules_match(struct scoring *scoring, bool result_only,
 			  const struct sigma_hit **hits)
 {
 	struct account *account = scoring->account;
@@ -236,6 +236,7 @@ static size_t rules_match(struct scoring *scoring, UNUSED bool result_only,
 		.risk = scoring->risk_before,
 		.created_by_sandbox = made_by_sandbox(account, scoring->call),
 		.profile = account->profile_name,
+		.result_only = result_only,
 	};
 
 	return sigma_match(account->book->set, account->correlations, scoring->call, &context,
