@@ -38,7 +38,7 @@ struct post {
 	int listener, slot_fd;
 	struct seccomp_notif *slot; /* the call in hand; zero between calls */
 	struct control *control; /* NULL while there is no collector */
-	unsigned int classes; /* those to ask about */
+	unsigned int classes; /* those to ask about: none if the sandbox is not watched */
 	struct buf frame;
 	struct arena arena;
 	struct task task;
@@ -156,6 +156,8 @@ static int post_judge(struct post *post)
 	struct call call;
 	int err;
 
+	if (!post->classes)
+		return 0;
 	arena_reset(&post->arena);
 	task_begin(&post->task, (pid_t)post->slot->pid);
 	err = call_describe(&post->task, &post->slot->data, &call);

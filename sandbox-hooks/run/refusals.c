@@ -1,19 +1,48 @@
 #include "sandbox-hooks/run/refusals.h"
 
+#include <dirent.h>
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
 #include "common/file.h"
 
+#define PREFIX "cgwarden-refusals-"
+#define MODE 0400 /* given only once the file is locked */
+
 static const char *const folders[] = { "/dev/shm", "/tmp" };
+
+/* A run that was killed could not remove its file, but no longer holds the lock on it. */
+static void folder_sweep(const char *path)
+{
+	DIR *folder = opendir(path);
+	const struct dirent *entry;
+
+	if (!folder)
+		return;
+	while ((entry = readdir(folder))) {
+		bool ours = entry->d_type == DT_REG && skip_prefix(entry->d_name, PREFIX);
+		AUTO(close)
+		int fd = ours ? openat(dirfd(folder), entry->d_name,
+				       O_RDONLY | O_NOFOLLOW | O_NONBLOCK) :
+				-1;
+		struct stat status;
+
+		if (fd >= 0 && fstat(fd, &status) == 0 && status.st_mode == (S_IFREG | MODE) &&
+		    flock(fd, LOCK_EX | LOCK_NB) == 0)
+			unlinkat(dirfd(folder), entry->d_name, 0);
+	}
+	closedir(folder);
+}
 
 void refusals_create(struct refusals *refusals, uid_t reader)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
-		refusals->path = xprintf("%s/cgwarden-refusals-XXXXXX", folders[i]);
+		folder_sweep(folders[i]);
+		refusals->path = xprintf("%s/" PREFIX "XXXXXX", folders[i]);
 		refusals->fd = mkostemp(refusals->path, O_APPEND | O_CLOEXEC);
-		if (refusals->fd >= 0 && fchmod(refusals->fd, 0400) == 0 &&
-		    fchown(refusals->fd, reader, -1) == 0)
+		if (refusals->fd >= 0 && flock(refusals->fd, LOCK_SH) == 0 &&
+		    fchmod(refusals->fd, MODE) == 0 && fchown(refusals->fd, reader, -1) == 0)
 			return;
 		refusals_remove(refusals);
 	}

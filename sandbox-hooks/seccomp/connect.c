@@ -69,7 +69,9 @@ static int describe_unix(struct call *call, const union address *address, size_t
 	name = arena_alloc(call->task->arena, len + 1);
 	memcpy(name, given, len);
 	if (!name[0]) {
-		name[0] = '@';
+		for (size_t i = 0; i < len; i++)
+			if (!name[i])
+				name[i] = '@';
 		call->event.net.path = name;
 		return 0;
 	}

@@ -107,7 +107,7 @@ static int follow_scripts(struct call *call, const char *name, struct image *ima
 		if (depth == SHEBANG_DEPTH)
 			return -ELOOP;
 		if (!depth)
-			call->process.script = call->process.invoked;
+			call->process.script = task_absolute(task, AT_FDCWD, name);
 		shebang_rewrite_argv(&shebang, name, argv);
 		name = arena_strdup(task->arena, shebang.interpreter);
 		err = image_open(task, AT_FDCWD, name, LOOKUP_FOLLOW, image);
@@ -159,8 +159,11 @@ int call_describe_exec(struct call *call)
 	if (!err)
 		err = argv_read(task, call_argument(call, call->row->value), &argv);
 	if (!err) {
-		call->process.invoked = *name ? task_absolute(task, dir, name) : image.place.path;
-		err = follow_scripts(call, script_name(task, dir, name), &image, &argv);
+		const char *named = script_name(task, dir, name);
+
+		call->process.invoked =
+			named == name ? task_absolute(task, dir, name) : image.place.path;
+		err = follow_scripts(call, named, &image, &argv);
 	}
 	if (!err)
 		describe_program(call, &image, &argv);

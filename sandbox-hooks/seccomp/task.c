@@ -166,8 +166,8 @@ static bool place_name(struct task *task, int fd, struct place *place)
 		path = arena_strndup(task->arena, path, strlen(path) - strlen(DELETED));
 	place->memfd = place->deleted && skip_prefix(path, "/memfd:");
 	place->deleted &= !place->memfd;
-	place->path = place->memfd ? path + 1 : path;
-	place->pathless = place->path[0] != '/';
+	place->pathless = place->memfd || path[0] != '/';
+	place->path = path;
 	return true;
 }
 

@@ -156,7 +156,7 @@ def test_kill_ends_the_sandbox_before_the_call(sandbox):
 
 
 def test_a_connect_is_decided_after_the_read_before_it(sandbox, listener):
-    """Each try has a process and an address of its own, so that none profits from an earlier one."""
+    """Each try has a process and an address of its own, so none profits from an earlier one."""
     tries = scaled(1000)
     (marked,) = make_files(sandbox, "marked")
     steps = [rule_on("read", marked, "alert"), rule_on("connect", listener.port, "alert")]

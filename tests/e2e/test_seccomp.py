@@ -1,4 +1,4 @@
-"""What is particular to the seccomp gate: it reads the call from outside, before the kernel does."""
+"""What is particular to the seccomp gate: it reads the call before the kernel does."""
 
 import ast
 import contextlib
@@ -58,9 +58,11 @@ for name in ("orphan", "itself", "text"):
 huge = (ctypes.c_char_p * 2)(b"x" * 200000, None)
 tcp = socket.socket()
 for call in [
-    *((59, name, None, None) for name in (b"none", b"plain", b".", b"plain/x", b"orphan", b"itself", b"text", b"", 8)),
+    *((59, name, None, None) for name in b"none plain . plain/x orphan itself text".split()),
+    (59, b"", None, None), (59, 8, None, None),
     (59, b"/bin/true", 8, None), (59, b"/bin/true", huge, None),
-    (2, 8, 1), (2, b"", 1), (2, b"x" * 5000, 1), (2, b"x" * 300, 1), (257, 999, b"x", 1), (257, 0, b"x", 1),
+    (2, 8, 1), (2, b"", 1), (2, b"x" * 5000, 1), (2, b"x" * 300, 1),
+    (257, 999, b"x", 1), (257, 0, b"x", 1),
     (87, b"none"), (87, b"."), (77, 999, 0), (82, b"none", b"other"),
     (42, 999, b"x" * 16, 16), (42, 0, b"\\2\\0" * 8, 16), (42, tcp.fileno(), 8, 16),
     (42, tcp.fileno(), b"\\2\\0", 2), (42, tcp.fileno(), b"x" * 200, 200),

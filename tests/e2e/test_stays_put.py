@@ -67,13 +67,13 @@ def test_run_is_killed_at_100_random_moments(sandbox):
     warden, chance, survivors = sandbox.warden, random.Random(4), 0
     (guarded,) = touch(sandbox, "guarded")
     sandbox.use(rule_on("exec", guarded, "deny"), rule_on("exec", "/asked", "pause"))
-    script = 'echo started; for _ in 1 2 3 4; do rm "$0"; done; rm "$1"; echo "ended $?"'
-    files_before = set(Path("/dev/shm").glob("cgwarden-refusals-*"))
+    refusal_files = []
+    script = 'echo $CGWARDEN_REFUSALS; for _ in 1 2 3 4; do rm "$0"; done; rm "$1"; echo "ended $?"'
     for number in range(scaled(100)):
         (asked,) = touch(sandbox, "asked")
         process = warden.start("sh", "-c", script, guarded, asked)
         if number % 2:
-            assert process.stdout.readline() == "started\n"
+            refusal_files.append(Path(process.stdout.readline().strip()))
         time.sleep(chance.uniform(0, 0.03))
         process.kill()
         process.wait()
@@ -86,7 +86,7 @@ def test_run_is_killed_at_100_random_moments(sandbox):
     assert guarded.exists()
     assert survivors >= scaled(100) // 2
     wait_for(lambda: not warden.control("ps")["sandboxes"], "the sandboxes to end")
-    assert files_before >= set(Path("/dev/shm").glob("cgwarden-refusals-*"))
+    assert not any(path.exists() for path in refusal_files[:-1])
 
 
 def test_run_replaces_a_collector_that_it_started(warden):
@@ -128,7 +128,7 @@ def test_a_task_that_leaves_its_cgroup_suspends_the_sandbox(sandbox, cgroups):
 
 
 def test_a_throttled_job_runs_at_its_share_and_recovers(sandbox):
-    """Time spent waiting for a CPU counts as running, so the load on the machine does not matter."""
+    """Waiting for a CPU counts as running, so the load on the machine does not matter."""
     (marked,) = touch(sandbox, "marked")
     thresholds = {"throttle": 10, "pause": 1000, "suspend": 2000}
     marker = rule_on("read", marked, "alert", score=100)
