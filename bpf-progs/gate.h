@@ -173,26 +173,6 @@ __noinline int ask_finish(struct scratch *s)
 	return state;
 }
 
-static int nudge_done(void *map, void *key, void *value)
-{
-	return 0;
-}
-
-static __always_inline bool nudge_by_task_work(void)
-{
-	struct task_struct *task = bpf_get_current_task_btf();
-	__u32 tid = task_tid(task);
-	struct nudge *nudge = bpf_map_lookup_elem(&nudges, &tid);
-
-	if (!nudge) {
-		struct nudge fresh = { 0 };
-
-		bpf_map_update_elem(&nudges, &tid, &fresh, BPF_NOEXIST);
-		nudge = bpf_map_lookup_elem(&nudges, &tid);
-	}
-	return nudge && !bpf_task_work_schedule_signal(task, &nudge->work, &nudges, nudge_done);
-}
-
 /* What a gate's hook returns in that state. */
 __noinline int gate_errno(int state)
 {
@@ -209,7 +189,7 @@ __noinline int gate_errno(int state)
 		thread->waiting_since = now;
 	thread->last_try = now;
 	thread->restarting = true;
-	thread->nudged = settings.task_work && nudge_by_task_work();
+	thread->nudged = false;
 	return -ERESTARTNOINTR;
 }
 
@@ -243,5 +223,39 @@ __noinline int gate_nudge(void)
 		thread->last_try = 0;
 		thread->parked = true;
 	}
+	return 0;
+}
+
+static int nudge_done(struct bpf_map *map, void *key, void *value)
+{
+	return 0;
+}
+
+static __always_inline bool nudge_by_task_work(void)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	__u32 tid = task_tid(task);
+	struct nudge *nudge = bpf_map_lookup_elem(&nudges, &tid);
+
+	if (!nudge) {
+		struct nudge fresh = { 0 };
+
+		bpf_map_update_elem(&nudges, &tid, &fresh, BPF_NOEXIST);
+		nudge = bpf_map_lookup_elem(&nudges, &tid);
+	}
+	return nudge && !bpf_task_work_schedule_signal(task, &nudge->work, &nudges, nudge_done);
+}
+
+/* A program of its own, which runs before on_sys_exit: only a sleepable one may ask for task work. */
+SEC("tp_btf/sys_exit")
+int on_restart(__u64 *context)
+{
+	if ((long)context[1] != -ERESTARTNOINTR)
+		return 0;
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct gated_thread *thread = thread_find(task, task_tid(task));
+
+	if (thread && thread->restarting && !thread->nudged)
+		thread->nudged = nudge_by_task_work();
 	return 0;
 }

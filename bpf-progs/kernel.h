@@ -41,6 +41,9 @@
 #define SIGNAL_GROUP_EXIT 0x4
 #define PF_IO_WORKER 0x10
 
+struct bpf_map {
+};
+
 struct bpf_task_work {
 	__u64 opaque;
 };
@@ -248,5 +251,5 @@ struct unix_sock {
 
 extern void *bpf_rdonly_cast(const void *object, __u32 btf_id) __ksym __weak;
 extern int bpf_task_work_schedule_signal(struct task_struct *task, struct bpf_task_work *work,
-					 void *map, int (*callback)(void *, void *, void *)) __ksym
+					 void *map, int (*callback)(struct bpf_map *, void *, void *)) __ksym
 	__weak;

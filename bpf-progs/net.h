@@ -229,6 +229,7 @@ __noinline int trace_socket_call(struct scratch *s, int result)
 		return 0;
 	socketcall_unpack(&s->args);
 	struct message_run run = { s, sock_of(s->args.at[0]) };
+	struct sock *sock = (void *)run.sock;
 	__u64 *at = s->args.at;
 	__u32 call = s->args.call;
 
@@ -241,7 +242,7 @@ __noinline int trace_socket_call(struct scratch *s, int result)
 	if (call == SYS_LISTEN)
 		return trace_listen(s, run.sock);
 	/* A stream heeds an address only to connect with its first bytes. */
-	if (BPF_CORE_READ((struct sock *)run.sock, sk_type) == SOCK_STREAM &&
+	if (BPF_CORE_READ(sock, sk_type) == SOCK_STREAM &&
 	    !((call == SYS_SENDMSG ? at[2] : at[3]) & MSG_FASTOPEN))
 		return 0;
 	if (call == SYS_SENDTO)

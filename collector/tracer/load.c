@@ -84,6 +84,11 @@ int object_open(struct settings *settings, struct bpf_object **out, struct error
 	bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "own_scratch"),
 				 cpus * SCRATCH_PER_CPU + SCRATCH_SPARE + SCRATCH_FOR_ASKS);
 	bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "ring"), settings->ring_size);
+
+	struct bpf_program *restart = bpf_object__find_program_by_name(object, "on_restart");
+
+	bpf_program__set_autoload(restart, settings->task_work);
+	bpf_program__set_flags(restart, BPF_F_SLEEPABLE);
 	*out = object;
 	return 0;
 }
