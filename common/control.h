@@ -9,7 +9,7 @@
  *
  *   status                                    pid, version, host, started, seq, sandboxes,
  *                                             requests, rules, lsm, transient, journal_error,
- *                                             console, events {KIND:n}, actions {ACTION:n}, lost
+ *                                             config, events {KIND:n}, actions {ACTION:n}, lost
  *   ps                                        sandboxes: [{id, name, profile, state, risk, gates,
  *                                             cgroup, labels, started, usage, thresholds, ...}]
  *   pending {sandbox?}                        requests: [{id, sandbox, event, expires, recent}]
@@ -45,6 +45,10 @@
  *       From the keeper. After the reply the connection carries only gate_ask frames, each
  *       answered by one byte, an enum verdict. The collector passes the descriptors to a new
  *       keeper if this one dies.
+ *
+ * "container" without a pid enrols nothing, and replies with watched and the seccomp classes to
+ * ask the runtime for. A runtime's own hand-over, which has "fds" and no "op", is a "listener".
+ * "attach" may carry a file in memory, to which each refusal's line is added before its verdict.
  *
  * "sandbox" is a name or an id; "policy" is the text of a policy document (rules/policy.h).
  */

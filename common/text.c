@@ -219,8 +219,7 @@ int word_index(const char *word, const char *const *words)
 	return -1;
 }
 
-/* Edits from a to b, ignoring case; swapping two neighbours is one. */
-static size_t word_distance(const char *a, const char *b)
+size_t word_distance(const char *a, const char *b)
 {
 	size_t a_len = strnlen(a, WORD_MAX), b_len = strnlen(b, WORD_MAX);
 	uint8_t cost[WORD_MAX + 1][WORD_MAX + 1];

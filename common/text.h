@@ -41,5 +41,7 @@ void text_add_command(struct buf *out, struct strlist argv);
 
 /* The index of word in a NULL-terminated list, ignoring case; -1 if it is not there. */
 int word_index(const char *word, const char *const *words);
+/* Edits from a to b, ignoring case; swapping two neighbours is one. */
+size_t word_distance(const char *a, const char *b);
 /* Fills err with: unknown WHAT "word" (did you mean "nearest"?), or the list if none is near. */
 int word_unknown(struct error *err, const char *what, const char *word, const char *const *words);

@@ -17,6 +17,7 @@ BINARY = Path(os.environ.get("CGWARDEN_BINARY", ROOT / "build/cgwarden"))
 CACHE = Path(os.environ.get("CGWARDEN_TEST_CACHE", Path.home() / ".cache/cgwarden-tests"))
 DATA = Path(os.environ.get("CGWARDEN_TEST_DATA", ROOT.parent / "shared/data"))
 SCALE = float(os.environ.get("CGWARDEN_TEST_SCALE", "1"))
+GATE = os.environ.get("CGWARDEN_TEST_GATE")
 TIMEOUT = float(os.environ.get("CGWARDEN_TEST_TIMEOUT", "120"))
 
 
@@ -97,7 +98,7 @@ class Warden:
         self.work = folder / "work"
         self.work.mkdir(parents=True)
         self.config = folder / "cgwarden.yaml"
-        self.config.write_text("")
+        self.configure({})
         self.log = folder / "collector.log"
         self.collector = None
         self.children = []
@@ -107,6 +108,8 @@ class Warden:
 
     def configure(self, config):
         """Sets the configuration, as a dictionary or as YAML text."""
+        if GATE and isinstance(config, dict):
+            config = {**config, "collector": {"gate": GATE, **config.get("collector", {})}}
         self.config.write_text(config if isinstance(config, str) else json.dumps(config))
 
     def rules(self, *documents):

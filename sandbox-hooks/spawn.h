@@ -1,0 +1,17 @@
+/* Starts a child of the collector, in a session of its own and with default signal handling. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "common/util.h"
+
+struct spawn {
+	const char *path; /* searched in PATH if it has no slash */
+	const char *const *argv;
+	const char *const *env; /* NULL: ours */
+	int input; /* its standard input; 0: /dev/null */
+	int passed; /* its descriptor 3; 0: none */
+	int output; /* its standard output and error; 0: our standard error */
+};
+
+pid_t spawn_child(const struct spawn *spawn);
