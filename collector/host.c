@@ -1,0 +1,102 @@
+#include "collector/host.h"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <mntent.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "common/file.h"
+#include "common/json.h"
+#include "sandbox-hooks/cgroup.h"
+
+#define SMALL_FILE_MAX (1 << 20)
+
+DEFINE_AUTO(FILE *, fclose)
+
+const char *host_boot_id(void)
+{
+	static struct buf id;
+
+	if (!id.len && !file_read(AT_FDCWD, "/proc/sys/kernel/random/boot_id", 64, &id))
+		buf_truncate(&id, strcspn(buf_str(&id), "\n"));
+	return buf_str(&id);
+}
+
+void host_user_name(uid_t uid, struct buf *name)
+{
+	AUTO(fclose) FILE *file = fopen("/etc/passwd", "re");
+
+	for (const struct passwd *row; file && (row = fgetpwent(file));) {
+		if (row->pw_uid == uid) {
+			buf_add_str(name, row->pw_name);
+			return;
+		}
+	}
+	buf_add_int(name, uid);
+}
+
+int host_group_id(const char *name, gid_t *gid)
+{
+	AUTO(fclose) FILE *file = fopen("/etc/group", "re");
+
+	for (const struct group *row; file && (row = fgetgrent(file));) {
+		if (streq(row->gr_name, name)) {
+			*gid = row->gr_gid;
+			return 0;
+		}
+	}
+	return -ENOENT;
+}
+
+void host_resolvers(struct buf *out, const char *key)
+{
+	AUTO(fclose) FILE *file = fopen("/etc/resolv.conf", "re");
+	char line[256], address[64];
+
+	json_open_array(out, key);
+	while (file && fgets(line, sizeof(line), file))
+		if (sscanf(line, " nameserver %63[0-9a-fA-F.:]", address) == 1)
+			json_str(out, NULL, address);
+	json_close_array(out);
+}
+
+int64_t process_status(pid_t pid, const char *key)
+{
+	AUTO(free) char *path = xprintf("/proc/%d/status", pid);
+	AUTO(buf_free) struct buf status = { 0 };
+	int ret = file_read(AT_FDCWD, path, SMALL_FILE_MAX, &status);
+
+	return ret ? ret : keyed_value(buf_str(&status), key);
+}
+
+bool process_has_writable_cgroupfs(pid_t pid)
+{
+	AUTO(free) char *path = xprintf("/proc/%d/mounts", pid);
+	AUTO(fclose) FILE *file = fopen(path, "re");
+
+	for (const struct mntent *row; file && (row = getmntent(file));)
+		if (streq(row->mnt_type, "cgroup2") && hasmntopt(row, "rw"))
+			return true;
+	return false;
+}
+
+void host_notify(const char *message)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	const char *path = getenv("NOTIFY_SOCKET");
+	size_t len = path ? strlen(path) : 0;
+	AUTO(close) int fd = -1;
+
+	if (!len || len >= sizeof(address.sun_path))
+		return;
+	memcpy(address.sun_path, path, len);
+	if (*path == '@')
+		*address.sun_path = '\0';
+	fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	if (fd >= 0)
+		sendto(fd, message, strlen(message), MSG_NOSIGNAL, (struct sockaddr *)&address,
+		       offsetof(struct sockaddr_un, sun_path) + len);
+}

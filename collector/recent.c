@@ -1,0 +1,73 @@
+#include "collector/recent.h"
+
+#include "common/json.h"
+
+#define ARGV_KEPT 2048
+
+/* The whole arguments that fit. */
+static struct strlist argv_cut(struct strlist argv)
+{
+	const char *last = argv.len > ARGV_KEPT ? memrchr(argv.data, '\0', ARGV_KEPT) : NULL;
+
+	if (argv.len > ARGV_KEPT)
+		argv.len = last ? (size_t)(last + 1 - argv.data) : 0;
+	return argv;
+}
+
+void recent_keep(struct recent *recent, const struct event *event)
+{
+	static const char cut[] = "process.argv";
+	bool found = event->finding_count;
+	struct buf *slot = &recent->packed[found][recent->next[found]];
+	struct event brief = *event;
+	struct process process;
+
+	if (event->process) {
+		process = *event->process;
+		process.argv = argv_cut(process.argv);
+		process.parent.argv = process.ancestors = (struct strlist){ 0 };
+		if (process.argv.len != event->process->argv.len)
+			brief.truncated = (struct strlist){ cut, sizeof(cut) };
+		brief.process = &process;
+	}
+	brief.sandbox = NULL;
+	recent->next[found] = (recent->next[found] + 1) % RECENT_EACH;
+	buf_truncate(slot, 0);
+	event_pack(slot, &brief);
+}
+
+static int seq_compare(const void *left, const void *right)
+{
+	const struct event *a = left, *b = right;
+
+	return (a->seq > b->seq) - (a->seq < b->seq);
+}
+
+void recent_to_json(struct buf *out, const char *key, const struct recent *recent, int64_t seq)
+{
+	AUTO(arena_free) struct arena arena = { 0 };
+	struct event events[2 * RECENT_EACH];
+	size_t count = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(events); i++) {
+		const struct buf *slot = &recent->packed[i % 2][i / 2];
+		struct cursor in = cursor_over(slot->data, slot->len);
+
+		if (slot->len && !event_unpack(&arena, &in, &events[count]) &&
+		    events[count].seq < seq)
+			count++;
+	}
+	qsort(events, count, sizeof(*events), seq_compare);
+	json_open_array(out, key);
+	for (size_t i = 0; i < count; i++)
+		event_to_json(out, &events[i]);
+	json_close_array(out);
+}
+
+void recent_free(struct recent *recent)
+{
+	for (size_t i = 0; i < RECENT_EACH; i++) {
+		buf_free(&recent->packed[0][i]);
+		buf_free(&recent->packed[1][i]);
+	}
+}

@@ -1,0 +1,192 @@
+#include "collector/settings.h"
+
+#include "collector/tracer.h"
+#include "common/json.h"
+#include "common/text.h"
+#include "rules/policy.h"
+#include "sandbox-hooks/cgroup.h"
+
+#define HEARTBEAT_DEFAULT (60 * NS_PER_SEC)
+#define USAGE_INTERVAL_DEFAULT (2 * NS_PER_SEC)
+#define INTERVAL_MIN (100 * NS_PER_MS)
+#define RING_MIN (1 << 20)
+#define RING_MAX (1 << 30)
+
+static int pairs_parse(struct arena *arena, const struct yaml *node, struct strlist *out,
+		       struct error *err)
+{
+	AUTO(buf_free) struct buf pairs = { 0 };
+	int ret = yaml_pairs(node, &pairs, err);
+
+	*out = strlist_copy(arena, strlist_of(&pairs));
+	return ret;
+}
+
+static int glob_parse(struct arena *arena, const struct yaml *node, const char **out,
+		      struct error *err)
+{
+	AUTO(buf_free) struct buf path = { 0 };
+	const char *given = NULL;
+	int ret = yaml_str(node, &given, err);
+
+	if (ret || !given)
+		return ret;
+	if (strpbrk(given, "[{"))
+		return yaml_error(node, err,
+				  "a cgroup pattern may use *, ** and ?, but not [ or {");
+	cgroup_relative(given, &path);
+	if (streq(path.data, "/"))
+		return yaml_error(node, err,
+				  "the root cgroup cannot be a sandbox; name one below it");
+	*out = arena_strdup(arena, path.data);
+	return 0;
+}
+
+static int selector_parse(struct arena *arena, const struct yaml *node, struct selector *selector,
+			  struct error *err)
+{
+	static const char *const keys[] = { "cgroup", "annotation", "profile",
+					    "labels", "workspace",  NULL };
+
+	selector->node = node;
+	if (yaml_check_keys(node, keys, err) ||
+	    glob_parse(arena, yaml_get(node, "cgroup"), &selector->cgroup, err) ||
+	    pairs_parse(arena, yaml_get(node, "annotation"), &selector->annotations, err) ||
+	    pairs_parse(arena, yaml_get(node, "labels"), &selector->labels, err) ||
+	    yaml_str(yaml_get(node, "profile"), &selector->profile, err) ||
+	    yaml_str(yaml_get(node, "workspace"), &selector->workspace, err))
+		return -EINVAL;
+	if (!selector->cgroup == !selector->annotations.len)
+		return yaml_error(node, err, "give either \"cgroup\" or \"annotation\"");
+	return 0;
+}
+
+static int selectors_parse(struct settings *settings, struct error *err)
+{
+	const struct yaml *section = settings->config->sandboxes;
+	size_t patterns = 0;
+
+	if (section && section->type != YAML_LIST)
+		return yaml_error(
+			section, err,
+			"sandboxes: expected a list, such as \"- cgroup: /agents.slice/*\"");
+	YAML_EACH(node, section) {
+		struct selector *selector =
+			ARRAY_PUSH(settings->selectors, settings->selector_count);
+		int ret = selector_parse(&settings->config->arena, node, selector, err);
+
+		if (ret)
+			return ret;
+		if (selector->cgroup && ++patterns > TRACER_MAX_PATTERNS)
+			return yaml_error(node, err, "too many cgroup patterns: the limit is %d",
+					  TRACER_MAX_PATTERNS);
+	}
+	return 0;
+}
+
+static int interval_parse(const struct yaml *node, int64_t *ns, struct error *err)
+{
+	int ret = yaml_duration(node, ns, err);
+
+	if (!ret && *ns < INTERVAL_MIN)
+		return yaml_error(node, err, "%s: the shortest interval is 100ms", node->key);
+	return ret;
+}
+
+static int collector_section_parse(struct settings *settings, struct error *err)
+{
+	static const char *const keys[] = { "gate", "ring_size", "heartbeat", "usage_interval",
+					    NULL };
+	static const char *const gates[] = { "auto", "seccomp", "cgroup", "lsm", NULL };
+	const struct yaml *section = settings->config->collector;
+	const struct yaml *ring = yaml_get(section, "ring_size");
+	int gate = GATE_NONE;
+
+	if (yaml_check_keys(section, keys, err) ||
+	    yaml_word(yaml_get(section, "gate"), "gate", gates, &gate, err) ||
+	    yaml_size(ring, &settings->ring_size, err) ||
+	    interval_parse(yaml_get(section, "heartbeat"), &settings->heartbeat, err) ||
+	    interval_parse(yaml_get(section, "usage_interval"), &settings->usage_interval, err))
+		return -EINVAL;
+	if (ring && (settings->ring_size < RING_MIN || settings->ring_size > RING_MAX ||
+		     (settings->ring_size & (settings->ring_size - 1))))
+		return yaml_error(ring, err,
+				  "ring_size: expected a power of two from 1MiB to 1GiB");
+	settings->gate = gate;
+	return 0;
+}
+
+static int sections_parse(struct settings *settings, const struct collector_options *options,
+			  struct error *err)
+{
+	const struct config *config = settings->config;
+	const struct policy_sources sources = { .config = config,
+						.rule_paths = options->rule_paths,
+						.no_default_rules = options->no_default_rules };
+
+	if (selectors_parse(settings, err) || collector_section_parse(settings, err) ||
+	    hook_settings_parse(config->hooks, &settings->hooks, err) ||
+	    options->service_check(options->state, config, err) ||
+	    policy_gather(&sources, &settings->policy, err))
+		return -EINVAL;
+	if (config->console || (config->exporters && config->exporters->count)) {
+		yaml_to_json(&settings->service, NULL, config->exporters);
+		yaml_to_json(&settings->service, NULL, config->console);
+	}
+	return 0;
+}
+
+int settings_load(const struct collector_options *options, struct settings **out, struct error *err)
+{
+	AUTO(settings_free) struct settings *settings = xalloc(sizeof(*settings));
+	int ret = config_load(options->config_path, &settings->config, err);
+
+	settings->heartbeat = HEARTBEAT_DEFAULT;
+	settings->usage_interval = USAGE_INTERVAL_DEFAULT;
+	if (!ret)
+		ret = sections_parse(settings, options, err);
+	if (!ret)
+		*out = MOVE(settings);
+	return ret;
+}
+
+void settings_free(struct settings *settings)
+{
+	if (!settings)
+		return;
+	config_free(settings->config);
+	buf_free(&settings->policy);
+	buf_free(&settings->service);
+	free(settings->selectors);
+	free(settings);
+}
+
+const struct selector *settings_match_cgroup(const struct settings *settings, const char *path)
+{
+	for (size_t i = 0; i < settings->selector_count; i++)
+		if (settings->selectors[i].cgroup &&
+		    glob_match_path(settings->selectors[i].cgroup, path))
+			return &settings->selectors[i];
+	return NULL;
+}
+
+static bool annotations_match(struct strlist wanted, struct strlist annotations)
+{
+	STRLIST_EACH(pair, wanted) {
+		AUTO(free) char *key = xstrndup(pair, strcspn(pair, "="));
+		const char *value = strlist_value(annotations, key);
+
+		if (!value || !glob_match(pair + strlen(key) + 1, value))
+			return false;
+	}
+	return wanted.len;
+}
+
+const struct selector *settings_match_annotations(const struct settings *settings,
+						  struct strlist annotations)
+{
+	for (size_t i = 0; i < settings->selector_count; i++)
+		if (annotations_match(settings->selectors[i].annotations, annotations))
+			return &settings->selectors[i];
+	return NULL;
+}
