@@ -1,0 +1,71 @@
+/* approve and deny. */
+#include "cli/ask.h"
+#include "common/text.h"
+
+static int grant_check(const struct cli *cli, struct error *err)
+{
+	static const char *const scopes[] = { "action", "dir", "host", "rule", NULL };
+	static const char *const spans[] = { "once", "sandbox", NULL };
+	const char *scope = cli_value(cli, "scope"), *span = cli_value(cli, "for");
+	int64_t ns;
+
+	if (scope && word_index(scope, scopes) < 0)
+		return word_unknown(err, "scope", scope, scopes);
+	if (span && word_index(span, spans) < 0 && duration_parse(span, &ns))
+		return error_set(err, -EINVAL,
+				 "--for takes once, sandbox or a duration such as 10m, not \"%s\"",
+				 span);
+	return 0;
+}
+
+static int answer_run(const struct cli *cli)
+{
+	AUTO(buf_free) struct buf request = { 0 };
+	const char *op = cli->command->name;
+	struct error err;
+
+	if (grant_check(cli, &err))
+		return cli_usage(cli, "%s", err.text);
+	ask_begin(cli, &request, op);
+	json_str(&request, "id", cli->args[0]);
+	json_str(&request, "scope", cli_value(cli, "scope"));
+	json_str(&request, "for", cli_value(cli, "for"));
+	return ask_and_report(cli, &request, streq(op, "approve") ? "approved" : "denied");
+}
+
+COMMAND(approve) = {
+	.name = "approve",
+	.group = GROUP_APPROVALS,
+	.operands = "ID",
+	.min_args = 1,
+	.max_args = 1,
+	.summary = "let a held action go on",
+	.description =
+		"ID is from \"cgwarden pending\"; the number after its dash will do. The first answer wins.",
+	.example = "sudo cgwarden approve 1042 --reason 'expected for this release'\n"
+		   "sudo cgwarden approve 1042 --scope host --for 1h",
+	.options =
+		(const struct command_option[]){
+			{ "scope", "SCOPE",
+			  "what else it covers: action (the default), dir, host or rule", 0 },
+			{ "for", "SPAN", "how long: once, sandbox, or a duration such as 10m", 0 },
+			OPTION_REASON,
+			OPTION_JSON,
+			{ 0 },
+		},
+	.run = answer_run,
+};
+
+COMMAND(deny) = {
+	.name = "deny",
+	.group = GROUP_APPROVALS,
+	.operands = "ID",
+	.min_args = 1,
+	.max_args = 1,
+	.summary = "refuse a held action",
+	.description =
+		"The call fails with EPERM, as do its retries, and the agent is given the reason.",
+	.example = "sudo cgwarden deny 1042 --reason 'push to a branch instead'",
+	.options = (const struct command_option[]){ OPTION_REASON, OPTION_JSON, { 0 } },
+	.run = answer_run,
+};

@@ -1,0 +1,82 @@
+#include "cli/ask.h"
+
+#include <stdio.h>
+
+#include "common/text.h"
+#include "rules/policy.h"
+
+void ask_begin(const struct cli *cli, struct buf *request, const char *op)
+{
+	json_open(request, NULL);
+	json_str(request, "op", op);
+	json_str(request, "by", getenv("SUDO_USER"));
+	json_str(request, "reason", cli_value(cli, "reason"));
+}
+
+int ask_add_profile(const struct cli *cli, struct buf *request, struct error *err)
+{
+	const struct policy_sources sources = { .profile = cli_value(cli, "profile") };
+	AUTO(buf_free) struct buf policy = { 0 }, name = { 0 };
+	int ret = policy_gather_sandbox(&sources, &policy, &name, err);
+
+	json_str(request, "profile", name.len ? name.data : NULL);
+	json_str(request, "policy", policy.len ? policy.data : NULL);
+	return ret;
+}
+
+int ask_send(const struct cli *cli, struct buf *request, cJSON **reply, struct error *err)
+{
+	json_close(request);
+	return control_ask(cli->state, request->data, reply, err);
+}
+
+void ask_print_json(const cJSON *value)
+{
+	AUTO(buf_free) struct buf line = { 0 };
+
+	json_value(&line, NULL, value);
+	puts(buf_str(&line));
+}
+
+void ask_add_cell(struct buf *rows, const cJSON *object, const char *key, char separator)
+{
+	const char *text = json_get_str(object, key);
+
+	text_add_visible(rows, text ? text : "-", text ? strlen(text) : 1);
+	buf_add_char(rows, separator);
+}
+
+int ask_and_report(const struct cli *cli, struct buf *request, const char *done)
+{
+	AUTO(cJSON_Delete) cJSON *reply = NULL;
+	AUTO(buf_free) struct buf name = { 0 };
+	const char *state;
+	struct error err;
+
+	if (ask_send(cli, request, &reply, &err))
+		return cli_fail(&err);
+	if (cli_flag(cli, "json")) {
+		ask_print_json(reply);
+		return EXIT_SUCCESS;
+	}
+	ask_add_cell(&name, reply, "name", '\0');
+	state = json_get_str(reply, "state");
+	if (state && !streq(state, done))
+		printf("%s; %s is %s\n", done, name.data, state);
+	else
+		printf("%s %s\n", done, name.data);
+	return EXIT_SUCCESS;
+}
+
+void ask_warn_ungated(const cJSON *sandbox)
+{
+	AUTO(buf_free) struct buf classes = { 0 };
+	const cJSON *class;
+
+	cJSON_ArrayForEach(class, json_get(sandbox, "ungated"))
+		buf_printf(&classes, "%s%s", classes.len ? ", " : "", cJSON_GetStringValue(class));
+	if (classes.len)
+		log_line(
+			"no gate for %s here: such calls are traced, and the freezer acts just after them",
+			classes.data);
+}

@@ -1,0 +1,31 @@
+/* Subcommands that are one request to the collector. */
+#pragma once
+
+#include "cli/command.h"
+#include "common/control.h"
+
+#define OPTION_REASON                                               \
+	{                                                           \
+		"reason", "TEXT", "why; it goes into the record", 0 \
+	}
+#define OPTION_LABEL                                                                      \
+	{                                                                                 \
+		"label", "KEY=VALUE", "a label for its records and rules (repeatable)", 0 \
+	}
+
+/* Opens the request's object, with the person behind sudo and any --reason. */
+void ask_begin(const struct cli *cli, struct buf *request, const char *op);
+/* Adds "profile", and "policy" if --profile names a file. */
+int ask_add_profile(const struct cli *cli, struct buf *request, struct error *err);
+/* Closes and sends the request. */
+int ask_send(const struct cli *cli, struct buf *request, cJSON **reply, struct error *err);
+void ask_print_json(const cJSON *value);
+/*
+ * Sends the request and reports it: the reply under --json, else "DONE NAME" with the sandbox's
+ * state. Returns the exit code.
+ */
+int ask_and_report(const struct cli *cli, struct buf *request, const char *done);
+/* Says on stderr which classes of a sandbox, as in ps, have no gate. */
+void ask_warn_ungated(const cJSON *sandbox);
+/* Appends a member's text, safe for a terminal, and then the separator. */
+void ask_add_cell(struct buf *rows, const cJSON *object, const char *key, char separator);

@@ -1,0 +1,92 @@
+#include <stdio.h>
+
+#include "cli/ask.h"
+#include "common/text.h"
+
+static void line_add(struct buf *out, const char *label, const char *text)
+{
+	if (!text)
+		return;
+	buf_printf(out, "  %-9s", label);
+	text_add_visible(out, text, strlen(text));
+	buf_add_char(out, '\n');
+}
+
+static void findings_add(struct buf *out, const struct event *event)
+{
+	for (size_t i = 0; i < event->finding_count; i++) {
+		const struct finding *finding = &event->findings[i];
+		AUTO(free)
+		char *text = xprintf("%s (%s)%s%s", finding->title, level_names[finding->level],
+				     finding->message ? ": " : "",
+				     finding->message ? finding->message : "");
+
+		line_add(out, i ? "" : "why", text);
+	}
+}
+
+static void request_print(const cJSON *request)
+{
+	AUTO(arena_free) struct arena arena = { 0 };
+	AUTO(buf_free) struct buf out = { 0 };
+	const char *expires = json_get_str(request, "expires");
+	struct event event = { 0 };
+	int64_t deadline;
+
+	event_from_value(&arena, json_get(request, "event"), &event, NULL);
+	ask_add_cell(&out, request, "id", ' ');
+	buf_add_str(&out, "in ");
+	ask_add_cell(&out, json_get(request, "sandbox"), "name", ',');
+	buf_printf(&out, " risk %lld", (long long)(event.risk.value + 500) / 1000);
+	if (expires && !time_parse(expires, &deadline)) {
+		buf_add_str(&out, ", ");
+		duration_format(&out, MAX(deadline - clock_wall_ns(), 0));
+		buf_add_str(&out, " left");
+	}
+	buf_printf(&out, "%s\n  %-9s", event.gate ? "" : " (it has happened already)",
+		   kind_names[event.kind]);
+	event_describe(&out, &event);
+	buf_add_char(&out, '\n');
+	if (event.process) {
+		line_add(&out, "program", event.process->exe);
+		line_add(&out, "folder", event.process->cwd);
+	}
+	findings_add(&out, &event);
+	puts(out.data);
+}
+
+static int pending_run(const struct cli *cli)
+{
+	AUTO(cJSON_Delete) cJSON *reply = NULL;
+	AUTO(buf_free) struct buf request = { 0 };
+	bool json = cli_flag(cli, "json");
+	const cJSON *requests, *open;
+	struct error err;
+
+	ask_begin(cli, &request, "pending");
+	json_str(&request, "sandbox", cli_value(cli, "sandbox"));
+	if (ask_send(cli, &request, &reply, &err))
+		return cli_fail(&err);
+	requests = json_get(reply, "requests");
+	cJSON_ArrayForEach(open, requests)
+		(json ? ask_print_json : request_print)(open);
+	if (!json && isatty(STDOUT_FILENO))
+		puts(cJSON_GetArraySize(requests) ?
+			     "Answer with \"cgwarden approve ID\" or \"cgwarden deny ID\"." :
+			     "No request is waiting.");
+	return EXIT_SUCCESS;
+}
+
+COMMAND(pending) = {
+	.name = "pending",
+	.group = GROUP_APPROVALS,
+	.summary = "list the requests that wait for an answer",
+	.example = "sudo cgwarden pending",
+	.options =
+		(const struct command_option[]){
+			{ "sandbox", "SANDBOX", "only this sandbox's", 0 },
+			OPTION_JSON,
+			{ 0 },
+		},
+	.run = pending_run,
+};
