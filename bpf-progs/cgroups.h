@@ -30,8 +30,8 @@ static long glob_step(__u64 at, struct glob_run *run)
 	for (int i = 0; i < GLOB_WORDS; i++) {
 		__u64 was = run->state[i];
 
-		run->state[i] = ((was << 1 | carry) & run->pattern->advance[byte][i]) |
-				(was & stay[i]);
+		run->state[i] =
+			((was << 1 | carry) & run->pattern->advance[byte][i]) | (was & stay[i]);
 		carry = was >> 63;
 		alive |= run->state[i];
 	}

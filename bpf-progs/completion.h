@@ -27,10 +27,8 @@ static __always_inline struct scratch *call_begin(int index, struct pt_regs *reg
 	return s;
 }
 
-__noinline int trace_call(struct scratch *s, int result, int dormant)
+static __always_inline int trace_call(struct scratch *s, int result, bool dormant)
 {
-	if (!s)
-		return 0;
 	switch (s->record.type) {
 	case RECORD_STATE:
 		return trace_state(s);

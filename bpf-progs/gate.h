@@ -53,14 +53,6 @@ static __always_inline struct gated_thread *thread_find(struct task_struct *task
 	return thread && thread->start == task_start(task) ? thread : NULL;
 }
 
-__noinline int thread_add(__u32 tid)
-{
-	struct task_struct *task = bpf_get_current_task_btf();
-	struct gated_thread fresh = { .pid = task_pid(task), .start = task_start(task) };
-
-	return bpf_map_update_elem(&threads, &tid, &fresh, BPF_ANY);
-}
-
 /* The current thread's entry, made if need be. */
 static __always_inline struct gated_thread *thread_get(void)
 {
@@ -69,10 +61,16 @@ static __always_inline struct gated_thread *thread_get(void)
 	struct gated_thread *thread = thread_find(task, tid);
 
 	if (!thread) {
-		thread_add(tid);
-		thread = thread_find(task, tid);
+		static const struct gated_thread blank;
+
+		bpf_map_update_elem(&threads, &tid, &blank, BPF_ANY);
+		thread = bpf_map_lookup_elem(&threads, &tid);
+		if (!thread)
+			return NULL;
+		thread->start = task_start(task);
+		thread->pid = task_pid(task);
 	}
-	if (thread && !thread->serial)
+	if (!thread->serial)
 		thread->serial = bpf_ktime_get_ns();
 	return thread;
 }
@@ -246,7 +244,8 @@ static __always_inline bool nudge_by_task_work(void)
 	return nudge && !bpf_task_work_schedule_signal(task, &nudge->work, &nudges, nudge_done);
 }
 
-/* A program of its own, which runs before on_sys_exit: only a sleepable one may ask for task work. */
+/* A program of its own, which runs before on_sys_exit: only a sleepable one may ask for task work.
+ */
 SEC("tp_btf/sys_exit")
 int on_restart(__u64 *context)
 {

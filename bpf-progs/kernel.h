@@ -250,6 +250,6 @@ struct unix_sock {
 #pragma clang attribute pop
 
 extern void *bpf_rdonly_cast(const void *object, __u32 btf_id) __ksym __weak;
-extern int bpf_task_work_schedule_signal(struct task_struct *task, struct bpf_task_work *work,
-					 void *map, int (*callback)(struct bpf_map *, void *, void *)) __ksym
-	__weak;
+extern int
+bpf_task_work_schedule_signal(struct task_struct *task, struct bpf_task_work *work, void *map,
+			      int (*callback)(struct bpf_map *, void *, void *)) __ksym __weak;

@@ -38,15 +38,20 @@ MAP(yielded, PERCPU_ARRAY, __u32, __u32, 1, 0);
  * A field of a kernel object of which the verifier knows only the address. Where the kernel can
  * cast, this is a plain load and not a helper call, which halves the cost of walking a path.
  */
-#define PEEK(type, object, field)                                                             \
-	(settings.direct_reads ?                                                              \
-		 ((struct type *)bpf_rdonly_cast((void *)(object),                            \
-						 bpf_core_type_id_kernel(struct type)))       \
-			 ->field :                                                            \
-		 BPF_CORE_READ((struct type *)(object), field))
+#define PEEK(type, object, field)                                                                  \
+	(settings.direct_reads ? ((struct type *)bpf_rdonly_cast(                                  \
+					  (void *)(object), bpf_core_type_id_kernel(struct type))) \
+					 ->field :                                                 \
+				 BPF_CORE_READ((struct type *)(object), field))
 
-/* Keeps the compiler from dropping a bounds check that the verifier needs. */
-#define OPAQUE(variable) asm volatile("" : "+r"(variable))
+/* A bound that the compiler can neither drop nor move away from the use that needs it. */
+#define AT_MOST(value, limit)                                                               \
+	({                                                                                  \
+		__u64 bounded_ = (value);                                                   \
+		asm volatile("if %0 <= %1 goto +1; %0 = %1" : "+r"(bounded_) : "i"(limit)); \
+		bounded_;                                                                   \
+	})
+
 #define ONCE(place) (*(volatile __typeof__(place) *)&(place))
 
 static __always_inline void *array_at(void *map, __u32 index)

@@ -6,6 +6,7 @@
 #include "bpf-progs/path.h"
 
 #define UNIX_NAME_BYTES 108
+#define SOCKETCALL_LAST 20
 #define MESSAGES_MAX 1024 /* that one sendmmsg sends */
 
 /* The start of a sockaddr_in or a sockaddr_in6. */
@@ -44,8 +45,8 @@ static __always_inline void address_from_sock(struct address *address, struct so
 {
 	struct sock_common *common = (struct sock_common *)sock;
 
-	address->port = peer ? bpf_ntohs(BPF_CORE_READ(common, skc_dport)) :
-			       BPF_CORE_READ(common, skc_num);
+	address->port =
+		peer ? bpf_ntohs(BPF_CORE_READ(common, skc_dport)) : BPF_CORE_READ(common, skc_num);
 	if (address->family == AF_INET)
 		address_set_ip4(address, peer ? BPF_CORE_READ(common, skc_daddr) :
 						BPF_CORE_READ(common, skc_rcv_saddr));
@@ -77,11 +78,11 @@ __noinline int put_unix_name(struct scratch *s, __u64 name, __u32 len, int user)
 	struct part *part = s ? part_next(s) : NULL;
 	__u64 name_len = len - 2;
 
-	OPAQUE(name_len);
 	if (!s || !part || !name_len || name_len > UNIX_NAME_BYTES)
 		return -EINVAL;
 	__u8 *text = (__u8 *)(part + 1);
 
+	name_len = AT_MOST(name_len, UNIX_NAME_BYTES);
 	if (span_read(text, name_len, name + 2, user))
 		return -EFAULT;
 	if (!text[0]) {
@@ -91,7 +92,7 @@ __noinline int put_unix_name(struct scratch *s, __u64 name, __u32 len, int user)
 	text[name_len] = '\0';
 	part_end(s, part, PART_PATH, PART_GIVEN, name_len + 1);
 	if (text[0] != '/')
-		put_fd(s, PART_PATH_BASE, AT_FDCWD);
+		put_cwd(s, PART_PATH_BASE, bpf_get_current_task_btf());
 	return 0;
 }
 
@@ -185,15 +186,13 @@ __noinline int socketcall_unpack(struct syscall_args *args)
 		return 0;
 	__u64 number = args->at[0];
 
-	OPAQUE(number);
-	if (number >= sizeof(calls_by_number) / 2)
+	if (number > SOCKETCALL_LAST)
 		return 0;
-	__u64 len = calls_by_number[number][1] * 4;
+	const __u8 *row = calls_by_number[AT_MOST(number, SOCKETCALL_LAST)];
 
-	OPAQUE(len);
-	if (len > sizeof(packed) || bpf_probe_read_user(packed, len, (void *)args->at[1]))
+	if (bpf_probe_read_user(packed, AT_MOST(row[1] * 4, sizeof(packed)), (void *)args->at[1]))
 		return 0;
-	args->call = calls_by_number[number][0];
+	args->call = row[0];
 	for (int i = 0; i < 6; i++)
 		args->at[i] = packed[i];
 	return 0;

@@ -150,7 +150,9 @@ static __always_inline int gate_address(struct bpf_sock_addr *context, __u16 fam
 	if (!err)
 		return HOOK_PASS;
 	/* The verifier wants to see the bounds of an errno. */
-	bpf_set_retval(err == -ERESTARTNOINTR ? -ERESTARTNOINTR : err == -EAGAIN ? -EAGAIN : -EPERM);
+	bpf_set_retval(err == -ERESTARTNOINTR ? -ERESTARTNOINTR :
+		       err == -EAGAIN	      ? -EAGAIN :
+						-EPERM);
 	return HOOK_FAIL;
 }
 
@@ -178,9 +180,15 @@ int on_sendmsg6(struct bpf_sock_addr *context)
 	return gate_address(context, AF_INET6, true);
 }
 
+static long packet_step(__u64 step, struct slot_walk *walk)
+{
+	return SLOT_WALK_STEP(walk, (__u32)step,
+			      bpf_skb_ancestor_cgroup_id(walk->packet, step + 1));
+}
+
 __noinline int slot_of_packet(struct __sk_buff *packet)
 {
-	RETURN_SLOT_AMONG_ANCESTORS(level, bpf_skb_ancestor_cgroup_id(packet, level));
+	return slot_walk(&(struct slot_walk){ .packet = packet }, packet_step);
 }
 
 /* The offset of the DNS message in a packet from port 53, or zero. */
@@ -221,9 +229,7 @@ static __always_inline void trace_dns(struct __sk_buff *packet, int index, __u32
 	s->record.pid = s->record.tid = querier->pid;
 	s->record.start = querier->start;
 	s->record.uid = querier->uid;
-	OPAQUE(len);
-	if (len > PATH_BYTES)
-		len = PATH_BYTES;
+	len = AT_MOST(len, PATH_BYTES);
 	if (len >= DNS_HEAD_BYTES && !bpf_skb_load_bytes(packet, at, part + 1, len)) {
 		part_end(s, part, PART_DATA, 0, len);
 		record_send(s, false);

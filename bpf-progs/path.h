@@ -14,12 +14,13 @@ static __always_inline bool walk_prepend(struct scratch *s, __u64 dentry)
 	__u64 len = PEEK(dentry, dentry, d_name.len), at = s->walk.at;
 
 	at -= len + 1;
-	OPAQUE(len);
-	OPAQUE(at);
 	if (len >= NAME_BYTES || at >= PATH_BYTES)
 		return false;
-	s->bytes[WALK_AT + at] = '/';
-	bpf_probe_read_kernel(&s->bytes[WALK_AT + at + 1], len, PEEK(dentry, dentry, d_name.name));
+	const void *name = PEEK(dentry, dentry, d_name.name);
+	__u8 *to = &s->bytes[WALK_AT + AT_MOST(at, PATH_BYTES - 1)];
+
+	*to = '/';
+	bpf_probe_read_kernel(to + 1, AT_MOST(len, NAME_BYTES - 1), name);
 	s->walk.at = at;
 	return true;
 }
@@ -71,13 +72,10 @@ __noinline int put_walked(struct scratch *s, int tag)
 	s->bytes[WALK_AT + PATH_BYTES - 1] = '\0';
 	bpf_loop(WALK_STEPS, walk_step, &s, 0);
 
-	__u64 at = s->walk.at == PATH_BYTES - 1 ? PATH_BYTES - 2 : s->walk.at;
-	__u64 len = PATH_BYTES - at;
+	/* The root's path is the slash put there beforehand. */
+	__u64 at = AT_MOST(s->walk.at, PATH_BYTES - 2), len = AT_MOST(PATH_BYTES - at, PATH_BYTES);
 
-	OPAQUE(len);
-	if (len > PATH_BYTES)
-		return PART_CUT;
-	bpf_probe_read_kernel(part + 1, len, &s->bytes[WALK_AT + (at & (PATH_BYTES - 1))]);
+	bpf_probe_read_kernel(part + 1, len, &s->bytes[WALK_AT + at]);
 	part_end(s, part, tag, s->walk.flags, len);
 	return s->walk.flags;
 }

@@ -35,10 +35,10 @@ static long argv_step(__u64 step, struct argv_buffer **context)
 		buffer->pointer += width;
 		buffer->whole = !buffer->text;
 	}
-	OPAQUE(len);
 	if (buffer->whole || len >= ARGV_BYTES)
 		return 1;
-	long got = bpf_probe_read_user_str(&buffer->bytes[len], PATH_BYTES, (void *)buffer->text);
+	long got = bpf_probe_read_user_str(&buffer->bytes[AT_MOST(len, ARGV_BYTES)], PATH_BYTES,
+					   (void *)buffer->text);
 
 	if (got <= 0)
 		return 1;
@@ -161,8 +161,8 @@ static __always_inline void trace_join(int index, struct task_struct *task, bool
 /* Only sure signs count: what cannot be read is taken to be as expected. */
 __noinline int exec_differs(struct scratch *s, __u64 file, __u32 argv_len, int interpreted)
 {
-	struct gated_thread *thread = s ? thread_find(bpf_get_current_task_btf(), s->record.tid) :
-					  NULL;
+	struct gated_thread *thread =
+		s ? thread_find(bpf_get_current_task_btf(), s->record.tid) : NULL;
 
 	if (!s || !thread || thread->expectation == EXPECT_NOTHING)
 		return false;
@@ -189,7 +189,8 @@ __noinline int exec_differs(struct scratch *s, __u64 file, __u32 argv_len, int i
 }
 
 /* A second thread that execs has taken over the leader's id; its old one is the host's. */
-static __always_inline void exec_set_thread(struct scratch *s, struct task_struct *task, int old_tid)
+static __always_inline void exec_set_thread(struct scratch *s, struct task_struct *task,
+					    int old_tid)
 {
 	if (!settings.pid_namespace)
 		s->record.tid = old_tid;
@@ -231,7 +232,8 @@ int on_exec(__u64 *context)
 		s->record.flags |= RECORD_BY_FD;
 	put_cwd(s, PART_CWD, task);
 	put_task(s, task->real_parent);
-	record_finish(s, slot->gates.by_class[ON_EXEC] == BY_NONE || s->record.flags & RECORD_KILLED);
+	record_finish(s,
+		      slot->gates.by_class[ON_EXEC] == BY_NONE || s->record.flags & RECORD_KILLED);
 	return 0;
 }
 
@@ -310,8 +312,8 @@ int on_exit(__u64 *context)
 	bpf_map_delete_elem(&members, &pid);
 	if (!s)
 		return 0;
-	s->record.value = signal->flags & SIGNAL_GROUP_EXIT ? signal->group_exit_code :
-							      task->exit_code;
+	s->record.value =
+		signal->flags & SIGNAL_GROUP_EXIT ? signal->group_exit_code : task->exit_code;
 	record_finish(s, false);
 	return 0;
 }

@@ -6,7 +6,8 @@
  * preempted, so a buffer for each CPU would not do. Asks have their own part of the pool, for
  * they can try again and a trace cannot. Whoever claims a buffer calls scratch_release().
  *
- * Larger functions are global, which the verifier checks once and not at every call.
+ * Larger functions are global, which the verifier checks once and not at every call. Linux 6.12
+ * and older allow eight frames and 512 bytes of stack in all.
  */
 #pragma once
 
@@ -155,8 +156,7 @@ static __always_inline struct part *part_next(struct scratch *s)
 {
 	__u64 used = s->record.parts;
 
-	OPAQUE(used);
-	return used <= PARTS_BYTES ? (struct part *)&s->bytes[used] : NULL;
+	return used <= PARTS_BYTES ? (struct part *)&s->bytes[AT_MOST(used, PARTS_BYTES)] : NULL;
 }
 
 static __always_inline void part_end(struct scratch *s, struct part *part, enum part_tag tag,
@@ -166,14 +166,14 @@ static __always_inline void part_end(struct scratch *s, struct part *part, enum 
 	s->record.parts += sizeof(*part) + len;
 }
 
-#define PUT_STRUCT(s, tag, object)                                        \
-	do {                                                              \
-		struct part *part_ = part_next(s);                        \
-                                                                          \
-		if (part_) {                                              \
-			*(__typeof__(object) *)(part_ + 1) = (object);    \
-			part_end(s, part_, tag, 0, sizeof(object));       \
-		}                                                         \
+#define PUT_STRUCT(s, tag, object)                                     \
+	do {                                                           \
+		struct part *part_ = part_next(s);                     \
+                                                                       \
+		if (part_) {                                           \
+			*(__typeof__(object) *)(part_ + 1) = (object); \
+			part_end(s, part_, tag, 0, sizeof(object));    \
+		}                                                      \
 	} while (0)
 
 static __always_inline void put_task(struct scratch *s, struct task_struct *task)
@@ -193,13 +193,10 @@ static long digest_step(__u64 step, struct scratch **context)
 {
 	struct scratch *s = *context;
 	struct board *b = the_board();
-	__u64 len = s->digesting.len;
+	__u64 len = AT_MOST(s->digesting.len, sizeof(s->block));
 
 	if (!b || !len)
 		return 1;
-	OPAQUE(len);
-	if (len > sizeof(s->block))
-		len = sizeof(s->block);
 	__builtin_memset(s->block, 0, sizeof(s->block));
 	if (span_read(s->block, len, s->digesting.address, s->digesting.user))
 		return 1;
@@ -252,16 +249,13 @@ static __always_inline bool ring_admits(struct slot *slot, __u64 produced, __u64
 /* The copy into the ring when the arguments do not fit in the buffer. */
 static __always_inline long ring_put_long(struct scratch *s, __u64 head, const __u64 argv_max)
 {
-	__u64 len = s->argv.len;
 	struct record *record = bpf_ringbuf_reserve(&ring, RECORD_BYTES - ARGV_BYTES + argv_max, 0);
 
 	if (!record)
 		return -ENOSPC;
-	OPAQUE(len);
-	if (len > argv_max)
-		len = argv_max;
 	bpf_probe_read_kernel(record, head, &s->record);
-	if (span_read((__u8 *)record + head, len, s->argv.address, s->argv.user)) {
+	if (span_read((__u8 *)record + head, AT_MOST(s->argv.len, argv_max), s->argv.address,
+		      s->argv.user)) {
 		record->size = head;
 		record->flags |= RECORD_ARGV_CUT;
 	}
@@ -271,12 +265,7 @@ static __always_inline long ring_put_long(struct scratch *s, __u64 head, const _
 
 static __always_inline long ring_put(struct scratch *s)
 {
-	__u64 parts = s->record.parts, len = s->argv.len;
-
-	OPAQUE(parts);
-	OPAQUE(len);
-	if (parts > PARTS_BYTES)
-		return -E2BIG;
+	__u64 parts = AT_MOST(s->record.parts, PARTS_BYTES), len = s->argv.len;
 	__u64 head = sizeof(s->record) + parts;
 
 	s->record.size = head + len;
@@ -284,6 +273,7 @@ static __always_inline long ring_put(struct scratch *s)
 		return ring_put_long(s, head, ARGV_BYTES);
 	if (len > SHORT_ARGV_BYTES)
 		return ring_put_long(s, head, MEDIUM_ARGV_BYTES);
+	len = AT_MOST(len, SHORT_ARGV_BYTES);
 	if (len && span_read(&s->bytes[parts], len, s->argv.address, s->argv.user)) {
 		s->record.size = head;
 		s->record.flags |= RECORD_ARGV_CUT;

@@ -33,55 +33,67 @@ static __always_inline int slot_by_id(__u64 cgroup_id)
 	return index ? (int)*index : NO_SLOT;
 }
 
-static __always_inline __u64 ancestor_id(__u64 cgroup, __u64 level)
-{
-	struct cgroup *ancestor = NULL;
-	__u64 ancestors = cgroup + bpf_core_field_offset(struct cgroup, ancestors);
+/* A search among a cgroup's ancestors, only at the depths where something is enrolled. */
+struct slot_walk {
+	__u64 levels;
+	__u64 cgroup;
+	struct __sk_buff *packet;
+	int found;
+};
 
-	bpf_probe_read_kernel(&ancestor, sizeof(ancestor), (void *)(ancestors + level * 8));
-	return BPF_CORE_READ(ancestor, kn, id);
+/* The body of a bpf_loop() callback. id_at is evaluated if need be, and is zero below the cgroup.
+ */
+#define SLOT_WALK_STEP(walk, level, id_at)                      \
+	({                                                      \
+		__u64 rest_ = (walk)->levels >> (level);        \
+		__u64 id_ = rest_ & 1 ? (id_at) : 0;            \
+                                                                \
+		if (id_)                                        \
+			(walk)->found = slot_by_id(id_);        \
+		(walk)->found != NO_SLOT || rest_ <= 1 ? 1 : 0; \
+	})
+
+static __always_inline int slot_walk(struct slot_walk *walk, void *step)
+{
+	struct board *b = the_board();
+
+	if (!b || !generation_acts(b))
+		return NO_SLOT;
+	walk->levels = b->levels >> 1;
+	walk->found = NO_SLOT;
+	bpf_loop(LEVELS_MAX - 1, step, walk, 0);
+	return walk->found;
 }
 
-/* Looks only at the depths where something is enrolled. id_at is zero below the cgroup itself. */
-#define RETURN_SLOT_AMONG_ANCESTORS(level, id_at)                     \
-	do {                                                          \
-		struct board *b = the_board();                        \
-                                                                      \
-		if (!b || !generation_acts(b))                        \
-			return NO_SLOT;                               \
-		for (int level = 1; level < LEVELS_MAX; level++) {    \
-			__u64 rest = ONCE(b->levels) >> level;        \
-                                                                      \
-			if (!rest)                                    \
-				break;                                \
-			if (!(rest & 1))                              \
-				continue;                             \
-			__u64 id = (id_at);                           \
-                                                                      \
-			if (!id)                                      \
-				break;                                \
-			int index = slot_by_id(id);                   \
-                                                                      \
-			if (index >= 0)                               \
-				return index;                         \
-		}                                                     \
-		return NO_SLOT;                                       \
-	} while (0)
+static long current_step(__u64 step, struct slot_walk *walk)
+{
+	return SLOT_WALK_STEP(walk, (__u32)step, bpf_get_current_ancestor_cgroup_id(step + 1));
+}
 
 __noinline int slot_of_current(void)
 {
-	RETURN_SLOT_AMONG_ANCESTORS(level, bpf_get_current_ancestor_cgroup_id(level));
+	return slot_walk(&(struct slot_walk){ 0 }, current_step);
 }
 
-__noinline __u64 cgroup_ancestor_id(__u64 cgroup, int level)
+static __always_inline __u64 ancestor_id(__u64 cgroup, int level)
 {
-	return level <= BPF_CORE_READ((struct cgroup *)cgroup, level) ? ancestor_id(cgroup, level) :
-									0;
+	__u64 ancestors = cgroup + bpf_core_field_offset(struct cgroup, ancestors);
+	struct cgroup *ancestor = NULL;
+
+	if (level > BPF_CORE_READ((struct cgroup *)cgroup, level))
+		return 0;
+	bpf_probe_read_kernel(&ancestor, sizeof(ancestor), (void *)(ancestors + level * 8L));
+	return BPF_CORE_READ(ancestor, kn, id);
+}
+
+static long cgroup_step(__u64 step, struct slot_walk *walk)
+{
+	return SLOT_WALK_STEP(walk, (__u32)step, ancestor_id(walk->cgroup, step + 1));
 }
 
 __noinline int slot_of_cgroup(__u64 cgroup)
 {
-	RETURN_SLOT_AMONG_ANCESTORS(level, cgroup_ancestor_id(cgroup, level));
+	return slot_walk(&(struct slot_walk){ .cgroup = cgroup }, cgroup_step);
 }
 
 static __always_inline struct slot *slot_at(int index)

@@ -200,8 +200,20 @@ struct member {
 };
 
 /* The values of enum gate and enum gate_class in common/event.h. */
-enum { BY_NONE, BY_SECCOMP, BY_CGROUP, BY_LSM };
-enum { ON_EXEC, ON_CONNECT, ON_WRITE, ON_DELETE, ON_READ, ON_COUNT };
+enum {
+	BY_NONE,
+	BY_SECCOMP,
+	BY_CGROUP,
+	BY_LSM
+};
+enum {
+	ON_EXEC,
+	ON_CONNECT,
+	ON_WRITE,
+	ON_DELETE,
+	ON_READ,
+	ON_COUNT
+};
 
 union gates {
 	struct {

@@ -82,16 +82,32 @@ static const struct shape shapes[SYS_COUNT] = {
 	[SYS_RENAMEAT] = { .type = RECORD_RENAME, .from_dir = 1, .from = 2, .dir = 3, .path = 4 },
 	[SYS_CHMOD] = { .type = RECORD_CHANGE, .detail = DETAIL_CHMOD, .path = 1, .value = 2 },
 	[SYS_FCHMOD] = { .type = RECORD_CHANGE, .detail = DETAIL_CHMOD, .dir = 1, .value = 2 },
-	[SYS_FCHMODAT] = { .type = RECORD_CHANGE, .detail = DETAIL_CHMOD, .dir = 1, .path = 2, .value = 3 },
+	[SYS_FCHMODAT] = { .type = RECORD_CHANGE,
+			   .detail = DETAIL_CHMOD,
+			   .dir = 1,
+			   .path = 2,
+			   .value = 3 },
 	[SYS_TRUNCATE] = { .type = RECORD_CHANGE, .detail = DETAIL_TRUNCATE, .path = 1 },
 	[SYS_FTRUNCATE] = { .type = RECORD_CHANGE, .detail = DETAIL_TRUNCATE, .dir = 1 },
 	[SYS_LINK] = { .type = RECORD_CHANGE, .detail = DETAIL_LINK, .from = 1, .path = 2 },
-	[SYS_LINKAT] = { .type = RECORD_CHANGE, .detail = DETAIL_LINK, .from_dir = 1, .from = 2, .dir = 3,
+	[SYS_LINKAT] = { .type = RECORD_CHANGE,
+			 .detail = DETAIL_LINK,
+			 .from_dir = 1,
+			 .from = 2,
+			 .dir = 3,
 			 .path = 4 },
 	[SYS_SYMLINK] = { .type = RECORD_CHANGE, .detail = DETAIL_SYMLINK, .from = 1, .path = 2 },
-	[SYS_SYMLINKAT] = { .type = RECORD_CHANGE, .detail = DETAIL_SYMLINK, .from = 1, .dir = 2, .path = 3 },
+	[SYS_SYMLINKAT] = { .type = RECORD_CHANGE,
+			    .detail = DETAIL_SYMLINK,
+			    .from = 1,
+			    .dir = 2,
+			    .path = 3 },
 	[SYS_MKNOD] = { .type = RECORD_CHANGE, .detail = DETAIL_MKNOD, .path = 1, .value = 2 },
-	[SYS_MKNODAT] = { .type = RECORD_CHANGE, .detail = DETAIL_MKNOD, .dir = 1, .path = 2, .value = 3 },
+	[SYS_MKNODAT] = { .type = RECORD_CHANGE,
+			  .detail = DETAIL_MKNOD,
+			  .dir = 1,
+			  .path = 2,
+			  .value = 3 },
 	[SYS_EXECVE] = { .type = RECORD_EXEC, .path = 1, .value = 2 },
 	[SYS_EXECVEAT] = { .type = RECORD_EXEC, .dir = 1, .path = 2, .value = 3 },
 	[SYS_CONNECT] = { .type = RECORD_CONNECT },
@@ -102,8 +118,14 @@ static const struct shape shapes[SYS_COUNT] = {
 	[SYS_SOCKETCALL] = { .type = RECORD_CONNECT },
 	[SYS_STATE] = { .type = RECORD_STATE },
 	[SYS_MOUNT] = { .type = RECORD_PRIVILEGE, .detail = DETAIL_MOUNT, .path = 2 },
-	[SYS_MOVE_MOUNT] = { .type = RECORD_PRIVILEGE, .detail = DETAIL_MOUNT, .dir = 3, .path = 4 },
-	[SYS_MOUNT_SETATTR] = { .type = RECORD_PRIVILEGE, .detail = DETAIL_MOUNT, .dir = 1, .path = 2 },
+	[SYS_MOVE_MOUNT] = { .type = RECORD_PRIVILEGE,
+			     .detail = DETAIL_MOUNT,
+			     .dir = 3,
+			     .path = 4 },
+	[SYS_MOUNT_SETATTR] = { .type = RECORD_PRIVILEGE,
+				.detail = DETAIL_MOUNT,
+				.dir = 1,
+				.path = 2 },
 	[SYS_UMOUNT] = { .type = RECORD_PRIVILEGE, .detail = DETAIL_UMOUNT, .path = 1 },
 	[SYS_PIVOT_ROOT] = { .type = RECORD_PRIVILEGE, .detail = DETAIL_PIVOT_ROOT },
 	[SYS_CHROOT] = { .type = RECORD_PRIVILEGE, .detail = DETAIL_CHROOT },
@@ -120,17 +142,13 @@ static const struct shape shapes[SYS_COUNT] = {
 
 static __always_inline const struct shape *shape_of(__u64 call)
 {
-	OPAQUE(call);
-	return call < SYS_COUNT ? &shapes[call] : &shapes[SYS_NONE];
+	return &shapes[AT_MOST(call, SYS_COUNT - 1)];
 }
 
 /* The argument at a position of a shape, or zero. */
 static __always_inline __u64 syscall_arg(const struct syscall_args *args, __u64 position)
 {
-	__u64 index = position - 1;
-
-	OPAQUE(index);
-	return index < 6 ? args->at[index] : 0;
+	return position ? args->at[AT_MOST(position - 1, 5)] : 0;
 }
 
 /* A pointer or a size in the caller's memory; zero if it cannot be read. */

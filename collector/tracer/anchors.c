@@ -33,7 +33,8 @@ static int anchor_attach(struct tracer *tracer, int cgroup_fd, const char *path,
 
 	anchor->cgroup_id = cgroup_id(cgroup_fd);
 	anchor->path = xstrdup(path);
-	bpf_object__for_each_program(program, tracer->object) {
+	bpf_object__for_each_program(program, tracer->object)
+	{
 		if (!program_is_for_cgroups(program))
 			continue;
 		int fd = bpf_link_create(bpf_program__fd(program), cgroup_fd,
@@ -41,9 +42,12 @@ static int anchor_attach(struct tracer *tracer, int cgroup_fd, const char *path,
 
 		if (fd < 0) {
 			anchor_detach(tracer, anchor);
-			return error_set(err, fd, "cannot attach %s to the cgroup %s: %s%s",
-					 bpf_program__section_name(program), path, strerror(-fd),
-					 fd == -EPERM ? "; a program on it or above it allows no others (see \"bpftool cgroup tree\")" : "");
+			return error_set(
+				err, fd, "cannot attach %s to the cgroup %s: %s%s",
+				bpf_program__section_name(program), path, strerror(-fd),
+				fd == -EPERM ?
+					"; a program on it or above it allows no others (see \"bpftool cgroup tree\")" :
+					"");
 		}
 		*ARRAY_PUSH(anchor->links, anchor->link_count) = held_new(&tracer->pins, fd);
 	}

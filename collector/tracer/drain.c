@@ -127,7 +127,8 @@ void tracer_drain(struct tracer *tracer, uint64_t until, const struct tracer_sin
 		struct parsed record;
 
 		if (record_parse(data, len, &record))
-			record_deliver(&drain, &record, tracer->ring.consumed - tracer->ring.in_use);
+			record_deliver(&drain, &record,
+				       tracer->ring.consumed - tracer->ring.in_use);
 	}
 	patterns_catch_up(tracer, sink);
 	enrolments_free_forgotten(tracer);

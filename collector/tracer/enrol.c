@@ -149,7 +149,8 @@ static int enrolment_activate(struct tracer *tracer, struct enrolment *enrolment
 	code = bpf_map_update_elem(tracer->maps.enrolled, &enrolment->cgroup_id, &index,
 				   BPF_NOEXIST);
 	if (code && code != -EEXIST)
-		return error_set(err, code, "cannot enrol %s: %s", enrolment->path, strerror(-code));
+		return error_set(err, code, "cannot enrol %s: %s", enrolment->path,
+				 strerror(-code));
 	if (cgroup_fd >= 0)
 		census_take(tracer, enrolment, cgroup_fd);
 	enrolment->active = true;
@@ -163,8 +164,9 @@ int tracer_enrol(struct tracer *tracer, uint64_t cgroup_id, int cgroup_fd, const
 	bool fresh = !enrolment;
 
 	if (path_depth(path) >= LEVELS_MAX)
-		return error_set(err, -EINVAL, "%s is more than %d levels deep: enrol a cgroup above it",
-				 path, LEVELS_MAX - 1);
+		return error_set(err, -EINVAL,
+				 "%s is more than %d levels deep: enrol a cgroup above it", path,
+				 LEVELS_MAX - 1);
 	if (fresh) {
 		struct slot *slot = slot_claim(tracer, cgroup_id);
 

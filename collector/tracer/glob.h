@@ -1,4 +1,5 @@
-/* Globs as the kernel program runs them: see struct pattern, and glob_match_path() for the rules. */
+/* Globs as the kernel program runs them: see struct pattern, and glob_match_path() for the rules.
+ */
 #pragma once
 
 #include "bpf-progs/shared.h"

@@ -74,11 +74,12 @@ int object_open(struct settings *settings, struct bpf_object **out, struct error
 	first_warning[0] = '\0';
 	if (cpus < 0 || stat("/proc/self/ns/pid", &namespace) < 0)
 		return error_set(err, -ENOENT, "cannot read /proc and /sys: mount them");
-	struct bpf_object *object = file ? bpf_object__open_mem(file->data, file->len, &options) :
-					   NULL;
+	struct bpf_object *object =
+		file ? bpf_object__open_mem(file->data, file->len, &options) : NULL;
 
 	if (!object)
-		return error_set(err, -ENOEXEC, "this binary's BPF programs are damaged: rebuild it");
+		return error_set(err, -ENOEXEC,
+				 "this binary's BPF programs are damaged: rebuild it");
 	settings->cpus = cpus;
 	settings->pid_namespace = namespace.st_ino == HOST_PID_NAMESPACE ? 0 : namespace.st_ino;
 	bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "own_scratch"),
@@ -95,19 +96,21 @@ int object_open(struct settings *settings, struct bpf_object **out, struct error
 
 int object_load(struct bpf_object *object, const struct settings *settings, struct error *err)
 {
-	int code = bpf_map__set_initial_value(
-		bpf_object__find_map_by_name(object, ".rodata.settings"), settings,
-		sizeof(*settings));
+	int code =
+		bpf_map__set_initial_value(bpf_object__find_map_by_name(object, ".rodata.settings"),
+					   settings, sizeof(*settings));
 
 	if (!code)
 		code = bpf_object__load(object);
 	if (code == -EPERM)
-		return error_set(err, code,
-				 "the kernel does not let this process load BPF programs: run it as root (sudo), on the host or in a privileged container");
+		return error_set(
+			err, code,
+			"the kernel does not let this process load BPF programs: run it as root (sudo), on the host or in a privileged container");
 	if (code)
-		return error_set(err, code,
-				 "the kernel refused the BPF programs (%s): Linux 6.1 or later is needed; CGWARDEN_BPF_LOG=1 shows more",
-				 first_warning[0] ? first_warning : strerror(-code));
+		return error_set(
+			err, code,
+			"the kernel refused the BPF programs (%s): Linux 6.1 or later is needed; CGWARDEN_BPF_LOG=1 shows more",
+			first_warning[0] ? first_warning : strerror(-code));
 	return 0;
 }
 
@@ -115,15 +118,18 @@ static int maps_reuse(struct tracer *tracer, struct error *err)
 {
 	struct bpf_map *map;
 
-	bpf_object__for_each_map(map, tracer->object) {
+	bpf_object__for_each_map(map, tracer->object)
+	{
 		if (!map_is_shared(map))
 			continue;
 		AUTO(close) int fd = pins_get_map(&tracer->pins, bpf_map__name(map));
 		int code = fd < 0 ? fd : bpf_map__reuse_fd(map, fd);
 
 		if (code)
-			return error_set(err, code, "cannot take over the map %s in %s: %s; remove that folder",
-					 bpf_map__name(map), tracer->pins.dir, strerror(-code));
+			return error_set(
+				err, code,
+				"cannot take over the map %s in %s: %s; remove that folder",
+				bpf_map__name(map), tracer->pins.dir, strerror(-code));
 	}
 	return 0;
 }
@@ -177,7 +183,8 @@ int programs_attach(struct tracer *tracer, struct error *err)
 {
 	struct bpf_program *program;
 
-	bpf_object__for_each_program(program, tracer->object) {
+	bpf_object__for_each_program(program, tracer->object)
+	{
 		if (!bpf_program__autoload(program) || program_is_for_cgroups(program))
 			continue;
 		int fd = tracer->link_count < LINKS_MAX ?
@@ -185,7 +192,8 @@ int programs_attach(struct tracer *tracer, struct error *err)
 				 -E2BIG;
 
 		if (fd < 0)
-			return error_set(err, fd, "cannot attach to %s: %s; run \"cgwarden doctor\"",
+			return error_set(err, fd,
+					 "cannot attach to %s: %s; run \"cgwarden doctor\"",
 					 bpf_program__section_name(program), strerror(-fd));
 		tracer->links[tracer->link_count++] = held_new(&tracer->pins, fd);
 	}

@@ -17,9 +17,10 @@ static int patterns_upload(struct tracer *tracer, const struct tracer_pattern *p
 
 	for (size_t i = 0; i < count; i++)
 		if (glob_compile(patterns[i].glob, &compiled[i]) < 0)
-			return error_set(err, -ENAMETOOLONG,
-					 "the cgroup pattern %.60s... has more than %d bytes: shorten it with *",
-					 patterns[i].glob, GLOB_BYTES_MAX);
+			return error_set(
+				err, -ENAMETOOLONG,
+				"the cgroup pattern %.60s... has more than %d bytes: shorten it with *",
+				patterns[i].glob, GLOB_BYTES_MAX);
 	for (uint32_t i = 0; i < count; i++) {
 		compiled[i].gates = gates_for_kernel(tracer, &patterns[i].gates);
 
@@ -40,7 +41,8 @@ int tracer_set_patterns(struct tracer *tracer, const struct tracer_pattern *patt
 	int code;
 
 	if (count > TRACER_MAX_PATTERNS)
-		return error_set(err, -E2BIG, "there are more than %d cgroup patterns: join some with *",
+		return error_set(err, -E2BIG,
+				 "there are more than %d cgroup patterns: join some with *",
 				 TRACER_MAX_PATTERNS);
 	code = patterns_upload(tracer, patterns, count, err);
 	if (code)
@@ -113,9 +115,9 @@ static void unsaid_collect(struct tracer *tracer, const struct tracer_sink *sink
 	for (struct slot *slot = tracer->slots; slot < tracer->slots + SLOTS_MAX; slot++) {
 		if (slot->unsaid & UNSAID_APPEARED)
 			unsaid_appeared(tracer, slot, sink);
-		struct enrolment *enrolment =
-			slot->unsaid & UNSAID_REMOVED ? enrolment_find(tracer, slot->cgroup_id) :
-							NULL;
+		struct enrolment *enrolment = slot->unsaid & UNSAID_REMOVED ?
+						      enrolment_find(tracer, slot->cgroup_id) :
+						      NULL;
 
 		if (enrolment && !enrolment->removed_at) {
 			enrolment->removed_at = tracer_produced(tracer) + 1;

@@ -21,9 +21,9 @@ static int half_load(struct settings settings, bool for_cgroups, struct error *e
 
 	if (code)
 		return code;
-	bpf_object__for_each_program(program, object)
-		if (program_is_for_cgroups(program) != for_cgroups)
-			bpf_program__set_autoload(program, false);
+	bpf_object__for_each_program(program,
+				     object) if (program_is_for_cgroups(program) != for_cgroups)
+		bpf_program__set_autoload(program, false);
 	code = object_load(object, &settings, err);
 	bpf_object__close(object);
 	return code;
@@ -33,17 +33,20 @@ static void checks_add_loaded(struct buf *json, const struct tracer *tracer)
 {
 	const char *lsm = tracer_lsm(tracer);
 
-	check_add(json, "nudge", true, false,
-		  tracer->settings.task_work ?
-			  "a held call restarts through task work" :
-			  "a held call restarts through SIGSTOP and SIGCONT, so SIGCONT handlers run");
-	check_add(json, "lsm", lsm, false,
-		  lsm ? lsm :
-			"the kernel refuses BPF LSM and fmod_ret programs: sandboxes without a seccomp listener are gated on connects only");
-	check_add(json, "pid_namespace", !tracer->settings.pid_namespace, false,
-		  tracer->settings.pid_namespace ?
-			  "not the host's: processes outside it cannot be looked up; share the host's pid namespace" :
-			  "the host's");
+	check_add(
+		json, "nudge", true, false,
+		tracer->settings.task_work ?
+			"a held call restarts through task work" :
+			"a held call restarts through SIGSTOP and SIGCONT, so SIGCONT handlers run");
+	check_add(
+		json, "lsm", lsm, false,
+		lsm ? lsm :
+		      "the kernel refuses BPF LSM and fmod_ret programs: sandboxes without a seccomp listener are gated on connects only");
+	check_add(
+		json, "pid_namespace", !tracer->settings.pid_namespace, false,
+		tracer->settings.pid_namespace ?
+			"not the host's: processes outside it cannot be looked up; share the host's pid namespace" :
+			"the host's");
 }
 
 static void checks_add_programs(struct buf *json)

@@ -48,7 +48,8 @@ int procfs_stat(pid_t pid, struct proc_status *status)
 		field = strchr(field + 1, ' ');
 	if (!field)
 		return -ESRCH;
-	*status = (struct proc_status){ { .pid = pid, .start = strtoull(field, NULL, 10) }, parent };
+	*status =
+		(struct proc_status){ { .pid = pid, .start = strtoull(field, NULL, 10) }, parent };
 	return 0;
 }
 

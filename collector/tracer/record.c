@@ -97,12 +97,12 @@ bool record_parse(const void *data, size_t len, struct parsed *record)
 }
 
 /* A part of fixed size, which may lie at any alignment; zeros if there is none. */
-#define PART_AS(type, d, tag)                                                \
-	({                                                                   \
-		type value_ = { 0 };                                         \
-		if ((d)->record->parts[tag].data)                            \
+#define PART_AS(type, d, tag)                                                          \
+	({                                                                             \
+		type value_ = { 0 };                                                   \
+		if ((d)->record->parts[tag].data)                                      \
 			memcpy(&value_, (d)->record->parts[tag].data, sizeof(value_)); \
-		value_;                                                      \
+		value_;                                                                \
 	})
 
 /* An absolute path, from a walked part or from a given one and the part that it starts from. */
@@ -393,7 +393,7 @@ static const char *protocol_name(unsigned int protocol)
 		unsigned int number;
 		const char *name;
 	} names[] = {
-		{ IPPROTO_TCP, "tcp" },	  { IPPROTO_MPTCP, "tcp" },   { IPPROTO_UDP, "udp" },
+		{ IPPROTO_TCP, "tcp" },	    { IPPROTO_MPTCP, "tcp" }, { IPPROTO_UDP, "udp" },
 		{ IPPROTO_UDPLITE, "udp" }, { IPPROTO_ICMP, "icmp" }, { IPPROTO_ICMPV6, "icmp" },
 		{ IPPROTO_SCTP, "sctp" },
 	};

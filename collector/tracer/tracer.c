@@ -139,9 +139,9 @@ static int pin_maps(struct tracer *tracer)
 	struct bpf_map *map;
 	int code = pins_create(&tracer->pins);
 
-	bpf_object__for_each_map(map, tracer->object)
-		if (!code && map_is_shared(map) && !streq(bpf_map__name(map), "board"))
-			code = pins_put_map(&tracer->pins, bpf_map__name(map), bpf_map__fd(map));
+	bpf_object__for_each_map(map, tracer->object) if (!code && map_is_shared(map) &&
+							  !streq(bpf_map__name(map), "board"))
+		code = pins_put_map(&tracer->pins, bpf_map__name(map), bpf_map__fd(map));
 	return code ? code : pins_put_map(&tracer->pins, "board", map_fd(tracer, "board"));
 }
 
@@ -164,8 +164,9 @@ void tracer_update_pins(struct tracer *tracer)
 	}
 	pins_remove(pins);
 	pins->refused = true;
-	log_line("cannot pin the BPF programs (%s), so they end with this collector: mount a bpf file system on /sys/fs/bpf",
-		 strerror(-code));
+	log_line(
+		"cannot pin the BPF programs (%s), so they end with this collector: mount a bpf file system on /sys/fs/bpf",
+		strerror(-code));
 }
 
 void tracer_close(struct tracer *tracer)

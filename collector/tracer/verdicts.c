@@ -51,7 +51,8 @@ static void expect_exec(struct tracer *tracer, const struct traced *traced)
 	expected->argv_digest =
 		digest_bytes(tracer->board, exec->argv.data, MIN(exec->argv.len, ARGV_DIGESTED));
 	if (exec->exe)
-		expected->exe_digest = digest_bytes(tracer->board, exec->exe, strlen(exec->exe) + 1);
+		expected->exe_digest =
+			digest_bytes(tracer->board, exec->exe, strlen(exec->exe) + 1);
 }
 
 static void expect_address(struct tracer *tracer, const struct enrolment *enrolment,
@@ -108,7 +109,8 @@ static int expectation_store(struct tracer *tracer, uint32_t tid)
 	return bpf_map_update_elem(tracer->maps.threads, &tid, expected, BPF_ANY);
 }
 
-/* The kernel clears the mark when the thread runs again, so a signal that came early is repeated. */
+/* The kernel clears the mark when the thread runs again, so a signal that came early is repeated.
+ */
 static void thread_tend(struct tracer *tracer, uint32_t tid)
 {
 	struct gated_thread thread;
