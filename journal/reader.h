@@ -1,7 +1,8 @@
 /*
  * Reads records in order from a state folder, its journal folder, one segment, a bundle, or a
  * file of JSON lines ("-" is standard input). It needs no collector and writes nothing. A damaged
- * block is reported and passed over.
+ * block or a bad line is reported and passed over. Where retention has removed what a reader had
+ * not reached, seq jumps. Readers share nothing: each thread may have its own.
  */
 #pragma once
 
@@ -12,10 +13,13 @@ struct reader;
 /* Zeroes select everything. Blocks that cannot match are skipped unread. */
 struct reader_query {
 	int64_t after_seq;
-	int64_t since, until;
+	int64_t before_seq; /* reading ends there */
+	int64_t since, until; /* both inclusive */
 	const char *sandbox; /* a name or an id */
+	bool with_global; /* with sandbox: also the records that have none */
 	uint32_t kinds; /* a mask of 1 << kind */
 	bool findings;
+	int64_t first_segment; /* start at this segment's checkpoint */
 	bool last_segment; /* start at the newest checkpoint */
 	bool durable; /* yield only what is synced, syncing it if need be */
 };
@@ -27,6 +31,9 @@ enum reader_item {
 	READER_DAMAGE, /* err says where; reading goes on after it */
 };
 
+/* Whether a reader with this query would yield the record. */
+bool reader_selects(const struct reader_query *query, const struct event *event);
+
 /* query may be NULL. */
 int reader_open(const char *path, const struct reader_query *query, struct reader **out,
 		struct error *err);
@@ -37,6 +44,10 @@ DEFINE_AUTO(struct reader *, reader_close)
 int reader_next(struct reader *reader, struct event **event, struct error *err);
 /* After READER_CHECKPOINT, until the next call. */
 int reader_checkpoint(struct reader *reader, const void **data, size_t *len, struct error *err);
+/* How many records of a journal folder were gone when the reader came to them, so far. */
+int64_t reader_missed(const struct reader *reader);
+/* Whether it reads a journal folder, which may grow, rather than one file. */
+bool reader_follows(const struct reader *reader);
 /* Waits until the journal may have grown, or for timeout_ms. */
 void reader_wait(struct reader *reader, int timeout_ms);
 /* How much of the input is behind, from 0 to 1000; -1 if its size is not known. */

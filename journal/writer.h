@@ -7,13 +7,10 @@
 
 #include "common/event.h"
 #include "common/yaml.h"
+#include "journal/block.h"
+#include "journal/bundle.h"
 
 struct journal;
-
-/* Where in the kernel's ring the flushed records end. Stored with each block, never interpreted. */
-struct journal_mark {
-	uint64_t ring, position;
-};
 
 /*
  * Sets a torn tail aside, and makes the signing key if there is none. settings is the "journal"
@@ -21,7 +18,9 @@ struct journal_mark {
  */
 int journal_open(const char *state, const struct yaml *settings, struct journal **out,
 		 struct error *err);
-/* Flushes, seals and syncs. */
+/* Lets retention give the bundles that it keeps a checkpoint. Call it before journal_maintain(). */
+void journal_set_reducer(struct journal *journal, checkpoint_reducer *reduce);
+/* Waits for retention, records the gaps that were not taken, flushes, seals and syncs. */
 void journal_close(struct journal *journal);
 DEFINE_AUTO(struct journal *, journal_close)
 
@@ -34,6 +33,8 @@ void journal_append(struct journal *journal, const struct event *event);
 bool journal_block_full(const struct journal *journal);
 /* On failure nothing is lost and the file stays readable: append more, and flush again. */
 int journal_flush(struct journal *journal, struct journal_mark mark, struct error *err);
+/* The bytes that failed flushes have left in memory. */
+size_t journal_backlog(const struct journal *journal);
 
 /* Syncs what is flushed, on another thread; the descriptor turns readable when that is done. */
 void journal_sync_start(struct journal *journal);
@@ -43,11 +44,14 @@ int journal_sync_finish(struct journal *journal, int64_t *seq, struct error *err
 
 /* Whether the segment is large or old enough to end. */
 bool journal_segment_full(const struct journal *journal);
-/* After a flush: seals the segment, and opens the next with the engine's state as checkpoint. */
+/*
+ * After a flush: seals the segment, and opens the next with the engine's state as checkpoint. On
+ * failure the old segment, if there is one, goes on.
+ */
 int journal_rotate(struct journal *journal, const void *checkpoint, size_t len, struct error *err);
 /* Signs everything flushed, if any of it is unsealed; the seal becomes a notice. */
 int journal_seal(struct journal *journal, struct error *err);
-/* Applies retention, on another thread. Call it now and then. */
+/* Seals when that is due, and applies retention on another thread. Call it about once a second. */
 void journal_maintain(struct journal *journal);
 
 /*
