@@ -1,4 +1,10 @@
-/* Replaces secrets in arguments and URLs with "[redacted]", before an event is made of them. */
+/*
+ * Replaces secrets in arguments and URLs with "[redacted]", before an event is made of them.
+ *
+ * Rules read the result, and a sandbox chooses the input. So only what cannot be more than a value
+ * goes: never an option, a path, a URL's host, or shell syntax that would run something.
+ * docs/forensics.md lists what is recognised. A redactor is for one thread.
+ */
 #pragma once
 
 #include "common/yaml.h"
