@@ -11,6 +11,7 @@
 #define SHORTEST_TOKEN 20
 #define SHORTEST_CREDENTIAL 8
 #define SHORTEST_KEY 32
+#define MAX_LABEL 64
 #define MAX_QUOTED 4096
 #define SPACES " \t\r\n"
 #define OPERATORS ";&|<>()`"
@@ -285,10 +286,13 @@ static struct span value_at(struct scan *scan, const char *at, bool to_end)
 	return (struct span){ at, at };
 }
 
-static void note_quote(struct scan *scan, char c)
+static void note_quote(struct scan *scan, const char *at)
 {
-	scan->in_single ^= c == '\'';
-	scan->in_double ^= c == '"';
+	/* An apostrophe between letters is prose. */
+	if (*at == '\'' &&
+	    !(at > scan->start && is_alnum(at[-1]) && is_alnum(at[1]) && scan->in_double))
+		scan->in_single = !scan->in_single;
+	scan->in_double ^= *at == '"';
 }
 
 /* These return where the scan goes on, or NULL if they found nothing. */
@@ -297,7 +301,7 @@ static const char *take(struct scan *scan, const char *at, struct span value)
 	if (value.start == value.end)
 		return NULL;
 	if (value.start == at + 1)
-		note_quote(scan, *at);
+		note_quote(scan, at);
 	return found(scan, value.start, value.end);
 }
 
@@ -357,7 +361,7 @@ static const char *take_login(struct scan *scan, const char *at, bool to_end)
 	if (!colon)
 		return NULL;
 	if (value.start == at + 1)
-		note_quote(scan, *at);
+		note_quote(scan, at);
 	if (to_end && !at[-1])
 		enter_argument(scan, at);
 	/* With no password, the user is the key. */
@@ -398,7 +402,7 @@ static const char *take_after_colon(struct scan *scan, struct span name, const c
 	bool header = name.end - name.start > 10 &&
 		      (span_has(name, "-") || span_has(name, "uthorization"));
 
-	if (!header && !among(*at, " \\" QUOTES))
+	if (!header && !word_is(name, "pass") && !among(*at, " \\" QUOTES))
 		return NULL;
 	at += strspn(at, " ");
 	if (name.end - name.start >= 6 && strncasecmp(name.end - 6, "cookie", 6) == 0)
@@ -424,7 +428,7 @@ static const char *take_member(struct scan *scan, struct span name)
 	struct scan after = *scan;
 
 	if (quote == name.end)
-		note_quote(&after, *quote);
+		note_quote(&after, quote);
 	const char *end = take_value(&after, at, false);
 
 	if (end)
@@ -534,27 +538,44 @@ static const char *take_private_key(struct scan *scan, const char *begin)
 	return end ? found(scan, start, end) : NULL;
 }
 
-static const char *take_token(struct scan *scan, struct span word)
+/* Where the token that begins the word ends, or NULL. */
+static const char *token_end(struct span word)
 {
 	const struct word *prefix = prefix_among(word.start, dotted_token_prefixes);
 	ptrdiff_t len = word.end - word.start;
 
-	if (prefix) {
-		struct span token = { word.start, skip_word(word.start, ".") };
+	if (prefix && *word.end == '.') {
+		const char *end = skip_word(word.end, ".");
 
-		if (token.end - token.start >= SHORTEST_TOKEN + 8 && span_has(token, "."))
-			return found(scan, token.start, token.end);
+		return end - word.start >= SHORTEST_KEY ? end : NULL;
 	}
 	if (len < SHORTEST_TOKEN)
 		return NULL;
 	prefix = prefix_among(word.start, plain_token_prefixes);
-	if (prefix && !span_has_any((struct span){ word.start + prefix->len, word.end }, "_-"))
-		return found(scan, word.start, word.end);
+	if (prefix)
+		return span_has_any((struct span){ word.start + prefix->len, word.end }, "_-") ?
+			       NULL :
+			       word.end;
 	prefix = prefix_among(word.start, token_prefixes);
-	/* "sk-" and "ASIA" also begin names of packages and places. */
-	if (prefix && (prefix->len > 3 || len >= SHORTEST_KEY || looks_random(word)) &&
-	    (*word.start != 'A' || word.start[1] == 'I' || !span_has_any(word, "_-")))
-		return found(scan, word.start, word.end);
+	/* "sk-" also begins names of packages. */
+	return prefix && (prefix->len > 3 || looks_random(word)) ? word.end : NULL;
+}
+
+/* A token may follow an option's letter, "\n", "%20" or a label, all within one word. */
+static const char *take_token(struct scan *scan, struct span word)
+{
+	char before = word.start > scan->start ? word.start[-1] : '\0';
+	ptrdiff_t skipped = before == '%' || *word.start == '-' ? 2 : before == '\\';
+	const char *end = NULL;
+
+	if (word.end - word.start < SHORTEST_TOKEN && *word.end != '.')
+		return NULL;
+	for (const char *at = word.start; at < word.end && at - word.start < MAX_LABEL; at++) {
+		if (at == word.start || at - word.start == skipped || !is_alnum(at[-1]))
+			end = token_end((struct span){ at, word.end });
+		if (end)
+			return found(scan, at, end);
+	}
 	return NULL;
 }
 
@@ -623,7 +644,7 @@ static const char *skip_other(struct scan *scan, const char *at)
 		scan->in_url = false;
 		break;
 	default:
-		note_quote(scan, *at);
+		note_quote(scan, at);
 	}
 	return at + 1;
 }
