@@ -60,7 +60,7 @@ struct block {
 	const uint8_t *bytes; /* all of it, after scanner_load() */
 };
 
-enum scan {
+enum scan_result {
 	SCAN_END,
 	SCAN_BLOCK,
 	SCAN_UNFINISHED, /* the file ends within a block */
@@ -102,7 +102,7 @@ static inline void scanner_free_auto(struct scanner *scanner)
 	scanner_free(scanner);
 }
 
-/* An enum scan, or a negative errno. Where the file ends it may be asked again later. */
+/* An enum scan_result, or a negative errno. Where the file ends it may be asked again later. */
 int scanner_next(struct scanner *scanner, struct block *block);
 int scanner_load(struct scanner *scanner, struct block *block);
 /* Replaces out with the unpacked body; -EBADMSG if it is damaged. */
