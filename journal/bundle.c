@@ -16,7 +16,7 @@ struct bundler {
 	int fd;
 	struct buf out;
 	struct chain chain;
-	struct encoder encoder;
+	struct packer packer;
 	struct seal seal;
 	struct arena arena;
 	const struct event *config; /* the latest, until the sandbox appears */
@@ -91,8 +91,7 @@ static int bundler_write(struct bundler *bundler, struct error *err)
 
 static void bundler_end_block(struct bundler *bundler)
 {
-	encoder_finish(&bundler->encoder, (struct journal_mark){ 0 }, &bundler->chain,
-		       &bundler->out);
+	packer_finish(&bundler->packer, (struct journal_mark){ 0 }, &bundler->chain, &bundler->out);
 }
 
 /* Without it the records are still evidence: a damaged one is among the source's faults. */
@@ -114,10 +113,10 @@ static int bundler_add_checkpoint(struct bundler *bundler, struct reader *reader
 
 static void bundler_add(struct bundler *bundler, const struct event *event)
 {
-	encoder_add(&bundler->encoder, event);
+	packer_add(&bundler->packer, event);
 	bundler->seal.seq = event->seq;
 	bundler->result.records++;
-	if (encoder_full(&bundler->encoder))
+	if (packer_full(&bundler->packer))
 		bundler_end_block(bundler);
 }
 
@@ -218,7 +217,7 @@ int bundle_write(const struct bundle_order *order, const char *path, struct bund
 	if (!code)
 		*result = bundler.result;
 	buf_free(&bundler.out);
-	encoder_free(&bundler.encoder);
+	packer_free(&bundler.packer);
 	arena_free(&bundler.arena);
 	return code;
 }

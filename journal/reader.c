@@ -31,7 +31,7 @@ struct reader {
 	bool has_successor, skip_file, is_bundle, sealed, past_end;
 	struct scanner scanner;
 	struct block block;
-	struct decoder decoder;
+	struct unpacker unpacker;
 	struct buf checkpoint;
 };
 
@@ -176,7 +176,7 @@ void reader_close(struct reader *reader)
 		close(reader->watch);
 	segments_free(&reader->segments);
 	scanner_free(&reader->scanner);
-	decoder_free(&reader->decoder);
+	unpacker_free(&reader->unpacker);
 	buf_free(&reader->checkpoint);
 	free((char *)reader->query.sandbox);
 	free(reader->folder);
@@ -235,7 +235,7 @@ static int reader_take_records(struct reader *reader, struct error *err)
 	code = reader_make_durable(reader, err);
 	if (code)
 		return code;
-	code = decoder_start(&reader->decoder, &reader->scanner, &reader->block);
+	code = unpacker_start(&reader->unpacker, &reader->scanner, &reader->block);
 	return code ? reader_block_error(reader, code, err) : READER_MORE;
 }
 
@@ -381,16 +381,16 @@ static int reader_step(struct reader *reader, struct error *err)
 
 static int reader_next_in_blocks(struct reader *reader, struct error *err)
 {
-	struct decoder *decoder = &reader->decoder;
-	int code = decoder_advance(decoder);
+	struct unpacker *unpacker = &reader->unpacker;
+	int code = unpacker_advance(unpacker);
 
 	if (code == 0)
 		return reader_step(reader, err);
 	if (code > 0 &&
-	    !selects_place(&reader->query, decoder->seq, decoder->time, decoder->sandbox))
+	    !selects_place(&reader->query, unpacker->seq, unpacker->time, unpacker->sandbox))
 		return READER_MORE;
 	if (code > 0)
-		code = decoder_event(decoder, &reader->event);
+		code = unpacker_event(unpacker, &reader->event);
 	if (code)
 		return reader_block_error(reader, code, err);
 	return selects_content(&reader->query, &reader->event) ? READER_EVENT : READER_MORE;

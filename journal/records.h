@@ -55,7 +55,7 @@ struct dictionary {
 };
 
 /* It starts out zeroed. */
-struct encoder {
+struct packer {
 	struct summary summary;
 	struct buf definitions, times, rows, scratch;
 	struct dictionary sandboxes, processes;
@@ -67,14 +67,14 @@ struct encoder {
 	int64_t time;
 };
 
-void encoder_add(struct encoder *encoder, const struct event *event);
+void packer_add(struct packer *packer, const struct event *event);
 /* Whether the block has reached the size at which it should end; then, at which it must. */
-bool encoder_full(const struct encoder *encoder);
-bool encoder_overfull(const struct encoder *encoder);
+bool packer_full(const struct packer *packer);
+bool packer_overfull(const struct packer *packer);
 /* Appends the block to out, unless it is empty, and starts the next. */
-void encoder_finish(struct encoder *encoder, struct journal_mark mark, struct chain *chain,
-		    struct buf *out);
-void encoder_free(struct encoder *encoder);
+void packer_finish(struct packer *packer, struct journal_mark mark, struct chain *chain,
+		   struct buf *out);
+void packer_free(struct packer *packer);
 
 struct definition {
 	struct cursor packed;
@@ -87,7 +87,7 @@ struct definitions {
 };
 
 /* It starts out zeroed. */
-struct decoder {
+struct unpacker {
 	struct buf body, id;
 	struct cursor times, rows;
 	struct definitions origins, sandboxes, processes;
@@ -98,10 +98,10 @@ struct decoder {
 	struct cursor fields;
 };
 
-/* These return -EBADMSG for damage. After it, the decoder is at the end of the block. */
-int decoder_start(struct decoder *decoder, struct scanner *scanner, struct block *block);
+/* These return -EBADMSG for damage. After it, the unpacker is at the end of the block. */
+int unpacker_start(struct unpacker *unpacker, struct scanner *scanner, struct block *block);
 /* Moves to the next record and sets seq, time and sandbox; 0 at the end of the block, else 1. */
-int decoder_advance(struct decoder *decoder);
-/* The whole of that record. It lasts until the decoder moves. */
-int decoder_event(struct decoder *decoder, struct event *event);
-void decoder_free(struct decoder *decoder);
+int unpacker_advance(struct unpacker *unpacker);
+/* The whole of that record. It lasts until the unpacker moves. */
+int unpacker_event(struct unpacker *unpacker, struct event *event);
+void unpacker_free(struct unpacker *unpacker);

@@ -12,7 +12,7 @@
 
 struct recovery {
 	const char *folder;
-	struct notices *notices;
+	struct outbox *notices;
 	struct journal_end *end;
 	bool has_header, has_content, head_found;
 };
@@ -104,10 +104,10 @@ static int set_aside(struct recovery *recovery, int fd, const char *path, off_t 
 
 	if (keep ? ftruncate(fd, keep) : rename(path, aside))
 		return -errno;
-	notices_add_loss(recovery->notices, "the journal had a torn tail of %jd bytes, %s %s",
-			 (intmax_t)(status.st_size - keep),
-			 lost ? "dropped because it could not be saved:" : "set aside in",
-			 lost ? strerror(-lost) : path_basename(aside));
+	outbox_add_loss(recovery->notices, "the journal had a torn tail of %jd bytes, %s %s",
+			(intmax_t)(status.st_size - keep),
+			lost ? "dropped because it could not be saved:" : "set aside in",
+			lost ? strerror(-lost) : path_basename(aside));
 	return 0;
 }
 
@@ -142,10 +142,10 @@ static void follow_head(struct recovery *recovery)
 
 	if (!head->segment || recovery->head_found || end->at.segment > head->segment)
 		return;
-	notices_add_loss(recovery->notices,
-			 "the journal was sealed up to seq %" PRId64 " in segment %" PRId64
-			 ", but that seal is gone and the journal ends at seq %" PRId64,
-			 head->seq, head->segment, end->at.seq);
+	outbox_add_loss(recovery->notices,
+			"the journal was sealed up to seq %" PRId64 " in segment %" PRId64
+			", but that seal is gone and the journal ends at seq %" PRId64,
+			head->seq, head->segment, end->at.seq);
 	end->at.segment = head->segment;
 	end->at.seq = MAX(end->at.seq, head->seq);
 	end->size = 0;
@@ -165,12 +165,12 @@ static void replace_head(struct recovery *recovery)
 		arc4random_buf(end->at.journal, JOURNAL_ID_SIZE);
 	memcpy(end->head.journal, end->at.journal, JOURNAL_ID_SIZE);
 	if (recovery->has_content)
-		notices_add_loss(
+		outbox_add_loss(
 			recovery->notices,
 			"the journal's head was missing or signed with another key, so a shortened end would not show");
 }
 
-int journal_recover(const char *folder, const struct signing_key *key, struct notices *notices,
+int journal_recover(const char *folder, const struct signing_key *key, struct outbox *notices,
 		    struct journal_end *end, struct error *err)
 {
 	AUTO(segments_free) struct segments segments = { 0 };

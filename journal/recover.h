@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "journal/notices.h"
+#include "journal/outbox.h"
 #include "journal/seal.h"
 
 struct journal_end {
@@ -17,5 +17,5 @@ struct journal_end {
 };
 
 /* What it finds amiss becomes a notice. */
-int journal_recover(const char *folder, const struct signing_key *key, struct notices *notices,
+int journal_recover(const char *folder, const struct signing_key *key, struct outbox *notices,
 		    struct journal_end *end, struct error *err);

@@ -8,7 +8,7 @@
 
 #include "journal/bundle.h"
 #include "journal/durable.h"
-#include "journal/notices.h"
+#include "journal/outbox.h"
 #include "journal/settings.h"
 
 struct retention {
@@ -16,7 +16,7 @@ struct retention {
 	char *bundles; /* their folder */
 	const struct journal_settings *settings;
 	struct head *head;
-	struct notices *notices;
+	struct outbox *notices;
 	checkpoint_reducer *reduce;
 
 	int64_t due; /* on the monotonic clock */

@@ -17,7 +17,7 @@ struct journal {
 	char *folder;
 	struct journal_settings settings;
 	struct signing_key key;
-	struct notices notices;
+	struct outbox notices;
 	struct head head;
 	struct syncer *syncer;
 	struct retention retention;
@@ -27,7 +27,7 @@ struct journal {
 	 * a reader sees an unfinished block, and the retry completes it. The chain and at describe
 	 * the end of the backlog; the rest, what the file holds.
 	 */
-	struct encoder encoder;
+	struct packer packer;
 	struct buf backlog;
 	struct chain chain;
 	struct file_header at;
@@ -82,7 +82,7 @@ static void journal_add_seal(struct journal *journal, uint8_t flags)
 	seal_chain(&journal->seal, &journal->key, &journal->chain, &journal->backlog);
 	journal->unsealed_since = 0;
 	journal->announce_seal = true;
-	journal->only_seals = !journal->encoder.summary.tally.records;
+	journal->only_seals = !journal->packer.summary.tally.records;
 }
 
 static int journal_resume(struct journal *journal, struct error *err)
@@ -118,7 +118,7 @@ int journal_open(const char *state, const struct yaml *settings, struct journal 
 	AUTO(journal_close) struct journal *journal = xalloc(sizeof(*journal));
 
 	journal->folder = xprintf("%s/" JOURNAL_FOLDER, state);
-	journal->notices = NOTICES_INIT;
+	journal->notices = OUTBOX_INIT;
 	journal->head = HEAD_INIT;
 	journal->written.fd = -1;
 	journal->retention = (struct retention){
@@ -160,7 +160,7 @@ struct journal_mark journal_last_mark(const struct journal *journal)
 
 static void journal_end_block(struct journal *journal, struct journal_mark mark)
 {
-	const struct summary *summary = &journal->encoder.summary;
+	const struct summary *summary = &journal->packer.summary;
 
 	if (!summary->tally.records)
 		return;
@@ -169,21 +169,21 @@ static void journal_end_block(struct journal *journal, struct journal_mark mark)
 	journal->at.mark = mark;
 	if (!journal->unsealed_since)
 		journal->unsealed_since = clock_monotonic_ns();
-	encoder_finish(&journal->encoder, mark, &journal->chain, &journal->backlog);
+	packer_finish(&journal->packer, mark, &journal->chain, &journal->backlog);
 }
 
 void journal_append(struct journal *journal, const struct event *event)
 {
 	/* Under the old mark, a crash repeats these records rather than losing the next. */
-	if (encoder_overfull(&journal->encoder) && journal->written.fd >= 0)
+	if (packer_overfull(&journal->packer) && journal->written.fd >= 0)
 		journal_end_block(journal, journal->at.mark);
-	encoder_add(&journal->encoder, event);
+	packer_add(&journal->packer, event);
 	journal->only_seals &= event->op == OP_SEAL;
 }
 
 bool journal_block_full(const struct journal *journal)
 {
-	return encoder_full(&journal->encoder);
+	return packer_full(&journal->packer);
 }
 
 size_t journal_backlog(const struct journal *journal)
@@ -207,9 +207,8 @@ static void journal_announce_seal(struct journal *journal)
 	json_str(&detail, "key", fingerprint);
 	json_str(&detail, "seal", text.data);
 	json_close(&detail);
-	notices_add(
-		&journal->notices,
-		&(struct event){ .kind = KIND_HEARTBEAT, .op = OP_SEAL, .detail = detail.data });
+	outbox_add(&journal->notices,
+		   &(struct event){ .kind = KIND_HEARTBEAT, .op = OP_SEAL, .detail = detail.data });
 	journal->announce_seal = false;
 }
 
@@ -368,19 +367,19 @@ void journal_maintain(struct journal *journal)
 
 bool journal_take_notice(struct journal *journal, struct arena *arena, struct event *notice)
 {
-	return notices_take(&journal->notices, arena, notice);
+	return outbox_take(&journal->notices, arena, notice);
 }
 
 /* What retention removed must not go unrecorded because the collector was already leaving. */
 static void journal_append_last_gaps(struct journal *journal)
 {
 	AUTO(arena_free) struct arena arena = { 0 };
-	const char *host = arena_strdup(&arena, journal->encoder.host);
-	const char *prefix = arena_strdup(&arena, journal->encoder.prefix);
+	const char *host = arena_strdup(&arena, journal->packer.host);
+	const char *prefix = arena_strdup(&arena, journal->packer.prefix);
 	int64_t seq = journal->at.seq;
 	struct event gap;
 
-	while (notices_take(&journal->notices, &arena, &gap)) {
+	while (outbox_take(&journal->notices, &arena, &gap)) {
 		if (gap.kind != KIND_GAP)
 			continue;
 		gap.seq = ++seq;
@@ -412,7 +411,7 @@ void journal_close(struct journal *journal)
 		syncer_free(journal->syncer);
 	close_auto(&journal->written.fd);
 	close_auto(&journal->head.fd);
-	encoder_free(&journal->encoder);
+	packer_free(&journal->packer);
 	signing_key_free(&journal->key);
 	buf_free(&journal->backlog);
 	buf_free(&journal->notices.packed);

@@ -59,9 +59,9 @@ bool summary_next_sandbox(struct summary *summary, struct sandbox_summary *sandb
 	return !summary->sandboxes.bad;
 }
 
-static int decoder_fail(struct decoder *decoder)
+static int unpacker_fail(struct unpacker *unpacker)
 {
-	decoder->rows = (struct cursor){ 0 };
+	unpacker->rows = (struct cursor){ 0 };
 	return -EBADMSG;
 }
 
@@ -77,15 +77,15 @@ static bool definitions_add(struct definitions *list, struct cursor packed)
 	return true;
 }
 
-static bool decoder_define(struct decoder *decoder, struct cursor in)
+static bool unpacker_define(struct unpacker *unpacker, struct cursor in)
 {
 	struct definitions *lists[] = {
-		[DEFINE_ORIGIN] = &decoder->origins,
-		[DEFINE_SANDBOX] = &decoder->sandboxes,
-		[DEFINE_PROCESS] = &decoder->processes,
+		[DEFINE_ORIGIN] = &unpacker->origins,
+		[DEFINE_SANDBOX] = &unpacker->sandboxes,
+		[DEFINE_PROCESS] = &unpacker->processes,
 	};
 
-	decoder->origins.count = decoder->sandboxes.count = decoder->processes.count = 0;
+	unpacker->origins.count = unpacker->sandboxes.count = unpacker->processes.count = 0;
 	while (cursor_left(&in)) {
 		uint64_t type = cursor_le(&in, 1);
 		struct cursor packed = take_section(&in);
@@ -97,19 +97,19 @@ static bool decoder_define(struct decoder *decoder, struct cursor in)
 	return !in.bad;
 }
 
-int decoder_start(struct decoder *decoder, struct scanner *scanner, struct block *block)
+int unpacker_start(struct unpacker *unpacker, struct scanner *scanner, struct block *block)
 {
-	int err = scanner_body(scanner, block, &decoder->body);
-	struct cursor in = cursor_over(decoder->body.data, decoder->body.len);
+	int err = scanner_body(scanner, block, &unpacker->body);
+	struct cursor in = cursor_over(unpacker->body.data, unpacker->body.len);
 	struct cursor definitions = take_section(&in);
 
-	decoder->times = take_section(&in);
-	decoder->rows = take_section(&in);
-	decoder->seq = decoder->time = 0;
-	arena_reset(&decoder->block_arena);
+	unpacker->times = take_section(&in);
+	unpacker->rows = take_section(&in);
+	unpacker->seq = unpacker->time = 0;
+	arena_reset(&unpacker->block_arena);
 	if (err)
 		return err;
-	return in.bad || !decoder_define(decoder, definitions) ? decoder_fail(decoder) : 0;
+	return in.bad || !unpacker_define(unpacker, definitions) ? unpacker_fail(unpacker) : 0;
 }
 
 static void *unpack_origin(struct arena *arena, struct cursor *in)
@@ -138,75 +138,75 @@ static void *unpack_process(struct arena *arena, struct cursor *in)
 }
 
 /* NULL for number 0, and for damage, which also spoils the rows. */
-static const void *decoder_part(struct decoder *decoder, struct definitions *list, size_t number,
-				void *(*unpack)(struct arena *, struct cursor *))
+static const void *unpacker_part(struct unpacker *unpacker, struct definitions *list, size_t number,
+				 void *(*unpack)(struct arena *, struct cursor *))
 {
 	if (!number || number > list->count) {
-		decoder->rows.bad |= number != 0;
+		unpacker->rows.bad |= number != 0;
 		return NULL;
 	}
 	struct definition *definition = &list->items[number - 1];
 
 	if (!definition->part)
-		definition->part = unpack(&decoder->block_arena, &definition->packed);
-	decoder->rows.bad |= !definition->part;
+		definition->part = unpack(&unpacker->block_arena, &definition->packed);
+	unpacker->rows.bad |= !definition->part;
 	return definition->part;
 }
 
-int decoder_advance(struct decoder *decoder)
+int unpacker_advance(struct unpacker *unpacker)
 {
-	struct cursor *rows = &decoder->rows;
+	struct cursor *rows = &unpacker->rows;
 
 	if (!cursor_left(rows))
 		return 0;
-	decoder->origin = cursor_varint(rows);
-	decoder->sandbox =
-		decoder_part(decoder, &decoder->sandboxes, cursor_varint(rows), unpack_sandbox);
-	decoder->process = cursor_varint(rows);
-	decoder->seq = wrapping_add(decoder->seq, take_difference(rows));
-	decoder->time = wrapping_add(decoder->time, take_difference(&decoder->times));
-	decoder->fields = take_section(rows);
-	return rows->bad || decoder->times.bad ? decoder_fail(decoder) : 1;
+	unpacker->origin = cursor_varint(rows);
+	unpacker->sandbox =
+		unpacker_part(unpacker, &unpacker->sandboxes, cursor_varint(rows), unpack_sandbox);
+	unpacker->process = cursor_varint(rows);
+	unpacker->seq = wrapping_add(unpacker->seq, take_difference(rows));
+	unpacker->time = wrapping_add(unpacker->time, take_difference(&unpacker->times));
+	unpacker->fields = take_section(rows);
+	return rows->bad || unpacker->times.bad ? unpacker_fail(unpacker) : 1;
 }
 
-static const char *decoder_id(struct decoder *decoder, const char *prefix)
+static const char *unpacker_id(struct unpacker *unpacker, const char *prefix)
 {
-	buf_truncate(&decoder->id, 0);
-	buf_add_str(&decoder->id, prefix);
-	buf_add_char(&decoder->id, '-');
-	buf_add_int(&decoder->id, decoder->seq);
-	return decoder->id.data;
+	buf_truncate(&unpacker->id, 0);
+	buf_add_str(&unpacker->id, prefix);
+	buf_add_char(&unpacker->id, '-');
+	buf_add_int(&unpacker->id, unpacker->seq);
+	return unpacker->id.data;
 }
 
-int decoder_event(struct decoder *decoder, struct event *event)
+int unpacker_event(struct unpacker *unpacker, struct event *event)
 {
 	const struct origin *origin =
-		decoder_part(decoder, &decoder->origins, decoder->origin, unpack_origin);
+		unpacker_part(unpacker, &unpacker->origins, unpacker->origin, unpack_origin);
 
 	*event = (struct event){
-		.seq = decoder->seq,
-		.time = decoder->time,
+		.seq = unpacker->seq,
+		.time = unpacker->time,
 		.host = origin ? origin->host : NULL,
-		.sandbox = decoder->sandbox,
-		.process = decoder_part(decoder, &decoder->processes, decoder->process,
-					unpack_process),
+		.sandbox = unpacker->sandbox,
+		.process = unpacker_part(unpacker, &unpacker->processes, unpacker->process,
+					 unpack_process),
 	};
-	arena_reset(&decoder->record_arena);
-	if (decoder->rows.bad ||
-	    part_unpack(&decoder->record_arena, &decoder->fields, PART_EVENT, event))
-		return decoder_fail(decoder);
+	arena_reset(&unpacker->record_arena);
+	if (unpacker->rows.bad ||
+	    part_unpack(&unpacker->record_arena, &unpacker->fields, PART_EVENT, event))
+		return unpacker_fail(unpacker);
 	if (!event->id && origin && origin->prefix)
-		event->id = decoder_id(decoder, origin->prefix);
+		event->id = unpacker_id(unpacker, origin->prefix);
 	return 0;
 }
 
-void decoder_free(struct decoder *decoder)
+void unpacker_free(struct unpacker *unpacker)
 {
-	buf_free(&decoder->body);
-	buf_free(&decoder->id);
-	free(decoder->origins.items);
-	free(decoder->sandboxes.items);
-	free(decoder->processes.items);
-	arena_free(&decoder->block_arena);
-	arena_free(&decoder->record_arena);
+	buf_free(&unpacker->body);
+	buf_free(&unpacker->id);
+	free(unpacker->origins.items);
+	free(unpacker->sandboxes.items);
+	free(unpacker->processes.items);
+	arena_free(&unpacker->block_arena);
+	arena_free(&unpacker->record_arena);
 }

@@ -1,0 +1,20 @@
+/* Records that the journal wants written, queued for the collector to number. Any thread may add.
+ */
+#pragma once
+
+#include <pthread.h>
+
+#include "common/event.h"
+
+struct outbox {
+	pthread_mutex_t lock;
+	struct buf packed;
+	size_t taken;
+};
+
+#define OUTBOX_INIT ((struct outbox){ .lock = PTHREAD_MUTEX_INITIALIZER })
+
+void outbox_add(struct outbox *outbox, const struct event *event);
+/* A gap whose size is not known. */
+PRINTF(2, 3) void outbox_add_loss(struct outbox *outbox, const char *fmt, ...);
+bool outbox_take(struct outbox *outbox, struct arena *arena, struct event *event);
