@@ -21,7 +21,7 @@ void outbox_add_loss(struct outbox *outbox, const char *fmt, ...)
 	va_start(args, fmt);
 	vsnprintf(reason.text, sizeof(reason.text), fmt, args);
 	va_end(args);
-	outbox_add(notices,
+	outbox_add(outbox,
 		   &(struct event){ .kind = KIND_GAP, .op = OP_LOST, .reason = reason.text });
 }
 

@@ -12,7 +12,7 @@
 
 struct recovery {
 	const char *folder;
-	struct outbox *notices;
+	struct outbox *outbox;
 	struct journal_end *end;
 	bool has_header, has_content, head_found;
 };
@@ -104,7 +104,7 @@ static int set_aside(struct recovery *recovery, int fd, const char *path, off_t 
 
 	if (keep ? ftruncate(fd, keep) : rename(path, aside))
 		return -errno;
-	outbox_add_loss(recovery->notices, "the journal had a torn tail of %jd bytes, %s %s",
+	outbox_add_loss(recovery->outbox, "the journal had a torn tail of %jd bytes, %s %s",
 			(intmax_t)(status.st_size - keep),
 			lost ? "dropped because it could not be saved:" : "set aside in",
 			lost ? strerror(-lost) : path_basename(aside));
@@ -142,7 +142,7 @@ static void follow_head(struct recovery *recovery)
 
 	if (!head->segment || recovery->head_found || end->at.segment > head->segment)
 		return;
-	outbox_add_loss(recovery->notices,
+	outbox_add_loss(recovery->outbox,
 			"the journal was sealed up to seq %" PRId64 " in segment %" PRId64
 			", but that seal is gone and the journal ends at seq %" PRId64,
 			head->seq, head->segment, end->at.seq);
@@ -166,15 +166,15 @@ static void replace_head(struct recovery *recovery)
 	memcpy(end->head.journal, end->at.journal, JOURNAL_ID_SIZE);
 	if (recovery->has_content)
 		outbox_add_loss(
-			recovery->notices,
+			recovery->outbox,
 			"the journal's head was missing or signed with another key, so a shortened end would not show");
 }
 
-int journal_recover(const char *folder, const struct signing_key *key, struct outbox *notices,
+int journal_recover(const char *folder, const struct signing_key *key, struct outbox *outbox,
 		    struct journal_end *end, struct error *err)
 {
 	AUTO(segments_free) struct segments segments = { 0 };
-	struct recovery recovery = { .folder = folder, .notices = notices, .end = end };
+	struct recovery recovery = { .folder = folder, .outbox = outbox, .end = end };
 	int code = folder_list(folder, &segments, err);
 
 	*end = (struct journal_end){ 0 };

@@ -17,5 +17,5 @@ struct journal_end {
 };
 
 /* What it finds amiss becomes a notice. */
-int journal_recover(const char *folder, const struct signing_key *key, struct outbox *notices,
+int journal_recover(const char *folder, const struct signing_key *key, struct outbox *outbox,
 		    struct journal_end *end, struct error *err);

@@ -215,7 +215,7 @@ static void pass_describe(const struct pass *pass, struct buf *detail)
 }
 
 /* Many sandboxes make several records of a size that sinks take; their counts add up. */
-static void pass_account(const struct pass *pass, struct outbox *notices)
+static void pass_account(const struct pass *pass, struct outbox *outbox)
 {
 	AUTO(free)
 	char *reason = xprintf("retention removed seq %" PRId64 " to %" PRId64 " (%s)",
@@ -241,11 +241,11 @@ static void pass_account(const struct pass *pass, struct outbox *notices)
 		}
 		json_close_array(&detail);
 		json_close(&detail);
-		outbox_add(notices, &(struct event){ .kind = KIND_GAP,
-						     .op = OP_EXPIRED,
-						     .count = (int64_t)(entry ? count : left),
-						     .reason = reason,
-						     .detail = detail.data });
+		outbox_add(outbox, &(struct event){ .kind = KIND_GAP,
+						    .op = OP_EXPIRED,
+						    .count = (int64_t)(entry ? count : left),
+						    .reason = reason,
+						    .detail = detail.data });
 		left -= count;
 	} while (entry);
 }
@@ -274,7 +274,7 @@ static void pass_remove_segments(struct pass *pass, const struct listing *listin
 	}
 	while (outbox_take(&account, &arena, &gap))
 		if (!code && pass->leaving.tally.records)
-			outbox_add(retention->notices, &gap);
+			outbox_add(retention->outbox, &gap);
 }
 
 static void remove_bundle(const struct retention *retention, const char *name, const char *limit)
@@ -287,10 +287,10 @@ static void remove_bundle(const struct retention *retention, const char *name, c
 	json_str(&detail, "limit", limit);
 	json_str(&detail, "bundle", name);
 	json_close(&detail);
-	outbox_add(retention->notices, &(struct event){ .kind = KIND_GAP,
-							.op = OP_EXPIRED,
-							.reason = reason,
-							.detail = detail.data });
+	outbox_add(retention->outbox, &(struct event){ .kind = KIND_GAP,
+						       .op = OP_EXPIRED,
+						       .reason = reason,
+						       .detail = detail.data });
 }
 
 static int compare_sizes(const void *a, const void *b)

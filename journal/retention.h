@@ -16,7 +16,7 @@ struct retention {
 	char *bundles; /* their folder */
 	const struct journal_settings *settings;
 	struct head *head;
-	struct outbox *notices;
+	struct outbox *outbox;
 	checkpoint_reducer *reduce;
 
 	int64_t due; /* on the monotonic clock */

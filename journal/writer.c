@@ -17,7 +17,7 @@ struct journal {
 	char *folder;
 	struct journal_settings settings;
 	struct signing_key key;
-	struct outbox notices;
+	struct outbox outbox;
 	struct head head;
 	struct syncer *syncer;
 	struct retention retention;
@@ -88,7 +88,7 @@ static void journal_add_seal(struct journal *journal, uint8_t flags)
 static int journal_resume(struct journal *journal, struct error *err)
 {
 	struct journal_end end;
-	int code = journal_recover(journal->folder, &journal->key, &journal->notices, &end, err);
+	int code = journal_recover(journal->folder, &journal->key, &journal->outbox, &end, err);
 
 	if (!code)
 		code = head_open(&journal->head, journal->folder, &journal->key, &end.head,
@@ -118,7 +118,7 @@ int journal_open(const char *state, const struct yaml *settings, struct journal 
 	AUTO(journal_close) struct journal *journal = xalloc(sizeof(*journal));
 
 	journal->folder = xprintf("%s/" JOURNAL_FOLDER, state);
-	journal->notices = OUTBOX_INIT;
+	journal->outbox = OUTBOX_INIT;
 	journal->head = HEAD_INIT;
 	journal->written.fd = -1;
 	journal->retention = (struct retention){
@@ -126,7 +126,7 @@ int journal_open(const char *state, const struct yaml *settings, struct journal 
 		.bundles = xprintf("%s/" BUNDLES_FOLDER, state),
 		.settings = &journal->settings,
 		.head = &journal->head,
-		.notices = &journal->notices,
+		.outbox = &journal->outbox,
 	};
 	int code = journal_settings_parse(settings, &journal->settings, err);
 
@@ -207,7 +207,7 @@ static void journal_announce_seal(struct journal *journal)
 	json_str(&detail, "key", fingerprint);
 	json_str(&detail, "seal", text.data);
 	json_close(&detail);
-	outbox_add(&journal->notices,
+	outbox_add(&journal->outbox,
 		   &(struct event){ .kind = KIND_HEARTBEAT, .op = OP_SEAL, .detail = detail.data });
 	journal->announce_seal = false;
 }
@@ -367,7 +367,7 @@ void journal_maintain(struct journal *journal)
 
 bool journal_take_notice(struct journal *journal, struct arena *arena, struct event *notice)
 {
-	return outbox_take(&journal->notices, arena, notice);
+	return outbox_take(&journal->outbox, arena, notice);
 }
 
 /* What retention removed must not go unrecorded because the collector was already leaving. */
@@ -379,7 +379,7 @@ static void journal_append_last_gaps(struct journal *journal)
 	int64_t seq = journal->at.seq;
 	struct event gap;
 
-	while (outbox_take(&journal->notices, &arena, &gap)) {
+	while (outbox_take(&journal->outbox, &arena, &gap)) {
 		if (gap.kind != KIND_GAP)
 			continue;
 		gap.seq = ++seq;
@@ -414,7 +414,7 @@ void journal_close(struct journal *journal)
 	packer_free(&journal->packer);
 	signing_key_free(&journal->key);
 	buf_free(&journal->backlog);
-	buf_free(&journal->notices.packed);
+	buf_free(&journal->outbox.packed);
 	free(journal->retention.bundles);
 	free(journal->folder);
 	free(journal);
