@@ -20,8 +20,7 @@ int service_check(const char *state, const struct config *config, struct error *
 	return ret || !config->console ? ret : console_check(config, err);
 }
 
-/* It keeps uid 0, to read root's files, but no capability and no way to regain one. */
-static int capabilities_drop(struct error *err)
+int capabilities_drop(struct error *err)
 {
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };

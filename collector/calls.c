@@ -262,6 +262,21 @@ static bool call_land(struct collector *collector, struct sandbox *sandbox,
 	return true;
 }
 
+static void blind_spot_record(struct sandbox *sandbox, const struct event *event)
+{
+	if (sandbox->uses_io_uring || !streq(event->call, "io_uring") ||
+	    !streq(event->result, "ok"))
+		return;
+	sandbox->uses_io_uring = true;
+	recorder_note(
+		sandbox->collector,
+		&(struct event){ .kind = KIND_GAP,
+				 .op = OP_MISSING,
+				 .sandbox = sandbox->info,
+				 .process = event->process,
+				 .reason = "file operations through io_uring are not traced" });
+}
+
 void call_observe(struct collector *collector, struct sandbox *sandbox, struct traced *traced)
 {
 	struct event *event = &traced->event;
@@ -280,4 +295,6 @@ void call_observe(struct collector *collector, struct sandbox *sandbox, struct t
 		event->call = "exec_mismatch";
 	}
 	outcome_record(sandbox, event, id);
+	if (event->kind == KIND_PRIVILEGE)
+		blind_spot_record(sandbox, event);
 }

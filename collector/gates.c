@@ -71,25 +71,3 @@ void gates_from_pairs(struct strlist pairs, enum gate gates[CLASS_COUNT])
 		gates[class] = name ? MAX(word_index(name, gate_names), 0) : GATE_NONE;
 	}
 }
-
-void classes_to_json(struct buf *out, const char *key, unsigned int classes)
-{
-	json_open_array(out, key);
-	for (int class = 0; class < CLASS_COUNT; class ++)
-		if (classes & 1U << class)
-			json_str(out, NULL, class_names[class]);
-	json_close_array(out);
-}
-
-unsigned int classes_from_json(const cJSON *names)
-{
-	unsigned int classes = 0;
-	const cJSON *name;
-
-	cJSON_ArrayForEach(name, names) {
-		int class = cJSON_IsString(name) ? word_index(name->valuestring, class_names) : -1;
-
-		classes |= class < 0 ? 0 : 1U << class;
-	}
-	return classes;
-}

@@ -3,6 +3,7 @@
 
 #include "common/json.h"
 #include "rules/engine.h"
+#include "sandbox-hooks/seccomp/filter.h"
 
 struct collector;
 
@@ -19,5 +20,3 @@ unsigned int gates_classes(const enum gate gates[CLASS_COUNT], enum gate gate);
 
 void gates_to_pairs(const enum gate gates[CLASS_COUNT], struct buf *pairs);
 void gates_from_pairs(struct strlist pairs, enum gate gates[CLASS_COUNT]);
-void classes_to_json(struct buf *out, const char *key, unsigned int classes);
-unsigned int classes_from_json(const cJSON *names);

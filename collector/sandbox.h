@@ -50,6 +50,7 @@ struct sandbox {
 	enum gate gates[CLASS_COUNT];
 	struct profile_traits traits;
 	bool dormant; /* before its first exec */
+	bool uses_io_uring;
 
 	enum sandbox_state state;
 	char *why; /* of the last decision that had a reason */

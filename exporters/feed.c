@@ -104,7 +104,7 @@ static void take(struct feed *feed, struct batch *batch, const struct event *eve
 		return;
 	if (event->seq > feed->seq + 1)
 		add_gap(feed, batch, event);
-	if (selection_matches(&feed->sink->selection, event))
+	if (sink_selection_matches(&feed->sink->selection, event))
 		add(feed, batch, event);
 	feed->damaged = false;
 	feed->seq = batch->last_seq = event->seq;

@@ -72,7 +72,7 @@ static int parse_one(const struct yaml *node, struct selection *selection, struc
 	return ret;
 }
 
-int selection_parse(const struct yaml *node, struct selection *out, struct error *err)
+int sink_selection_parse(const struct yaml *node, struct selection *out, struct error *err)
 {
 	*out = (struct selection){ 0 };
 	if (!node || node->type != YAML_LIST)
@@ -89,7 +89,7 @@ int selection_parse(const struct yaml *node, struct selection *out, struct error
 	return 0;
 }
 
-bool selection_matches(const struct selection *selection, const struct event *event)
+bool sink_selection_matches(const struct selection *selection, const struct event *event)
 {
 	enum level level = event->finding_count ? LEVEL_INFORMATIONAL : LEVEL_NONE;
 

@@ -10,5 +10,5 @@ struct selection {
 };
 
 /* A word, a map of kinds and min_level, or a list of those, of which any may match. NULL is all. */
-int selection_parse(const struct yaml *node, struct selection *out, struct error *err);
-bool selection_matches(const struct selection *selection, const struct event *event);
+int sink_selection_parse(const struct yaml *node, struct selection *out, struct error *err);
+bool sink_selection_matches(const struct selection *selection, const struct event *event);

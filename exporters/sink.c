@@ -119,7 +119,7 @@ static int sink_parse(struct sink *sink, const struct config *config, const stru
 	if (parse_type(node, &sink->type, err) || check_keys(sink->type, node, err) ||
 	    parse_name(sink, yaml_get(node, "name"), err) ||
 	    parse_format(sink, yaml_get(node, "format"), err) ||
-	    selection_parse(yaml_get(node, "select"), &sink->selection, err) ||
+	    sink_selection_parse(yaml_get(node, "select"), &sink->selection, err) ||
 	    parse_limits(sink, node, err))
 		return -EINVAL;
 	sink->self = xalloc(sink->type->self_size);
