@@ -103,6 +103,20 @@ static __always_inline long syscall_result(struct pt_regs *regs)
 	return (int)regs->ax;
 }
 
+/* On the way out of a system call, and in an interrupt, the register holds something else. */
+static __always_inline bool syscall_is_running(struct pt_regs *regs)
+{
+	return (long)regs->orig_ax >= 0 && (long)regs->ax == -ENOSYS;
+}
+
+/* io_uring_enter() and io_uring_register(), in each ABI. */
+static __always_inline bool syscall_drives_ring(struct pt_regs *regs)
+{
+	__u32 number = (__u32)regs->orig_ax & ~X32_BIT;
+
+	return number == 426 || number == 427;
+}
+
 /* Runs for every system call on the host, and mostly ends at the first look at the table. */
 static __always_inline enum syscall syscall_of(struct pt_regs *regs)
 {

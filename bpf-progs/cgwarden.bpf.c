@@ -2,6 +2,9 @@
 /* The one BPF object. Every program leaves at once for a task outside the enrolled cgroups. */
 #include "bpf-progs/cgroups.h"
 #include "bpf-progs/completion.h"
+#include "bpf-progs/lsm_exec.h"
+#include "bpf-progs/lsm_files.h"
+#include "bpf-progs/lsm_net.h"
 #include "bpf-progs/net_hooks.h"
 #include "bpf-progs/process.h"
 

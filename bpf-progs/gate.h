@@ -87,11 +87,13 @@ static __always_inline void thread_forget(__u32 tid)
 
 static __always_inline struct call_key call_key_of(const struct gated_thread *thread, __u64 action)
 {
+	struct board *b = the_board();
+
 	return (struct call_key){
 		.serial = thread->serial,
 		.action = action,
 		.tid = task_tid(bpf_get_current_task_btf()),
-		.generation = settings.generation,
+		.generation = b ? ONCE(b->generation) : 0,
 	};
 }
 
@@ -147,6 +149,16 @@ static __always_inline struct scratch *ask_begin(int index, enum record_type typ
 	return s;
 }
 
+static __always_inline void expect_listed(__u64 action)
+{
+	struct gated_thread *thread = thread_get();
+
+	if (thread) {
+		thread->expectation = EXPECT_LISTED;
+		thread->argv_digest = action;
+	}
+}
+
 /* Asks about the action that the record describes, unless that was done. Releases the buffer. */
 __noinline int ask_finish(struct scratch *s)
 {
@@ -167,6 +179,8 @@ __noinline int ask_finish(struct scratch *s)
 
 	if (state == GATE_UNASKED)
 		ask_send(s, action);
+	if (state == GATE_PASS && record->type == RECORD_EXEC)
+		expect_listed(action);
 	scratch_release(s);
 	return state;
 }

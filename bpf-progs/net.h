@@ -24,18 +24,18 @@ static __always_inline void address_set_ip4(struct address *address, __u32 ip4)
 	__builtin_memcpy(address->ip, mapped, sizeof(mapped));
 }
 
-/* Reads the caller's IP address into one that has the socket's family. */
-__noinline int address_from_user(struct address *address, __u64 name, __u32 len, int sending)
+/* Reads an IP socket address into one that has the socket's family. */
+__noinline int address_from_name(struct address *address, __u64 name, __u32 len, int sending, int user)
 {
 	struct inet_name given = { 0 };
 
-	if (!address || len < 8 || bpf_probe_read_user(&given, 8, (void *)name))
+	if (!address || len < 8 || span_read(&given, 8, name, user))
 		return -EFAULT;
 	/* With no family a connect undoes itself, but an IPv4 datagram is sent all the same. */
 	if (given.family == AF_INET || (!given.family && sending && address->family == AF_INET))
 		address_set_ip4(address, given.ip4);
 	else if (given.family != AF_INET6 || len < sizeof(given) ||
-		 bpf_probe_read_user(address->ip, sizeof(address->ip), (void *)name + 8))
+		 span_read(address->ip, sizeof(address->ip), name + 8, user))
 		return -EAFNOSUPPORT;
 	address->port = bpf_ntohs(given.port);
 	return 0;
@@ -137,7 +137,7 @@ __noinline int trace_destination(struct scratch *s, __u64 sock, __u64 name, __u3
 		if ((!connected || put_unix_file(s, peer)) && put_unix_name(s, name, len, true))
 			return 0;
 	} else if (address.family == AF_INET || address.family == AF_INET6) {
-		int err = address_from_user(&address, name, len, !connects);
+		int err = address_from_name(&address, name, len, !connects, true);
 
 		if (connected && BPF_CORE_READ((struct sock_common *)sock, skc_dport) &&
 		    (err || !address_is_any(&address)))

@@ -21,7 +21,7 @@ struct querier {
 
 MAP(queriers, LRU_HASH, __u64, struct querier, 4096, 0);
 
-__noinline int ask_address(int index, struct address *address)
+__noinline int ask_address(int index, struct address *address, int gate)
 {
 	struct board *b = the_board();
 
@@ -32,7 +32,7 @@ __noinline int ask_address(int index, struct address *address)
 
 	if (state != GATE_UNASKED)
 		return state;
-	struct scratch *s = ask_begin(index, RECORD_CONNECT, BY_CGROUP);
+	struct scratch *s = ask_begin(index, RECORD_CONNECT, gate);
 
 	if (s) {
 		PUT_STRUCT(s, PART_ADDRESS, *address);
@@ -53,9 +53,9 @@ static long survey_step(__u64 message, struct survey *survey)
 	__u32 len;
 	__u64 name = message_name(&survey->args, message, &len);
 
-	if (address_from_user(&survey->address, name, len, true))
+	if (address_from_name(&survey->address, name, len, true, true))
 		return 0;
-	int state = ask_address(survey->index, &survey->address);
+	int state = ask_address(survey->index, &survey->address, BY_CGROUP);
 
 	if (state == GATE_WAIT) {
 		struct gated_thread *thread = thread_get();
@@ -141,7 +141,7 @@ static __always_inline int gate_address(struct bpf_sock_addr *context, __u16 fam
 		return gated ? HOOK_FAIL : HOOK_PASS;
 	}
 	if (gated) {
-		int state = ask_address(index, &address);
+		int state = ask_address(index, &address, BY_CGROUP);
 
 		if (sending && state != GATE_REFUSE && !survey_messages(index, &address))
 			state = GATE_WAIT;

@@ -158,6 +158,15 @@ static __always_inline void trace_join(int index, struct task_struct *task, bool
 	record_finish(s, !same_memory);
 }
 
+static __always_inline bool argv_is_listed(struct scratch *s, const struct gated_thread *thread,
+					   __u64 digest, bool is_cut)
+{
+	struct call_key key = { thread->serial, thread->argv_digest, s->record.tid, 0 };
+
+	key = argv_key(key, digest, is_cut);
+	return bpf_map_lookup_elem(&calls, &key);
+}
+
 /* Only sure signs count: what cannot be read is taken to be as expected. */
 __noinline int exec_differs(struct scratch *s, __u64 file, __u32 argv_len, int interpreted)
 {
@@ -172,6 +181,9 @@ __noinline int exec_differs(struct scratch *s, __u64 file, __u32 argv_len, int i
 
 	if (argv.len > ARGV_DIGESTED)
 		argv.len = ARGV_DIGESTED;
+	if (thread->expectation == EXPECT_LISTED)
+		return !digest_span(s, argv) && !argv_is_listed(s, thread, 0, false) &&
+		       !argv_is_listed(s, thread, s->digest, argv_len > ARGV_BYTES);
 	if (argv_len != thread->identity.argv_len ||
 	    (!digest_span(s, argv) && s->digest != thread->argv_digest))
 		return true;

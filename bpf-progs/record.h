@@ -27,6 +27,9 @@ struct scratch {
 		__u64 dentry, mount, root_dentry, root_mount;
 		__u32 at, flags;
 	} walk;
+	struct scan {
+		__u32 at, state, ask, pass;
+	} scan; /* a path on its way through the lsm gate's filter */
 	/* Memory to be sent after the parts. */
 	struct span {
 		__u64 address;

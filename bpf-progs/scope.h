@@ -53,16 +53,21 @@ struct slot_walk {
 		(walk)->found != NO_SLOT || rest_ <= 1 ? 1 : 0; \
 	})
 
-static __always_inline int slot_walk(struct slot_walk *walk, void *step)
+static __always_inline int slot_walk_as(struct slot_walk *walk, void *step, bool any_generation)
 {
 	struct board *b = the_board();
 
-	if (!b || !generation_acts(b))
+	if (!b || !(any_generation || generation_acts(b)))
 		return NO_SLOT;
 	walk->levels = b->levels >> 1;
 	walk->found = NO_SLOT;
 	bpf_loop(LEVELS_MAX - 1, step, walk, 0);
 	return walk->found;
+}
+
+static __always_inline int slot_walk(struct slot_walk *walk, void *step)
+{
+	return slot_walk_as(walk, step, false);
 }
 
 static long current_step(__u64 step, struct slot_walk *walk)

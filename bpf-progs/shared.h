@@ -170,10 +170,22 @@ static inline __u64 call_value(const struct call_key *key, enum call_state state
 	return (key->serial ^ key->action) << 2 | state;
 }
 
+/*
+ * The collector cannot write the entry of a thread that runs, so it lists the argv of an exec that
+ * it allows at the lsm gate in the calls map. A digest of zero stands for any argv.
+ */
+static inline struct call_key argv_key(struct call_key exec, __u64 digest, int is_cut)
+{
+	exec.action = (exec.action ^ (digest + is_cut * 2)) & ~1ULL;
+	exec.generation = 0;
+	return exec;
+}
+
 enum expectation {
 	EXPECT_NOTHING,
 	EXPECT_EXACT,
 	EXPECT_INTERPRETED,
+	EXPECT_LISTED, /* argv_digest is the action that the lsm gate passed; see argv_key() */
 };
 
 /* The threads map, by thread id: from a gated call's first sight to its completion. */
@@ -190,7 +202,7 @@ struct gated_thread {
 	__u64 argv_digest, exe_digest;
 	struct identity identity;
 	__u32 expectation;
-	__u32 reserved;
+	__u32 absent; /* a digest of the name that the last try could not open */
 };
 
 /* The members map, by process id: cgroup_attach_task does not tell where a task came from. */
@@ -223,6 +235,23 @@ union gates {
 	};
 	__u64 whole;
 };
+
+#define FILTERS_MAX 256
+#define FILTER_STATES 2048
+#define FILTER_SYMBOLS 64
+
+/* The struct path_filter of common/path_filter.h. */
+struct filter {
+	__u8 unless;
+	__u8 reserved[7];
+	__u8 symbol[256];
+	__u8 ask[FILTER_STATES], pass[FILTER_STATES];
+	__u16 next[FILTER_STATES][FILTER_SYMBOLS];
+};
+
+/* An exec at the lsm gate has as DATA the start of each file before the last interpreter. */
+#define SCRIPTS_MAX 6
+#define SCRIPT_HEAD 256
 
 /* What became of a cgroup while the ring had no room to say so. */
 enum unsaid {

@@ -43,7 +43,7 @@ void enrolments_free_forgotten(struct tracer *tracer)
 	}
 }
 
-union gates gates_for_kernel(UNUSED struct tracer *tracer, const struct tracer_gates *gates)
+union gates gates_for_kernel(struct tracer *tracer, const struct tracer_gates *gates)
 {
 	union gates out = { 0 };
 
@@ -51,6 +51,8 @@ union gates gates_for_kernel(UNUSED struct tracer *tracer, const struct tracer_g
 		out.by_class[class] = gates->by_class[class];
 		out.any_lsm |= gates->by_class[class] == GATE_LSM;
 	}
+	if (out.any_lsm)
+		out.filter = lsm_filters_add(&tracer->filters, gates->filter);
 	return out;
 }
 

@@ -33,7 +33,9 @@ PRINTF(2, 0) static int libbpf_said(enum libbpf_print_level level, const char *f
 static void features_find(struct kernel_features *features, const void *btf, size_t len)
 {
 	static const char cast[] = "\0bpf_rdonly_cast", work[] = "\0bpf_task_work_schedule_signal";
+	static const char truncate[] = "\0security_file_truncate";
 
+	features->file_truncate = memmem(btf, len, truncate, sizeof(truncate));
 	features->direct_reads = memmem(btf, len, cast, sizeof(cast));
 	features->task_work = memmem(btf, len, work, sizeof(work));
 }
@@ -90,6 +92,7 @@ int object_open(struct settings *settings, struct bpf_object **out, struct error
 
 	bpf_program__set_autoload(restart, settings->task_work);
 	bpf_program__set_flags(restart, BPF_F_SLEEPABLE);
+	lsm_select(object, LSM_NONE, false);
 	*out = object;
 	return 0;
 }
@@ -148,7 +151,22 @@ static int variant_load(struct tracer *tracer, struct kernel_features features, 
 		return code;
 	tracer->settings.ring_size =
 		bpf_map__max_entries(bpf_object__find_map_by_name(tracer->object, "ring"));
+	lsm_select(tracer->object, tracer->lsm, features.file_truncate);
 	return object_load(tracer->object, &tracer->settings, err);
+}
+
+static int variants_load(struct tracer *tracer, struct kernel_features features, struct error *err)
+{
+	for (;;) {
+		int code = variant_load(tracer, features, err);
+
+		if (code && features.task_work)
+			features.task_work = false;
+		else if (code && features.direct_reads)
+			features.direct_reads = false;
+		else
+			return code;
+	}
 }
 
 static size_t ring_size_for(size_t wanted)
@@ -168,15 +186,12 @@ int programs_load(struct tracer *tracer, const struct tracer_options *options, s
 	if (code)
 		return code;
 	tracer->settings.ring_size = ring_size_for(options->ring_size);
-	for (;;) {
-		code = variant_load(tracer, features, err);
-		if (code && features.task_work)
-			features.task_work = false;
-		else if (code && features.direct_reads)
-			features.direct_reads = false;
-		else
-			return code;
-	}
+	tracer->lsm = options->no_lsm ? LSM_NONE : lsm_mode_to_try();
+	if (tracer->lsm && !variants_load(tracer, features, NULL) &&
+	    !lsm_check_attach(tracer->object, tracer->lsm))
+		return 0;
+	tracer->lsm = LSM_NONE;
+	return variants_load(tracer, features, err);
 }
 
 int programs_attach(struct tracer *tracer, struct error *err)

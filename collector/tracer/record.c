@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include "collector/tracer/dns.h"
+#include "collector/tracer/lsm.h"
 #include "common/text.h"
 
 #define CUT_MARK "..." /* so that the end of a path is never taken for a whole one */
@@ -56,6 +57,7 @@ void decoder_free(struct decoder *decoder)
 	buf_free(&decoder->truncated);
 	buf_free(&decoder->answers);
 	buf_free(&decoder->name);
+	buf_free(&decoder->argv);
 	program_release(decoder->draft_program);
 	proc_free(decoder->ended);
 }
@@ -293,6 +295,20 @@ static struct program *asked_take(struct decoding *d)
 	return d->proc->asked_tid == d->traced->tid ? MOVE(d->proc->asked) : NULL;
 }
 
+static struct strlist argv_to_be(struct decoding *d)
+{
+	const struct part_view *parts = d->record->parts;
+	struct buf *argv = &d->decoder->argv;
+
+	buf_truncate(argv, 0);
+	buf_add(argv, d->record->argv.data, d->record->argv.len);
+	d->traced->exec.predicted = lsm_exec_argv(
+		argv, parts[PART_PATH].data ? parts[PART_PATH].data : "",
+		parts[PART_INTERPRETER].data, parts[PART_DATA].data, parts[PART_DATA].len / SCRIPT_HEAD);
+	d->traced->exec.argv_len = d->head->flags & RECORD_ARGV_CUT ? ARGV_MAX + 1 : argv->len;
+	return strlist_of(argv);
+}
+
 static bool decode_pending_exec(struct decoding *d)
 {
 	struct process exec = program_described(d);
@@ -301,6 +317,7 @@ static bool decode_pending_exec(struct decoding *d)
 	process_identify(d);
 	d->cut = 0;
 	if (d->head->gate) {
+		exec.argv = argv_to_be(d);
 		decode_asked_exec(d->decoder, d->scene, d->proc, &exec, cut, d->traced);
 		return true;
 	}

@@ -31,6 +31,7 @@ struct scene {
 
 struct decoder {
 	struct buf text[PART_LAST_TEXT + 1], truncated, answers, name;
+	struct buf argv; /* of an exec at the lsm gate: as it will be, and not redacted */
 	char ip[INET6_ADDRSTRLEN], mode[16];
 	struct process draft; /* a process as an exec or an exit leaves it */
 	struct program *draft_program;

@@ -12,6 +12,7 @@
 #include "bpf-progs/shared.h"
 #include "collector/tracer.h"
 #include "collector/tracer/hosts.h"
+#include "collector/tracer/lsm.h"
 #include "collector/tracer/pins.h"
 #include "collector/tracer/processes.h"
 #include "collector/tracer/record.h"
@@ -54,6 +55,8 @@ struct tracer {
 	struct board *board;
 	struct slot *slots;
 	struct ring ring;
+	enum lsm_mode lsm;
+	struct lsm_filters filters;
 
 	struct pins pins;
 	struct held links[LINKS_MAX]; /* of the programs that are not attached to cgroups */
@@ -80,7 +83,7 @@ struct tracer {
 
 /* load.c */
 struct kernel_features {
-	bool direct_reads, task_work;
+	bool direct_reads, task_work, file_truncate;
 };
 
 int kernel_features_read(struct kernel_features *features, struct error *err);

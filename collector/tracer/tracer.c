@@ -69,6 +69,9 @@ static int maps_open(struct tracer *tracer)
 	tracer->slots = map_memory(map_fd(tracer, "slots"), SLOTS_BYTES);
 	if (!tracer->board || !tracer->slots)
 		return -ENOMEM;
+	tracer->filters.map_fd = map_fd(tracer, "lsm_filters");
+	tracer->filters.patterns_fd = tracer->maps.patterns;
+	tracer->filters.slots = tracer->slots;
 
 	int code = ring_open(&tracer->ring, map_fd(tracer, "ring"), tracer->settings.ring_size,
 			     map_fd(tracer, "bell"));
@@ -186,6 +189,7 @@ void tracer_close(struct tracer *tracer)
 	enrolments_free_forgotten(tracer);
 	decoder_free(&tracer->decoder);
 	process_source_free(&tracer->source);
+	lsm_filters_free(&tracer->filters);
 	ring_close(&tracer->ring);
 	if (tracer->board)
 		munmap(tracer->board, sizeof(struct board));
@@ -196,9 +200,9 @@ void tracer_close(struct tracer *tracer)
 	free(tracer);
 }
 
-const char *tracer_lsm(UNUSED const struct tracer *tracer)
+const char *tracer_lsm(const struct tracer *tracer)
 {
-	return NULL;
+	return lsm_mode_name(tracer->lsm);
 }
 
 static void orphans_forget(struct tracer *tracer)

@@ -138,6 +138,17 @@ void threads_tend(struct tracer *tracer)
 		thread_tend(tracer, tids[i]);
 }
 
+static int argv_list(struct tracer *tracer, const struct exec_identity *exec)
+{
+	const struct buf *argv = &tracer->decoder.argv;
+	uint64_t digest = digest_bytes(tracer->board, argv->data, MIN(argv->len, ARGV_DIGESTED));
+	struct call_key key = exec->predicted ?
+				      argv_key(tracer->last.key, digest, exec->argv_len > ARGV_MAX) :
+				      argv_key(tracer->last.key, 0, false);
+
+	return bpf_map_update_elem(tracer->maps.calls, &key, &digest, BPF_ANY);
+}
+
 int tracer_answer(struct tracer *tracer, const struct traced *traced, enum verdict verdict)
 {
 	const struct call_key *key = &tracer->last.key;
@@ -146,6 +157,11 @@ int tracer_answer(struct tracer *tracer, const struct traced *traced, enum verdi
 
 	if (traced->event.gate == GATE_SECCOMP)
 		return verdict == VERDICT_ALLOW ? expectation_store(tracer, traced->tid) : 0;
+	if (verdict == VERDICT_ALLOW && traced->event.kind == KIND_EXEC) {
+		code = argv_list(tracer, &traced->exec);
+		if (code)
+			return code;
+	}
 	if (verdict == VERDICT_HOLD)
 		code = bpf_map_delete_elem(tracer->maps.calls, key);
 	else
