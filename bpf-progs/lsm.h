@@ -8,11 +8,11 @@
 
 #include "bpf-progs/gate.h"
 
-#define LSM_PROGRAM(section, name, body)                                \
-	SEC(section) int name(__u64 *context)                           \
-	{                                                               \
-		int index = lsm_slot();                                 \
-                                                                        \
+#define LSM_PROGRAM(section, name, body)                                 \
+	SEC(section) int name(__u64 *context)                            \
+	{                                                                \
+		int index = lsm_slot();                                  \
+                                                                         \
 		return index < 0 ? 0 : lsm_return(body(context, index)); \
 	}
 
@@ -55,10 +55,10 @@ static __always_inline bool lsm_holds(int index, __u32 classes)
 	/* A dormant sandbox's first exec is its own command. */
 	if (!slot || (slot->dormant && classes != 1 << ON_EXEC))
 		return false;
-	for (int class = 0; class < ON_COUNT; class++) {
+	for (int class = 0; class < ON_COUNT; class ++) {
 		__u32 other = (slot->gates.by_class[class] ^ BY_LSM) - 1U;
 
-		OPAQUE(other);
+		barrier_var(other);
 		held |= other >> 31 << class;
 	}
 	return held & classes;
@@ -67,13 +67,15 @@ static __always_inline bool lsm_holds(int index, __u32 classes)
 /* The verifier wants to see that a hook returns zero or an errno. */
 static __always_inline long lsm_return(int state)
 {
-	long err = state == GATE_PASS ? 0 : gate_errno(state);
+	if (state == GATE_PASS)
+		return 0;
+	long err = gate_errno(state);
 
-	OPAQUE(err);
-	if (err > 0)
-		return -EPERM;
-	OPAQUE(err);
-	return err < -ERESTARTNOINTR ? -EPERM : err;
+	/* As AT_MOST() does, from both sides. */
+	asm volatile("if %0 s<= 0 goto +1; %0 = %1; if %0 s>= %2 goto +1; %0 = %1"
+		     : "+r"(err)
+		     : "i"(-EPERM), "i"(-ERESTARTNOINTR));
+	return err;
 }
 
 enum lsm_caller {

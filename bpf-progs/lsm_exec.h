@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
  * The lsm gate on execs. The kernel's copy of the arguments is out of a program's reach until the
- * exec can no longer fail, so the ask carries the caller's, and the start of each script on the way.
- * From those the collector builds the argv that will run; on_exec() kills a process that has another.
+ * exec can no longer fail, so the ask carries the caller's, and the start of each script on the
+ * way. From those the collector builds the argv that will run; on_exec() kills a process that has
+ * another.
  */
 #pragma once
 
@@ -37,7 +38,8 @@ LSM_HOOK(bprm_check_security, security_bprm_check)
 
 	if (!lsm_holds(index, 1 << ON_EXEC))
 		return GATE_PASS;
-	struct scripts *scripts = scripts_of_current(is_script ? BPF_LOCAL_STORAGE_GET_F_CREATE : 0);
+	struct scripts *scripts =
+		scripts_of_current(is_script ? BPF_LOCAL_STORAGE_GET_F_CREATE : 0);
 
 	if (!scripts)
 		return is_script && lsm_caller(RECORD_EXEC) == FOR_SYSCALL ? GATE_WAIT : GATE_PASS;

@@ -32,9 +32,10 @@ struct filter_run {
 	const struct filter *filter;
 };
 
-static __always_inline void filter_visit(struct scratch *s, const struct filter *filter, __u64 state)
+static __always_inline void filter_visit(struct scratch *s, const struct filter *filter,
+					 __u64 state)
 {
-	OPAQUE(state);
+	barrier_var(state);
 	state &= FILTER_STATES - 1;
 	s->scan.state = state;
 	s->scan.ask |= filter->ask[state];
@@ -120,8 +121,8 @@ __noinline int put_file_call(struct scratch *s, const struct file_call *call)
 
 /*
  * An open with O_CREAT calls the creation's hook before it looks up a name that is not cached, and
- * ignores an error from it if the file is there. So the first answer is a restart, with no question:
- * if the call comes back here without having opened the file, it really is a creation.
+ * ignores an error from it if the file is there. So the first answer is a restart, with no
+ * question: if the call comes back here without having opened the file, it really is a creation.
  */
 __noinline int creation_is_sure(struct scratch *s)
 {
@@ -292,7 +293,8 @@ LSM_HOOK(path_link, security_path_link)
 
 LSM_HOOK(path_symlink, security_path_symlink)
 {
-	struct file_call call = file_call_at(ARGUMENT(0), ARGUMENT(1), RECORD_CHANGE, DETAIL_SYMLINK);
+	struct file_call call =
+		file_call_at(ARGUMENT(0), ARGUMENT(1), RECORD_CHANGE, DETAIL_SYMLINK);
 
 	call.from = context[2];
 	return gate_file(index, &call);

@@ -45,8 +45,9 @@ static bool mode_is_forbidden(enum lsm_mode mode)
 		{ .code = BPF_JMP | BPF_EXIT },
 	};
 	LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = modes[mode].attach);
-	AUTO(close) int fd =
-		bpf_prog_load(modes[mode].type, NULL, "GPL", nothing, ARRAY_SIZE(nothing), &options);
+	AUTO(close)
+	int fd = bpf_prog_load(modes[mode].type, NULL, "GPL", nothing, ARRAY_SIZE(nothing),
+			       &options);
 
 	return fd == -EPERM;
 }
@@ -67,14 +68,15 @@ void lsm_select(struct bpf_object *object, enum lsm_mode mode, bool has_file_tru
 {
 	struct bpf_program *program;
 
-	bpf_object__for_each_program(program, object)
-		for (enum lsm_mode its = LSM_BPF; its < ARRAY_SIZE(modes); its++) {
-			const char *hook = skip_prefix(bpf_program__name(program), modes[its].prefix);
-			bool exists = has_file_truncate || !streq(hook, "file_truncate");
+	bpf_object__for_each_program(program, object) for (enum lsm_mode its = LSM_BPF;
+							   its < ARRAY_SIZE(modes); its++)
+	{
+		const char *hook = skip_prefix(bpf_program__name(program), modes[its].prefix);
+		bool exists = has_file_truncate || !streq(hook, "file_truncate");
 
-			if (hook)
-				bpf_program__set_autoload(program, its == mode && exists);
-		}
+		if (hook)
+			bpf_program__set_autoload(program, its == mode && exists);
+	}
 }
 
 int lsm_check_attach(struct bpf_object *object, enum lsm_mode mode)
@@ -113,8 +115,9 @@ static int filter_upload(struct lsm_filters *filters, uint32_t number,
 			 const struct path_filter *filter)
 {
 	LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_MMAPABLE);
-	AUTO(close) int fd = bpf_map_create(BPF_MAP_TYPE_ARRAY, "lsm_filter", sizeof(uint32_t),
-					    sizeof(*filter), 1, &options);
+	AUTO(close)
+	int fd = bpf_map_create(BPF_MAP_TYPE_ARRAY, "lsm_filter", sizeof(uint32_t), sizeof(*filter),
+				1, &options);
 
 	if (fd < 0)
 		return fd;
@@ -145,8 +148,9 @@ uint16_t lsm_filters_add(struct lsm_filters *filters, const struct path_filter *
 	int code = number ? filter_upload(filters, number, filter) : -ENOSPC;
 
 	if (code && !filters->said_full)
-		log_line("cannot give the kernel another path filter (%s; it takes %d different ones): sandboxes without one ask about every file operation, which is slow",
-			 strerror(-code), FILTERS_MAX - 1);
+		log_line(
+			"cannot give the kernel another path filter (%s; it takes %d different ones): sandboxes without one ask about every file operation, which is slow",
+			strerror(-code), FILTERS_MAX - 1);
 	filters->said_full = code;
 	return code ? 0 : number;
 }
