@@ -29,23 +29,22 @@ static void page_free_auto(struct page *page)
 	free(page->rows);
 }
 
-static struct follower follow_after(const char *path, const struct selection *selection,
-				    int64_t after)
+static struct follower follow_between(const char *path, const struct selection *selection,
+				      int64_t after, int64_t before)
 {
 	struct follower follower = { .path = path, .query = selection->query };
 
 	follower.query.after_seq = after;
+	follower.query.before_seq = before;
 	return follower;
 }
 
-static int next_match(struct follower *follower, struct selection *selection, int64_t before,
-		      struct event **event, struct error *err)
+static int next_match(struct follower *follower, struct selection *selection, struct event **event,
+		      struct error *err)
 {
 	int got;
 
 	while ((got = follower_next(follower, event, err)) > 0) {
-		if ((*event)->seq >= before)
-			return 0;
 		if (selection_matches(selection, *event))
 			break;
 	}
@@ -56,13 +55,14 @@ static int next_match(struct follower *follower, struct selection *selection, in
 static int64_t search_span(const char *path, struct selection *selection, int64_t after,
 			   int64_t before, int64_t wanted, int64_t *oldest, struct error *err)
 {
-	AUTO(follower_close) struct follower follower = follow_after(path, selection, after);
+	AUTO(follower_close)
+	struct follower follower = follow_between(path, selection, after, before);
 	AUTO(free) int64_t *ring = xalloc(wanted * sizeof(*ring));
 	struct event *event;
 	int64_t count = 0;
 	int got;
 
-	while ((got = next_match(&follower, selection, before, &event, err)) > 0)
+	while ((got = next_match(&follower, selection, &event, err)) > 0)
 		ring[count++ % wanted] = event->seq;
 	if (got < 0)
 		return got;
@@ -127,11 +127,12 @@ static int page_read(const char *path, struct selection *selection, struct page 
 		     struct error *err)
 {
 	AUTO(follower_close)
-	struct follower follower = follow_after(path, selection, selection->query.after_seq);
+	struct follower follower =
+		follow_between(path, selection, selection->query.after_seq, selection->before);
 	struct event *event;
 	int got;
 
-	while ((got = next_match(&follower, selection, selection->before, &event, err)) > 0) {
+	while ((got = next_match(&follower, selection, &event, err)) > 0) {
 		bool full = (int64_t)page->count == selection->limit;
 
 		if (full || (page->bytes > PAGE_MAX_BYTES && !selection->newest_first)) {

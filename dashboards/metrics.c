@@ -71,7 +71,7 @@ static void add_collector(struct scrape *scrape, const cJSON *status)
 
 	single(scrape, "start_time_seconds", "When the collector started.",
 	       seconds(status, "started"));
-	single(scrape, "rules", "Rules in force.", number(status, "rules"));
+	single(scrape, "rules", "Rules in force.", number(json_get(status, "rules"), "rules"));
 	single(scrape, "journal_failing", "1 while the journal cannot be written.",
 	       journal_error && *journal_error);
 	single(scrape, "lost_events_total", "Events that the kernel could not hand over.",

@@ -306,7 +306,7 @@ components:
         id: {type: string}
         sandbox: {type: object, required: [id, name]}
         event: {$ref: "#/components/schemas/Record"}
-        expires: {$ref: "#/components/schemas/Time"}
+        expires: {type: [string, "null"], format: date-time, description: Null for never}
         recent: {$ref: "#/components/schemas/Records"}
     Answer:
       type: object

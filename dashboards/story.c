@@ -81,7 +81,9 @@ struct story *story_new(const char *path, const char *sandbox)
 	struct story *story = xalloc(sizeof(*story));
 
 	story->sandbox = xstrdup(sandbox);
-	story->follower = (struct follower){ .path = path, .query.sandbox = story->sandbox };
+	story->follower =
+		(struct follower){ .path = path,
+				   .query = { .sandbox = story->sandbox, .with_global = true } };
 	tale_reset(&story->tale);
 	return story;
 }
@@ -103,8 +105,12 @@ int story_update(struct story *story, struct error *err)
 	while ((got = follower_next(&story->follower, &event, err)) > 0) {
 		const struct event *known = tale->outline.identity;
 
-		if (!event->sandbox)
+		if (!event->sandbox) {
+			/* A loss on the whole host may have been this sandbox's. */
+			if (event->op == OP_LOST && known && !tale->outline.ended)
+				excerpt_add(&tale->changes, event);
 			continue;
+		}
 		if (known && !streq(known->sandbox->id, event->sandbox->id)) {
 			if (event->op != OP_START)
 				continue;

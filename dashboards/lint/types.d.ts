@@ -91,6 +91,7 @@ interface Sandbox extends SandboxName {
   usage?: Usage;
   thresholds?: Record<string, number>;
   warnings?: string[];
+  ungated?: string[];
   history?: RiskPoint[];
 }
 
@@ -173,7 +174,7 @@ interface Health {
     host: string;
     started: string;
     seq: number;
-    rules: number;
+    rules: { rules: number; warnings: string[] };
     lost: number;
     journal_error?: string;
   };

@@ -8,6 +8,7 @@ import { sandboxLink } from "./sandbox-controls.js";
 /** @param {Health} health */
 function drawCollector({ collector, error, damaged, complete }) {
   const warnings = [
+    ...(collector?.rules.warnings.slice(0, 10) ?? []),
     collector?.journal_error && `The journal cannot be written: ${collector.journal_error}`,
     error && `The journal cannot be read: ${error}`,
     damaged > 0 && "Parts of the journal are damaged; cgwarden verify says where.",
@@ -18,7 +19,7 @@ function drawCollector({ collector, error, damaged, complete }) {
     collector
       ? tiles([
           ["Collector up for", duration(now() - millis(collector.started))],
-          ["Rules in force", whole(collector.rules)],
+          ["Rules in force", whole(collector.rules.rules)],
           ["Records", whole(collector.seq)],
           ["Events lost", whole(collector.lost)],
           ["Version", collector.version],

@@ -1,11 +1,13 @@
 // One request: what is held and why, and the form that answers it.
-import { ApiError, explain, may, now, post, session } from "./api.js";
+import { ApiError, explain, get, may, now, post, session } from "./api.js";
 import { chips, fill, h } from "./dom.js";
 import { clock, commandLine, duration, millis, whole } from "./format.js";
 import { answerLine, describe, findingList, recordLine } from "./record.js";
 import { sandboxLink } from "./sandbox-controls.js";
 
 const RECENT_SHOWN = 6;
+const SYSTEM_FILES = /^\/(usr|lib|proc|sys|dev|etc)\//;
+const ROUTINE_KINDS = ["exit", "usage", "result", "sandbox"];
 const URGENT_MS = 30_000;
 const LONG_SUBJECT = 600;
 const LIFETIMES = [
@@ -65,22 +67,43 @@ function ancestry({ process, kind }) {
   );
 }
 
-/** @param {OpenRequest} request */
-function leadUp({ recent = [], id }) {
-  const before = recent.filter((record) => record.id !== id);
+/** @param {Entry} record */
+function isRoutine({ kind, file, findings, result }) {
+  const read = file?.access === "read" && (result !== "ok" || SYSTEM_FILES.test(file.path ?? ""));
+  return !findings && (read || file?.path === "/dev/null" || ROUTINE_KINDS.includes(kind));
+}
+
+/**
+ * The last few records that mean something to a person, with findings before all else.
+ * @param {Entry[]} records
+ */
+function telling(records) {
+  const unique = [...new Map(records.map((record) => [record.seq, record])).values()];
+  const newest = unique.filter((record) => !isRoutine(record)).sort((a, b) => b.seq - a.seq);
+  const found = newest.filter((record) => record.findings).slice(0, RECENT_SHOWN / 2);
+  return [...new Set([...found, ...newest])].slice(0, RECENT_SHOWN).sort((a, b) => a.seq - b.seq);
+}
+
+/**
+ * The request's own recent records are mostly libraries being loaded, so the journal adds more.
+ * @param {OpenRequest} request
+ */
+export async function leadUp({ recent = [], event, sandbox }) {
+  const query = new URLSearchParams({
+    sandbox: sandbox.id,
+    before: `${event.seq}`,
+    order: "desc",
+    limit: `${RECENT_SHOWN}`,
+    kind: "exec,connect,delete,rename,change",
+  });
+  const records = telling([...recent, ...(await get(`events?${query}`).catch(() => []))]);
   const row = (/** @type {Entry} */ record) =>
     h("li", "row", h("time", "", clock(record.time)), recordLine(record));
-  const list = h("ol", "", before.slice(-RECENT_SHOWN).map(row));
-  const more = h("button", { class: "plain small", type: "button" }, `show all ${before.length}`);
-  more.addEventListener("click", () => {
-    fill(list, before.map(row));
-    more.remove();
-  });
   return h(
     "div",
     "",
-    h("h3", "", "What led up to it", before.length > RECENT_SHOWN && more),
-    before.length ? list : h("p", "quiet", "Nothing came before it."),
+    h("h3", "", "What led up to it", sandboxLink({ ...sandbox, name: "Timeline" })),
+    records.length ? h("ol", "", records.map(row)) : h("p", "quiet", "Nothing came before it."),
   );
 }
 
@@ -108,9 +131,10 @@ function select(name, choices) {
 export class RequestCard {
   /**
    * @param {OpenRequest} request
+   * @param {HTMLElement} context from leadUp(): a card must not grow once its buttons show
    * @param {() => void} onAnswer
    */
-  constructor(request, onAnswer) {
+  constructor(request, context, onAnswer) {
     const { event, sandbox } = request;
     this.request = request;
     this.onAnswer = onAnswer;
@@ -147,7 +171,7 @@ export class RequestCard {
         "body",
         heldAction(event),
         findingList(event.findings),
-        h("div", "context", ancestry(event), leadUp(request)),
+        h("div", "context", ancestry(event), context),
       ),
       this.footer,
     );

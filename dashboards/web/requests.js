@@ -3,7 +3,7 @@ import { ApiError, get, may, session } from "./api.js";
 import { h, panel, slot } from "./dom.js";
 import { clock } from "./format.js";
 import { answerLine, describe } from "./record.js";
-import { RequestCard } from "./request-card.js";
+import { leadUp, RequestCard } from "./request-card.js";
 import { sandboxLink } from "./sandbox-controls.js";
 
 const LINGER_MS = 6000;
@@ -113,7 +113,7 @@ class RequestsPage {
   /** @param {OpenRequest[]} open */
   async refresh(open) {
     for (const request of open.filter(({ id }) => !this.cards.has(id))) {
-      const card = new RequestCard(request, this.onAnswer);
+      const card = new RequestCard(request, await leadUp(request), this.onAnswer);
       this.cards.set(request.id, card);
       this.list.append(card.node);
     }

@@ -9,6 +9,9 @@ const ORDERS = {
   kill: ["Kill", "Every process in it ends at once. This cannot be undone."],
 };
 
+/** @type {Record<string, string>} */
+const WARNINGS = { host_root: "has the host's root", writable_cgroupfs: "can write to cgroupfs" };
+
 /** @param {SandboxName} sandbox */
 export function sandboxLink({ id, name }) {
   return h("a", { class: "name", href: `#/sandboxes/${encodeURIComponent(id)}` }, name ?? id);
@@ -89,4 +92,14 @@ export function describeGates(gates = {}) {
   const classes = (/** @type {string} */ gate) =>
     Object.keys(gates).filter((c) => gates[c] === gate);
   return kinds.map((gate) => `${gate}: ${classes(gate).join(", ")}`).join(" · ") || "no gates";
+}
+
+/**
+ * What weakens the watch on a sandbox.
+ * @param {Sandbox} sandbox
+ */
+export function cautions({ warnings = [], ungated = [] }) {
+  const texts = warnings.map((word) => WARNINGS[word] ?? word);
+  if (ungated.length) texts.push(`no gate for ${ungated.join(", ")}`);
+  return texts.length > 0 && h("div", "small caution", texts.join(" · "));
 }

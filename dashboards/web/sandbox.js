@@ -4,7 +4,7 @@ import { badge, chips, fill, h, panel, slot } from "./dom.js";
 import { clock, dateTime, millis, whole } from "./format.js";
 import { Replay } from "./replay.js";
 import { riskAt, riskChart, riskFrame } from "./risk.js";
-import { describeGates, isLive, sandboxButtons } from "./sandbox-controls.js";
+import { cautions, describeGates, isLive, sandboxButtons } from "./sandbox-controls.js";
 import {
   alertPanel,
   interventionPanel,
@@ -52,6 +52,7 @@ function drawHeading(sandbox, refresh) {
       ),
     ),
     h("div", "headline small", h("span", "quiet", facts.join(" · ")), chips(sandbox.labels)),
+    cautions(sandbox),
   );
 }
 

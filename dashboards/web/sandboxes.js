@@ -4,7 +4,13 @@ import { badge, chips, fill, h, note, panel, slot } from "./dom.js";
 import { dateTime, duration, millis, plural, whole } from "./format.js";
 import { describeUsage } from "./record.js";
 import { sparkline } from "./risk.js";
-import { describeGates, isLive, sandboxButtons, sandboxLink } from "./sandbox-controls.js";
+import {
+  cautions,
+  describeGates,
+  isLive,
+  sandboxButtons,
+  sandboxLink,
+} from "./sandbox-controls.js";
 
 const URGENCY = ["paused", "suspended", "throttled"];
 const PAST_SHOWN = 100;
@@ -30,7 +36,7 @@ function sandboxCells(sandbox, buttons) {
         h("span", "quiet", `${sandbox.profile} · ${age}`),
         chips(sandbox.labels),
       ),
-      sandbox.warnings?.map((text) => h("div", "small caution", text)),
+      cautions(sandbox),
     ),
     h(
       "div",
