@@ -1,132 +1,44 @@
 /* cgwarden events: the records that match some filters, as lines or as a tree. */
 #include "cli/input.h"
 #include "cli/tree.h"
-#include "common/field.h"
-#include "common/text.h"
+#include "journal/filter.h"
 
-#define DAY (86400 * NS_PER_SEC)
 #define FOLLOW_WAIT_MS 1000
-
-struct condition {
-	struct field_path path;
-	const char *glob;
-	bool negated;
-};
 
 struct filter {
 	struct reader_query query;
 	struct buf sandboxes; /* a strlist */
-	struct condition *conditions;
-	size_t condition_count;
-	struct arena arena;
-	struct buf values;
+	struct conditions conditions;
 };
 
 static void filter_free_auto(struct filter *filter)
 {
 	buf_free(&filter->sandboxes);
-	buf_free(&filter->values);
-	arena_free(&filter->arena);
-	free(filter->conditions);
+	conditions_free(&filter->conditions);
 }
 
-/* "15m", "-15m", "15m ago" */
-static int parse_ago(const char *text, int64_t now, int64_t *time)
-{
-	const char *suffix = strstr(text, " ago");
-	size_t len = suffix && !suffix[4] ? (size_t)(suffix - text) : strlen(text);
-	AUTO(free) char *amount = xstrndup(text, len);
-	int64_t ago;
-	int code = duration_parse(amount + (*amount == '-'), &ago);
-
-	if (!code)
-		*time = MAX(now - ago, 1);
-	return code;
-}
-
-static int parse_moment(const char *text, int64_t now, int64_t *time)
-{
-	static const char *const words[] = { "now", "today", "yesterday", NULL };
-	const int64_t named[] = { now, now - now % DAY, now - now % DAY - DAY };
-	char today[TIME_TEXT_SIZE];
-	int word = word_index(text, words);
-	int64_t seconds;
-
-	if (word >= 0) {
-		*time = named[word];
-		return 0;
-	}
-	if (*text == '@' && int_parse(text + 1, &seconds) == 0)
-		return __builtin_mul_overflow(seconds, NS_PER_SEC, time) ? -ERANGE : 0;
-	time_format(today, now);
-
-	AUTO(free) char *dated = xprintf("%.10sT%s", today, text);
-
-	return time_parse(text, time) && time_parse(dated, time) ? parse_ago(text, now, time) : 0;
-}
-
-static int filter_add_time(const struct cli *cli, const char *option, int64_t *time)
+static int filter_add_time(const struct cli *cli, const char *option, int64_t *time,
+			   struct error *err)
 {
 	const char *text = cli_value(cli, option);
+	int code = text ? moment_parse(text, clock_wall_ns(), time, err) : 0;
 
-	if (!text)
-		return 0;
-	if (parse_moment(text, clock_wall_ns(), time))
-		return cli_usage(
-			cli,
-			"--%s \"%s\" is not a time; give 2026-12-25T10:00:00Z, 10:00, 15m or today",
-			option, text);
-	/* Zero would mean no limit. */
-	*time = MAX(*time, 1);
-	return 0;
+	return code ? error_prefix(err, code, "--%s", option) : 0;
 }
 
-static int filter_add_kinds(struct filter *filter, const struct cli *cli)
+static int filter_add_lists(struct filter *filter, const struct cli *cli, struct error *err)
 {
-	AUTO(buf_free) struct buf given = { 0 };
-	struct error err;
+	AUTO(buf_free) struct buf kinds = { 0 };
+	AUTO(buf_free) struct buf conditions = { 0 };
 
-	cli_values(cli, "kind", &given);
-	for (size_t i = 0; i < given.len; i++)
-		if (given.data[i] == ',')
-			given.data[i] = '\0';
-	STRLIST_EACH(name, strlist_of(&given)) {
-		int index = word_index(name + strspn(name, " "), kind_names + 1);
-
-		if (index < 0) {
-			word_unknown(&err, "kind", name, kind_names + 1);
-			return cli_usage(cli, "%s", err.text);
-		}
-		filter->query.kinds |= 1U << (index + 1);
-	}
-	return 0;
-}
-
-static int filter_add_conditions(struct filter *filter, const struct cli *cli)
-{
-	AUTO(buf_free) struct buf given = { 0 };
-	struct error err;
-
-	cli_values(cli, "where", &given);
-	STRLIST_EACH(text, strlist_of(&given)) {
-		char *name = arena_strdup(&filter->arena, text);
-		char *equals = strchr(name, '=');
-
-		if (!equals || equals == name)
-			return cli_usage(
-				cli,
-				"--where \"%s\" must be FIELD=GLOB, such as file.path='/etc/*'",
-				text);
-
-		struct condition *condition =
-			ARRAY_PUSH(filter->conditions, filter->condition_count);
-
-		condition->glob = equals + 1;
-		condition->negated = equals[-1] == '!';
-		*(equals - condition->negated) = '\0';
-		if (field_path_parse(name, &condition->path, &err))
-			return cli_usage(cli, "%s", err.text);
-	}
+	cli_values(cli, "kind", &kinds);
+	STRLIST_EACH(text, strlist_of(&kinds))
+		if (kinds_parse(text, &filter->query.kinds, err))
+			return -EINVAL;
+	cli_values(cli, "where", &conditions);
+	STRLIST_EACH(text, strlist_of(&conditions))
+		if (conditions_add(&filter->conditions, text, err))
+			return -EINVAL;
 	return 0;
 }
 
@@ -134,33 +46,17 @@ static int filter_add_conditions(struct filter *filter, const struct cli *cli)
 static int filter_parse(struct filter *filter, const struct cli *cli)
 {
 	struct reader_query *query = &filter->query;
+	struct error err;
 
 	cli_values(cli, "sandbox", &filter->sandboxes);
 	if (strlist_count(strlist_of(&filter->sandboxes)) == 1)
 		query->sandbox = filter->sandboxes.data;
 	query->findings = cli_flag(cli, "findings");
-	if (filter_add_kinds(filter, cli) || filter_add_conditions(filter, cli) ||
-	    filter_add_time(cli, "since", &query->since) ||
-	    filter_add_time(cli, "until", &query->until))
-		return EXIT_USAGE;
+	if (filter_add_lists(filter, cli, &err) ||
+	    filter_add_time(cli, "since", &query->since, &err) ||
+	    filter_add_time(cli, "until", &query->until, &err))
+		return cli_usage(cli, "%s", err.text);
 	return 0;
-}
-
-/* A list matches by any item, or by all of them with spaces between. */
-static bool condition_holds(const struct condition *condition, const struct event *event,
-			    struct buf *values)
-{
-	buf_truncate(values, 0);
-	field_path_values(&condition->path, event, values);
-	STRLIST_EACH(value, strlist_of(values))
-		if (glob_match(condition->glob, value))
-			return true;
-	if (!values->len || condition->path.field->type != FIELD_LIST)
-		return false;
-	for (size_t i = 0; i + 1 < values->len; i++)
-		if (!values->data[i])
-			values->data[i] = ' ';
-	return glob_match(condition->glob, values->data);
 }
 
 static bool filter_has_sandbox(const struct filter *filter, const struct sandbox_info *sandbox)
@@ -174,11 +70,8 @@ static bool filter_has_sandbox(const struct filter *filter, const struct sandbox
 /* The part of the filter that the reader's query does not hold. */
 static bool filter_passes(struct filter *filter, const struct event *event)
 {
-	for (size_t i = 0; i < filter->condition_count; i++)
-		if (condition_holds(&filter->conditions[i], event, &filter->values) ==
-		    filter->conditions[i].negated)
-			return false;
-	return filter_has_sandbox(filter, event->sandbox);
+	return conditions_hold(&filter->conditions, event) &&
+	       filter_has_sandbox(filter, event->sandbox);
 }
 
 /* Left to itself, a tree shows programs, where they connected, and whatever a rule found. */
@@ -186,7 +79,7 @@ static bool tree_wants(struct filter *filter, const struct event *event)
 {
 	const struct reader_query *query = &filter->query;
 
-	if (!query->kinds && !query->findings && !filter->condition_count &&
+	if (!query->kinds && !query->findings && !filter->conditions.count &&
 	    event->kind != KIND_EXEC && event->kind != KIND_CONNECT && !event->finding_count)
 		return false;
 	return reader_selects(query, event) && filter_passes(filter, event);
