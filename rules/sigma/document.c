@@ -15,10 +15,15 @@ static const char *const own_keys[] = {
 	"action", "score", "message", "examples", "placeholders", NULL,
 };
 
-/* Whether word is a slip of the pen for key. */
-static bool resembles(const char *word, const char *key)
+/* Sigma allows keys of one's own, so a key is refused only if it is a slip for one of these. */
+static int check_spelling(const struct yaml *member, const char *const *keys, struct error *err)
 {
-	return !streq(word, key) && spelling_gap(word, key) <= (strlen(key) < 8 ? 1U : 2U);
+	for (; *keys; keys++)
+		if (!streq(member->key, *keys) &&
+		    word_distance(member->key, *keys) <= (strlen(*keys) < 8 ? 1U : 2U))
+			return yaml_error(member, err, "unknown key \"%s\" (did you mean \"%s\"?)",
+					  member->key, *keys);
+	return 0;
 }
 
 int document_require(const struct yaml *map, const char *key, const struct yaml **member,
@@ -30,13 +35,11 @@ int document_require(const struct yaml *map, const char *key, const struct yaml 
 	if (*member)
 		return 0;
 	YAML_EACH(other, map)
-		if (resembles(other->key, key))
-			return yaml_error(other, err, "unknown key \"%s\" (did you mean \"%s\"?)",
-					  other->key, key);
+		if (check_spelling(other, (const char *const[]){ key, NULL }, err))
+			return -EINVAL;
 	return yaml_error(map, err, "\"%s\" is missing", key);
 }
 
-/* Sigma lets a rule have keys of its own, so only likely slips are remarked on. */
 static int check_key(struct builder *builder, const struct yaml *member)
 {
 	static const char *const weighty[] = { "cgwarden",  "correlation", "filter", "detection",
@@ -46,20 +49,16 @@ static int check_key(struct builder *builder, const struct yaml *member)
 		return yaml_error(
 			member, builder->err,
 			"\"action\" belongs under \"cgwarden\"; Sigma 2 has no collections");
-	for (const char *const *key = weighty; *key; key++)
-		if (resembles(member->key, *key))
-			return yaml_error(member, builder->err,
-					  "unknown key \"%s\" (did you mean \"%s\"?)", member->key,
-					  *key);
 	if (word_index(member->key, own_keys) >= 0)
 		builder_warn(builder, member, "\"%s\" has no effect outside \"cgwarden\"",
 			     member->key);
-	return 0;
+	return check_spelling(member, weighty, builder->err);
 }
 
 /* No views means that the document is for another log source. */
 static int logsource_read(struct builder *builder, const struct yaml *document, bool is_filter)
 {
+	static const char *const keys[] = { "product", "service", "category", NULL };
 	static const char *const products[] = { "linux", "cgwarden", NULL };
 	static const char *const services[] = { "sysmon", "cgwarden", NULL };
 	const char *product = "linux", *service = "cgwarden", *category = NULL;
@@ -73,6 +72,9 @@ static int logsource_read(struct builder *builder, const struct yaml *document, 
 	    yaml_str(yaml_get(source, "service"), &service, err) ||
 	    yaml_str(yaml_get(source, "category"), &category, err))
 		return -EINVAL;
+	YAML_EACH(member, source)
+		if (check_spelling(member, keys, err))
+			return -EINVAL;
 	builder->views = 0;
 	if (word_index(product, products) < 0)
 		word_unknown(&cause, "product", product, products);
@@ -206,6 +208,7 @@ static void rule_insert(struct sigma_set *set, struct builder *builder, struct r
 	/* Correlations and profiles that named the earlier one go on working. */
 	if (!rule->meta.name)
 		rule->meta.name = earlier->meta.name;
+	rule->replaces = earlier;
 	rule->meta.index = earlier->meta.index;
 	set->rules[rule->meta.index] = rule;
 	set->summary.replaced++;

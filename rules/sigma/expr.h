@@ -105,15 +105,3 @@ int item_build(struct builder *builder, const char *key, const struct yaml *valu
 /* Selections and their condition. A member called reserved, which may be NULL, is no selection. */
 int detection_build(struct builder *builder, const struct yaml *detection, const char *reserved,
 		    const struct expr **out);
-
-/* How many characters two words differ in, between their common start and their common end. */
-static inline size_t spelling_gap(const char *a, const char *b)
-{
-	size_t a_len = strlen(a), b_len = strlen(b);
-
-	for (; a_len && b_len && fold(*a) == fold(*b); a++, b++)
-		a_len--, b_len--;
-	while (a_len && b_len && fold(a[a_len - 1]) == fold(b[b_len - 1]))
-		a_len--, b_len--;
-	return MAX(a_len, b_len);
-}

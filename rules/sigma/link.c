@@ -23,13 +23,16 @@ static void names_gather(struct linker *linker)
 	for (size_t i = 0; i < set->rule_count; i++) {
 		struct rule *rule = set->rules[i];
 
-		if (!rule->meta.name)
-			continue;
+		if (rule->meta.name)
+			table_put(&set->by_name, STR_KEY(rule->meta.name), rule);
+		for (const struct rule *form = rule; form; form = form->replaces) {
+			if (!form->meta.name)
+				continue;
 
-		AUTO(free) char *key = file_and_name(rule->meta.file, rule->meta.name);
+			AUTO(free) char *key = file_and_name(form->meta.file, form->meta.name);
 
-		table_put(&set->by_name, STR_KEY(rule->meta.name), rule);
-		table_put(&linker->by_file_and_name, STR_KEY(key), rule);
+			table_put(&linker->by_file_and_name, STR_KEY(key), rule);
+		}
 	}
 }
 
@@ -49,7 +52,7 @@ static struct rule *resolve(const struct linker *linker, const struct yaml *refe
 
 	error_set(cause, 0, "no rule has the id or name \"%s\"", reference->text);
 	TABLE_EACH(entry, &set->by_name) {
-		size_t distance = spelling_gap(reference->text, entry->key);
+		size_t distance = word_distance(reference->text, entry->key);
 
 		if (distance < nearest)
 			error_set(cause, 0, "unknown rule \"%s\" (did you mean \"%s\"?)",

@@ -11,6 +11,7 @@ struct rule {
 	/* The detection, with its filters. Of a correlation only the filters, or NULL. */
 	const struct expr *expr;
 	struct correlation *correlation;
+	const struct rule *replaces; /* an earlier one with its id */
 	const struct yaml *document, *examples;
 	unsigned int views; /* of the events that can make it hit */
 	bool skipped;

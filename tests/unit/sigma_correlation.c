@@ -44,12 +44,13 @@ static void check_steps(const char *rules, const char *steps, bool restarts)
 	AUTO(sigma_free) struct sigma_set *set = compiled(rules);
 	AUTO(sigma_state_free) struct sigma_state *state = sigma_state_new();
 	int64_t now = 0;
-	char *rest;
+	const char *rest;
 
 	for (const char *at = steps; *at; at = rest + strspn(rest, "! ")) {
 		char host[] = { *at, '\0' };
-		int64_t number = strtol(at + 1, &rest, 10);
+		int64_t number = at[1] == ' ' ? 0 : strtol(at + 1, NULL, 10);
 
+		rest = at + strcspn(at, "! ");
 		if (*at == '+') {
 			now += number * NS_PER_SEC;
 			continue;

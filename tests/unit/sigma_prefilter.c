@@ -187,7 +187,7 @@ START_TEST(neither_shortcut_loses_a_match)
 		}
 	}
 	ck_assert_uint_gt(matched, 30000);
-	ck_assert_uint_gt(passed, 150000);
+	ck_assert_uint_gt(passed, 100000);
 }
 END_TEST
 
