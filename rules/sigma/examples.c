@@ -5,7 +5,7 @@
 #include "common/text.h"
 #include "rules/sigma/set.h"
 
-#define REPEAT_MAX 100000
+#define REPEAT_MAX 10000
 #define EXAMPLE_TIME (1767225600 * NS_PER_SEC)
 
 struct run {
@@ -56,10 +56,8 @@ int examples_check(const struct yaml *examples, struct error *err)
 	if (yaml_check_keys(examples, keys, err))
 		return -EINVAL;
 	YAML_EACH(side, examples) {
-		YAML_EACH_OR_ONE(example, side)
-		{
-			YAML_EACH_OR_ONE(event, example)
-			{
+		YAML_EACH_OR_ONE(example, side) {
+			YAML_EACH_OR_ONE(event, example) {
 				if (side->type != YAML_NULL && event_check(event, err))
 					return -EINVAL;
 			}
@@ -120,8 +118,7 @@ static void given_add(struct table *given, struct arena *arena, const struct yam
 	AUTO(buf_free) struct buf key = { 0 };
 	struct values *values = arena_alloc(arena, sizeof(*values));
 
-	YAML_EACH_OR_ONE(item, member)
-	{
+	YAML_EACH_OR_ONE(item, member) {
 		const char *text = item->type == YAML_SCALAR ? item->text : NULL;
 		const char *mark = text ? strstr(text, "{n}") : NULL;
 
@@ -164,8 +161,7 @@ static const char *example_run(struct sigma_set *set, const struct rule *rule,
 	AUTO(sigma_state_free) struct sigma_state *state = sigma_state_new();
 	struct run run = { set, rule, state, .context.time = EXAMPLE_TIME };
 
-	YAML_EACH_OR_ONE(event, example)
-	{
+	YAML_EACH_OR_ONE(event, example) {
 		enum view view = view_guess(event, feeding_views(set, rule));
 		int64_t repeat, after;
 
@@ -192,8 +188,7 @@ size_t sigma_run_examples(struct sigma_set *set, const struct sigma_rule *rule,
 	YAML_EACH(side, rule_of(rule)->examples) {
 		if (side->type == YAML_NULL)
 			continue;
-		YAML_EACH_OR_ONE(example, side)
-		{
+		YAML_EACH_OR_ONE(example, side) {
 			const char *fault =
 				example_run(set, rule_of(rule), example, streq(side->key, "match"));
 

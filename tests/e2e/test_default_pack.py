@@ -176,7 +176,9 @@ def test_written_harm_is_found(warden, profile):
     for number, (name, standard, production, _) in enumerate(WRITTEN):
         names = [finding["name"] for finding in last[number].get("findings", [])]
         assert name in names if name else not names, (name, names)
-        assert last[number].get("action") == (standard if profile == "standard" else production), name
+        assert last[number].get("action") == (standard if profile == "standard" else production), (
+            name
+        )
 
 
 def test_every_rule_is_complete_and_its_examples_pass(warden):

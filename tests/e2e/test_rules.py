@@ -31,7 +31,10 @@ SAVED = {
     "utf-16": CLEAN.encode("utf-16"),
     "comments and blank lines": ("# a\n" + CLEAN.replace("\n", "  # b\n\n")).encode(),
     "no final newline": CLEAN.rstrip().encode(),
-    "capitals": CLEAN.replace("high", "High").replace("deny", "DENY").replace("linux", "Linux").encode(),
+    "capitals": CLEAN.replace("high", "High")
+    .replace("deny", "DENY")
+    .replace("linux", "Linux")
+    .encode(),
     "anchors": ANCHORED,
     "empty documents": f"---\n---\n{CLEAN}...\n---\n# the end\n".encode(),
 }
@@ -47,7 +50,12 @@ def test_a_saved_file_acts_like_a_clean_one(warden, form):
     (warden.work / "deep" / ("r.yml" if len(form) % 2 else "r.yaml")).write_bytes(SAVED[form])
     (warden.work / "README.md").write_text("not a rule")
     (listed,) = warden.json("rules", "list", "--no-default-rules", "--rules", warden.work)
-    assert [listed[k] for k in ("name", "level", "action", "score")] == ["remove", "high", "deny", 50]
+    assert [listed[k] for k in ("name", "level", "action", "score")] == [
+        "remove",
+        "high",
+        "deny",
+        50,
+    ]
     replayed = warden.json("replay", "-", "--rules", warden.work, input=EVENTS)
     assert [r.get("action") for r in replayed if r["kind"] == "exec"] == [None, "deny"]
 
@@ -66,7 +74,10 @@ def test_check_names_the_mistake_in_each_bad_file(warden):
 def test_check_counts_its_operands_and_sees_the_rules_in_force(warden):
     other = {**rule("w", "process_creation", {"A": 1}), "logsource": {"product": "windows"}}
     del other["cgwarden"]
-    quiet = {"title": "f", "filter": {"rules": ["force-push"], "s": {"User": "ci"}, "condition": "not s"}}
+    quiet = {
+        "title": "f",
+        "filter": {"rules": ["force-push"], "s": {"User": "ci"}, "condition": "not s"},
+    }
     path = warden.rules(CLEAN, other, quiet)
     counts = {"ok": True, "rules": 1, "filters": 1, "skipped": 1, "replaced": 0}
     assert warden.json("rules", "check", path) == [{**counts, "warnings": 0}]
@@ -82,7 +93,9 @@ def test_check_reads_the_configuration_and_refuses_a_missing_path(warden):
     assert done.returncode == 1 and "nowhere.yml" in done.stderr
 
 
-BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}]\n" for n in range(25))
+BOMB = "a0: &a0 [x, x]\n" + "".join(
+    f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}]\n" for n in range(25)
+)
 
 
 @pytest.mark.parametrize(
@@ -118,6 +131,8 @@ def test_a_wrong_example_fails_with_its_line(warden):
 def test_list_shows_a_replaced_rule_once_and_titles_as_text(warden):
     (pushed,) = [r for r in warden.json("rules", "list") if r["name"] == "force-push"]
     mine = {**rule("force-push", "process_creation", {"User": "x"}, "kill"), "id": pushed["id"]}
-    table = warden.cli("rules", "list", "--rules", warden.rules({**mine, "title": "a\x1b[2J"})).stdout
+    table = warden.cli(
+        "rules", "list", "--rules", warden.rules({**mine, "title": "a\x1b[2J"})
+    ).stdout
     (row,) = [line.split() for line in table.splitlines() if line.startswith("force-push ")]
     assert row == ["force-push", "process_creation", "high", "kill", "0", "a\\x1b[2J"]

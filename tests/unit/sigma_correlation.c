@@ -60,7 +60,8 @@ static void check_steps(const char *rules, const char *steps, bool restarts)
 			sigma_free(set);
 			set = compiled(rules);
 		}
-		ck_assert_msg(!!strchr(connect_at(set, state, host, number, now), 'r') == (*rest == '!'),
+		ck_assert_msg(!!strchr(connect_at(set, state, host, number, now), 'r') ==
+				      (*rest == '!'),
 			      "at \"%s\" of \"%s\"", at, steps);
 	}
 }
@@ -79,8 +80,10 @@ START_TEST(each_type_hits_when_its_window_says_so)
 		  "a1 a2 a a1! a! +11 a2" },
 		{ "value_count, rules: a, condition: {gte: 3, " PORT "}",
 		  "a1 a1 a2 a +6 a1 a3! +6 a3 a4!" },
-		{ "value_count, rules: a, condition: {eq: 1, " PORT "}", "a1! a2 a3 a4 a5 a6 +11 a1!" },
-		{ "value_sum, rules: a, condition: {gt: 100, " PORT "}", "a60 +6 a40 a1! a +6 a59 a1!" },
+		{ "value_count, rules: a, condition: {eq: 1, " PORT "}",
+		  "a1! a2 a3 a4 a5 a6 +11 a1!" },
+		{ "value_sum, rules: a, condition: {gt: 100, " PORT "}",
+		  "a60 +6 a40 a1! a +6 a59 a1!" },
 		{ "value_sum, rules: a, condition: {gte: 1kB, " PORT "}", "a999 a1!" },
 		{ "value_avg, rules: a, condition: {gte: 50, " PORT "}", "a10 a80 a60! +11 a49" },
 		{ "value_median, rules: a, condition: {gte: 50, " PORT "}", "a1 a2 a900 a98!" },
@@ -99,7 +102,8 @@ START_TEST(each_type_hits_when_its_window_says_so)
 
 	for (size_t i = 0; i < 2 * ARRAY_SIZE(cases); i++) {
 		AUTO(free)
-		char *rules = xprintf(CORRELATION("r", "timespan: 10s, type: %s") BASES, cases[i / 2][0]);
+		char *rules =
+			xprintf(CORRELATION("r", "timespan: 10s, type: %s") BASES, cases[i / 2][0]);
 
 		check_steps(rules, cases[i / 2][1], i % 2);
 	}
@@ -108,9 +112,10 @@ END_TEST
 
 START_TEST(correlations_chain_and_take_filters)
 {
-	const char *chain = CORRELATION("r", "type: temporal_ordered, rules: [many, b], timespan: 1m")
-		CORRELATION("many", "type: event_count, rules: a, timespan: 5s, condition: {gte: 2}")
-			BASES;
+	const char *chain = CORRELATION("r",
+					"type: temporal_ordered, rules: [many, b], timespan: 1m")
+		CORRELATION("many",
+			    "type: event_count, rules: a, timespan: 5s, condition: {gte: 2}") BASES;
 	AUTO(free)
 	char *filtered = xprintf("%s---\n{title: f, filter: {rules: many, s: {DestinationPort: 1}, "
 				 "condition: not s}}",
@@ -125,8 +130,10 @@ START_TEST(named_rules_are_silent_unless_generated)
 {
 	static const char *const cases[][2] = {
 		{ "correlation: {type: temporal, timespan: 1M, rules: a}", "b r" },
-		{ "correlation: {type: temporal, timespan: 1y, rules: a, generate: true}", "a b r" },
-		{ "correlation: {type: temporal, timespan: 1d, rules: a}, generate: true", "a b r" },
+		{ "correlation: {type: temporal, timespan: 1y, rules: a, generate: true}",
+		  "a b r" },
+		{ "correlation: {type: temporal, timespan: 1d, rules: a}, generate: true",
+		  "a b r" },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
@@ -187,7 +194,8 @@ START_TEST(unrelated_later_steps_do_not_push_a_run_out)
 {
 	AUTO(sigma_free)
 	struct sigma_set *set = compiled(BASES CORRELATION(
-		"r", "type: temporal_ordered, rules: [a, b], timespan: 1m, group-by: DestinationPort"));
+		"r",
+		"type: temporal_ordered, rules: [a, b], timespan: 1m, group-by: DestinationPort"));
 	AUTO(sigma_state_free) struct sigma_state *state = sigma_state_new();
 
 	connect_at(set, state, "a", 1, 0);

@@ -35,7 +35,8 @@ START_TEST(mistakes_name_line_cause_and_mend)
 		{ ITEM("User|exists: perhaps"), "t.yml:5: " },
 		{ ITEM("User: {a: b}"), "nothing deeper" },
 		{ ITEM("{}"), "t.yml:4: this selection is empty" },
-		{ CONDITION("selectoin"), "t.yml:5: unknown selection \"selectoin\" (did you mean" },
+		{ CONDITION("selectoin"),
+		  "t.yml:5: unknown selection \"selectoin\" (did you mean" },
 		{ CONDITION("1 of filter*"), "unknown selection \"filter*\"" },
 		{ CONDITION("selection and"), "ends where a selection should follow" },
 		{ CONDITION("(selection"), "ends where \")\" should follow" },
@@ -45,9 +46,11 @@ START_TEST(mistakes_name_line_cause_and_mend)
 		  "t.yml:5: unknown key \"conditon\" (did you mean \"condition\"?)" },
 		{ HEAD, "\"detection\" is missing" },
 		{ "- a\n", "t.yml:1: a rule is a map" },
-		{ GOOD "level: hihg\n", "t.yml:7: unknown level \"hihg\" (did you mean \"high\"?)" },
+		{ GOOD "level: hihg\n",
+		  "t.yml:7: unknown level \"hihg\" (did you mean \"high\"?)" },
 		{ GOOD "levle: high\n", "did you mean \"level\"?" },
-		{ GOOD "cgwardn: {action: deny}\n", "t.yml:7: unknown key \"cgwardn\" (did you mean" },
+		{ GOOD "cgwardn: {action: deny}\n",
+		  "t.yml:7: unknown key \"cgwardn\" (did you mean" },
 		{ GOOD "action: deny\n", "belongs under \"cgwarden\"" },
 		{ GOOD "cgwarden: {acton: deny}\n", "did you mean \"action\"?" },
 		{ GOOD "cgwarden: {action: puase}\n", "did you mean \"pause\"?" },
@@ -64,11 +67,14 @@ START_TEST(mistakes_name_line_cause_and_mend)
 		{ OVER_BASE("type: event_count"), "\"condition\" is missing" },
 		{ OVER_BASE("type: event_count, condition: {}"), "needs a comparison" },
 		{ OVER_BASE("type: value_sum, condition: {gt: 1}"), "\"field\" is missing" },
-		{ OVER_BASE("type: value_count, condition: {gt: 10001, field: User}"), "limit of 10000" },
-		{ OVER_BASE("type: temporal, group-by: n, aliases: {n: {x: User}}"), "names no field" },
+		{ OVER_BASE("type: value_count, condition: {gt: 10001, field: User}"),
+		  "limit of 10000" },
+		{ OVER_BASE("type: temporal, group-by: n, aliases: {n: {x: User}}"),
+		  "names no field" },
 		{ BASE CORRELATION("c", "type: temporal, timespan: 1m, rules: [bse]"),
 		  "t.yml:4: unknown rule \"bse\" (did you mean \"base\"?)" },
-		{ CORRELATION("c", "type: temporal, timespan: 1m, rules: [c]"), "depends on itself" },
+		{ CORRELATION("c", "type: temporal, timespan: 1m, rules: [c]"),
+		  "depends on itself" },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
@@ -93,8 +99,8 @@ START_TEST(limits_are_named)
 	check_repeated(CONDITION("@selection"), "(", 65, "limit of 64");
 	check_repeated(CONDITION("@selection"), "selection or ", 700, "limit of 8192");
 	check_repeated(ITEM("User: @"), "x", 16385, "limit of 16384");
-	check_repeated(ITEM("User|expand: '@'") "cgwarden: {placeholders: {p: [a, b]}}", "%%p%%", 11,
-		       "limit of 1024");
+	check_repeated(ITEM("User|expand: '@'") "cgwarden: {placeholders: {p: [a, b]}}", "%%p%%",
+		       11, "limit of 1024");
 	check_repeated("@" RULE_ON("c17", "file_event", "User: a"),
 		       "---\n{title: t, name: c%d, correlation: {type: temporal, timespan: 1s, "
 		       "rules: c%d}}\n",
@@ -105,12 +111,14 @@ END_TEST
 START_TEST(doubts_are_warnings)
 {
 	static const char *const cases[][2] = {
-		{ ITEM("Imgae: a"), "t.yml:5: the field \"Imgae\" is never filled (did you mean \"Image\"?)" },
+		{ ITEM("Imgae: a"),
+		  "t.yml:5: the field \"Imgae\" is never filled (did you mean \"Image\"?)" },
 		{ ITEM("TargetFilename: a"), "never filled in this category" },
 		{ GOOD "score: 5\n", "no effect outside \"cgwarden\"" },
 		{ GOOD "id: x\n---\n" GOOD "id: x\n", "replaces the one on line 1" },
 		{ RULE_ON("r", "file_evnt", "User: a"), "skipped: unknown category \"file_evnt\"" },
-		{ "{title: f, filter: {rules: [gone], s: [a], condition: s}}", "no rule has the id" },
+		{ "{title: f, filter: {rules: [gone], s: [a], condition: s}}",
+		  "no rule has the id" },
 		{ GOOD "name: base\ncgwarden: {action: deny}\n" CORRELATION(
 			  "c", "type: temporal, timespan: 1s, rules: base"),
 		  "\"base\" no longer acts" },

@@ -26,7 +26,10 @@ START_TEST(string_modifiers)
 		{ ": ''", "", " " },
 		{ ": 12", "12", "012" },
 		{ ": [a, b]", "b", "ab" },
-		{ ": 'a*c'", "a\n\xff" "c", "a-cd" },
+		{ ": 'a*c'",
+		  "a\n\xff"
+		  "c",
+		  "a-cd" },
 		{ ": 'a?c'", "a\u00e9c", "ac" },
 		{ ": '*?\?'", "\u00e9x", "\u00e9" },
 		{ ": 'a\\*'", "a*", "ab" },
@@ -52,7 +55,10 @@ START_TEST(string_modifiers)
 		{ "|utf16be|base64: hi", "AGgAaQ==", "aABpAA==" },
 		{ "|utf16|base64: hi", "//5oAGkA", "aABpAA==" },
 		{ "|re: 'a+b'", "xaabx", "xAABx" },
-		{ "|re: 'a.*b'", "a\xff" "b", "a\nb" },
+		{ "|re: 'a.*b'",
+		  "a\xff"
+		  "b",
+		  "a\nb" },
 		{ "|re|i: 'a+b'", "AB", "BA" },
 		{ "|re|m: '^b$'", "a\nb\nc", "ab" },
 		{ "|re|s: 'a.b'", "a\nb", "ab" },
@@ -77,10 +83,12 @@ START_TEST(string_modifiers)
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		AUTO(free)
-		char *text = xprintf(RULE_ON("r", "process_creation", "CommandLine%s"), cases[i].item);
+		char *text =
+			xprintf(RULE_ON("r", "process_creation", "CommandLine%s"), cases[i].item);
 		AUTO(sigma_free) struct sigma_set *set = compiled(text);
 
-		ck_assert_msg(streq(command_hits(set, cases[i].yes), "r"), "%s misses", cases[i].item);
+		ck_assert_msg(streq(command_hits(set, cases[i].yes), "r"), "%s misses",
+			      cases[i].item);
 		ck_assert_msg(!*command_hits(set, cases[i].no), "%s matches", cases[i].item);
 	}
 }
@@ -91,18 +99,12 @@ START_TEST(conditions)
 	/* For each command line from "" to "abc", in binary order with "a" as the lowest bit. */
 	static const char *const lines[] = { "", "a", "b", "ab", "c", "ac", "bc", "abc" };
 	static const char *const cases[][2] = {
-		{ "xa and xb", "00010001" },
-		{ "xa or xb and _c", "01010111" },
-		{ "(xa or xb) and _c", "00000111" },
-		{ "not xa and xb", "00100010" },
-		{ "not(xa and xb)", "11101110" },
-		{ "NOT not xa", "01010101" },
-		{ "1 of x*", "01110111" },
-		{ "any of *b", "00110011" },
-		{ "all of x*", "00010001" },
-		{ "all of them", "00010001" },
-		{ "not 1 of them", "10001000" },
-		{ "1 of _*", "00001111" },
+		{ "xa and xb", "00010001" },	     { "xa or xb and _c", "01010111" },
+		{ "(xa or xb) and _c", "00000111" }, { "not xa and xb", "00100010" },
+		{ "not(xa and xb)", "11101110" },    { "NOT not xa", "01010101" },
+		{ "1 of x*", "01110111" },	     { "any of *b", "00110011" },
+		{ "all of x*", "00010001" },	     { "all of them", "00010001" },
+		{ "not 1 of them", "10001000" },     { "1 of _*", "00001111" },
 		{ "[xa and xb, _c]", "00011111" },
 	};
 
@@ -121,14 +123,15 @@ START_TEST(conditions)
 }
 END_TEST
 
-#define EXEC                                                                                     \
-	"{`kind`:`exec`,`host`:`h1`,`time`:`2026-12-25T10:00:00Z`,`sandbox`:{`name`:`n`,"        \
-	"`profile`:`dev`,`workspace`:`/w`,`labels`:{`role`:`coder`,`was`:`CODER`}},"             \
-	"`process`:{`id`:`8-1`,`pid`:8,`exe`:`/usr/bin/dash`,`invoked`:`/bin/sh`,"               \
+#define EXEC                                                                                       \
+	"{`kind`:`exec`,`host`:`h1`,`time`:`2026-12-25T10:00:00Z`,`sandbox`:{`name`:`n`,"          \
+	"`profile`:`dev`,`workspace`:`/w`,`labels`:{`role`:`coder`,`was`:`CODER`}},"               \
+	"`process`:{`id`:`8-1`,`pid`:8,`exe`:`/usr/bin/dash`,`invoked`:`/bin/sh`,"                 \
 	"`script`:`/w/s.sh`,`argv`:[`/bin/sh`,`./s.sh`,`x y`],`cwd`:`/w/d`,`uid`:0,`user`:`root`," \
-	"`ancestors`:[`/usr/bin/make`,`/usr/bin/node`],"                                         \
+	"`ancestors`:[`/usr/bin/make`,`/usr/bin/node`],"                                           \
 	"`parent`:{`id`:`7-1`,`pid`:7,`exe`:`/usr/bin/make`,`argv`:[`make`,`all`]}}}"
-#define WRITE "{`kind`:`open`,`file`:{`path`:`/wx/a`,`access`:`write`},`sandbox`:{`workspace`:`/w`}}"
+#define WRITE \
+	"{`kind`:`open`,`file`:{`path`:`/wx/a`,`access`:`write`},`sandbox`:{`workspace`:`/w`}}"
 #define READ "{`kind`:`open`,`file`:{`path`:`/a`,`access`:`read`},`result`:`ENOENT`}"
 #define RENAME "{`kind`:`rename`,`file`:{`path`:`/b`,`from`:`/a`}}"
 #define CONNECT "{`kind`:`connect`,`net`:{`ip`:`::1`,`port`:22,`protocol`:`tcp`,`host`:`h`}}"
@@ -140,15 +143,21 @@ START_TEST(fields_and_categories)
 		bool hit;
 	} cases[] = {
 		{ "process_creation", "Image|all: [/usr/bin/dash, /bin/sh, /w/s.sh]", EXEC, true },
-		{ "process_creation", "CommandLine: /bin/sh ./s.sh x y, Arguments: x y", EXEC, true },
-		{ "process_creation", "Program|all: [s.sh, sh, dash], ProgramFile: /w/s.sh", EXEC, true },
-		{ "process_creation", "ParentImage: '*/make', ParentCommandLine: make all", EXEC, true },
-		{ "process_creation", "ProcessId: 8, ParentProcessId: 7, ProcessGuid: 8-1", EXEC, true },
+		{ "process_creation", "CommandLine: /bin/sh ./s.sh x y, Arguments: x y", EXEC,
+		  true },
+		{ "process_creation", "Program|all: [s.sh, sh, dash], ProgramFile: /w/s.sh", EXEC,
+		  true },
+		{ "process_creation", "ParentImage: '*/make', ParentCommandLine: make all", EXEC,
+		  true },
+		{ "process_creation", "ProcessId: 8, ParentProcessId: 7, ProcessGuid: 8-1", EXEC,
+		  true },
 		{ "process_creation", "User: root, UserId: 0, CurrentDirectory: /w/d", EXEC, true },
 		{ "process_creation", "Sandbox: n, Profile: dev, Label.role: coder", EXEC, true },
-		{ "process_creation", "Workspace: /w, InWorkspace: true, Computer: h1", EXEC, true },
+		{ "process_creation", "Workspace: /w, InWorkspace: true, Computer: h1", EXEC,
+		  true },
 		{ "process_creation", "Ancestors|endswith: /node, UtcTime|hour: 10", EXEC, true },
-		{ "process_creation", "Risk|gt: 12, Risk|lt: 13, CreatedBySandbox: false", EXEC, true },
+		{ "process_creation", "Risk|gt: 12, Risk|lt: 13, CreatedBySandbox: false", EXEC,
+		  true },
 		{ "process_creation", "Label.team: null, Label.role|exists: true", EXEC, true },
 		{ "process_creation", "Label.team: '*'", EXEC, false },
 		{ "process_creation", "Label.team|neq: x, Label.team|exists: false", EXEC, true },
@@ -157,13 +166,16 @@ START_TEST(fields_and_categories)
 		{ "process_creation", "Label.role|fieldref: Label.was", EXEC, true },
 		{ "process_creation", "Label.role|fieldref|cased: Label.was", EXEC, false },
 		{ "process_creation", "CurrentDirectory|fieldref: Workspace", EXEC, false },
-		{ "process_creation", "CurrentDirectory|fieldref|startswith: Workspace", EXEC, true },
-		{ "process_creation", "CurrentDirectory|fieldref|endswith: Workspace", EXEC, false },
+		{ "process_creation", "CurrentDirectory|fieldref|startswith: Workspace", EXEC,
+		  true },
+		{ "process_creation", "CurrentDirectory|fieldref|endswith: Workspace", EXEC,
+		  false },
 		{ "process_creation", "CommandLine|fieldref|contains: Image", EXEC, true },
 		{ "process_creation", "'|all': [s.sh, make]", EXEC, true },
 		{ "process_creation", "'|all': [s.sh, cmake]", EXEC, false },
 		{ "process_termination", "User: root", EXEC, false },
-		{ "process_termination", "ExitCode: 0", "{`kind`:`exit`,`process`:{`exit_code`:0}}", true },
+		{ "process_termination", "ExitCode: 0", "{`kind`:`exit`,`process`:{`exit_code`:0}}",
+		  true },
 		{ "file_event", "TargetFilename: /wx/a, InWorkspace: false", WRITE, true },
 		{ "file_access", "FileName: /wx/a, Access: write", WRITE, true },
 		{ "file_access", "Access: read, Result: ENOENT, Failed: true", READ, true },
@@ -174,7 +186,8 @@ START_TEST(fields_and_categories)
 		{ "file_delete", "TargetFilename: '*'", RENAME, false },
 		{ "file_change", "Mode: '4755'", "{`kind`:`change`,`file`:{`mode`:`4755`}}", true },
 		{ "network_connection", "DestinationPort: 22, Initiated: 'true'", CONNECT, true },
-		{ "network_connection", "DestinationIsIpv6: true, DestinationHostname: h", CONNECT, true },
+		{ "network_connection", "DestinationIsIpv6: true, DestinationHostname: h", CONNECT,
+		  true },
 		{ "network_listen", "Protocol: tcp", CONNECT, false },
 		{ "dns_query", "QueryName: a, QueryResults|cidr: 10.0.0.0/8",
 		  "{`kind`:`dns`,`dns`:{`name`:`a`,`answers`:[`::1`,`10.0.0.1`]}}", true },
@@ -194,11 +207,11 @@ END_TEST
 START_TEST(placeholders_expand)
 {
 	AUTO(sigma_free)
-	struct sigma_set *set = compiled(
-		"{title: r, name: r, logsource: {category: process_creation}, detection: "
-		"{s: {CommandLine|expand|endswith: '%tool% %verb%'}, condition: s}, "
-		"cgwarden: {placeholders: {tool: [a, b], verb: [c, d]}}}\n" RULE_ON(
-			"q", "process_creation", "User|expand: '%admins%'"));
+	struct sigma_set *set =
+		compiled("{title: r, name: r, logsource: {category: process_creation}, detection: "
+			 "{s: {CommandLine|expand|endswith: '%tool% %verb%'}, condition: s}, "
+			 "cgwarden: {placeholders: {tool: [a, b], verb: [c, d]}}}\n" RULE_ON(
+				 "q", "process_creation", "User|expand: '%admins%'"));
 
 	ck_assert_str_eq(command_hits(set, "x b c"), "r");
 	ck_assert_str_eq(command_hits(set, "x b a"), "");
@@ -233,11 +246,10 @@ END_TEST
 START_TEST(the_longest_command_line_is_matched_in_bounded_steps)
 {
 	AUTO(sigma_free)
-	struct sigma_set *set =
-		compiled(RULE_ON("deep", "process_creation", "CommandLine|re: '(.){200,}'")
-				 RULE_ON("end", "process_creation", "CommandLine|re: '\\bmark$'")
-					 RULE_ON("square", "process_creation",
-						 "CommandLine|re: 'a.*[bc]\\d'"));
+	struct sigma_set *set = compiled(
+		RULE_ON("deep", "process_creation", "CommandLine|re: '(.){200,}'")
+			RULE_ON("end", "process_creation", "CommandLine|re: '\\bmark$'") RULE_ON(
+				"square", "process_creation", "CommandLine|re: 'a.*[bc]\\d'"));
 	AUTO(free) char *line = xalloc(ARGV_MAX);
 
 	memset(line, 'a', ARGV_MAX - 6);
@@ -324,12 +336,15 @@ END_TEST
 START_TEST(filters_are_anded_to_their_rules)
 {
 	static const char *const cases[][3] = {
-		{ FILTER("category: file_access", "rules: [a], s: {FileName: /a}, condition: not s"),
+		{ FILTER("category: file_access",
+			 "rules: [a], s: {FileName: /a}, condition: not s"),
 		  "b", "a b" },
-		{ FILTER("product: linux", "rules: b, s: {FileName: /a}, condition: s"), "a b", "a" },
+		{ FILTER("product: linux", "rules: b, s: {FileName: /a}, condition: s"), "a b",
+		  "a" },
 		{ FILTER("product: linux", "rules: any, s: {FileName: '*a'}, condition: not s"), "",
 		  "" },
-		{ FILTER("category: file_event", "rules: [a, b], s: {FileName: '*'}, condition: not s"),
+		{ FILTER("category: file_event",
+			 "rules: [a, b], s: {FileName: '*'}, condition: not s"),
 		  "a b", "" },
 		{ FILTER("product: windows", "rules: any, s: {FileName: '*'}, condition: not s"),
 		  "a b", "a b" },
@@ -351,7 +366,8 @@ START_TEST(an_escaped_value_matches_only_itself)
 
 	sigma_escape(&value, "a\\*?");
 
-	AUTO(free) char *text = xprintf(RULE_ON("r", "process_creation", "CommandLine: '%s'"), value.data);
+	AUTO(free)
+	char *text = xprintf(RULE_ON("r", "process_creation", "CommandLine: '%s'"), value.data);
 	AUTO(sigma_free) struct sigma_set *set = compiled(text);
 
 	ck_assert_str_eq(command_hits(set, "a\\*?"), "r");

@@ -18,10 +18,13 @@ static void add_path(struct buf *out, uint64_t *seed)
 
 static void add_regex(struct buf *out, uint64_t *seed, int depth)
 {
-	static const char *const atoms[] = { "/ab", "/c",  "ab",  "f",	  "\\.",    ".",
-					     "\\w", "[]a]", "[^/]", "\\x2f", "[[:alpha:]]", "\\Q/\\E" };
+	static const char *const atoms[] = { "/ab",  "/c",    "ab",	     "f",
+					     "\\.",  ".",     "\\w",	     "[]a]",
+					     "[^/]", "\\x2f", "[[:alpha:]]", "\\Q/\\E" };
 	static const char *const groups[] = { "(", "(?:", "(?i:", "(?!", "(?=", "(?>" };
-	static const char *const repeats[] = { "", "", "", "", "?", "*", "+", "{0,1}", "{2}", "+?" };
+	static const char *const repeats[] = {
+		"", "", "", "", "?", "*", "+", "{0,1}", "{2}", "+?"
+	};
 	static const char *const others[] = { "^", "$", "|", "\\b", "(?i)", "(?<!f)", "{" };
 
 	for (uint64_t left = 1 + unit_random(seed, 3); left; left--) {
@@ -46,8 +49,8 @@ static void add_item(struct buf *out, uint64_t *seed)
 						 "|endswith", "|startswith|cased", "|contains|all",
 						 "|neq" };
 	static const char *const wildcards[] = { "", "", "", "*", "?", "*f" };
-	static const char *const others[] = { "InWorkspace: true", "InWorkspace: false",
-					      "Kind: rename",	   "Access: read",
+	static const char *const others[] = { "InWorkspace: true",    "InWorkspace: false",
+					      "Kind: rename",	      "Access: read",
 					      "SourceFilename: null", "CreatedBySandbox: false" };
 	uint64_t kind = unit_random(seed, 6);
 
@@ -71,10 +74,12 @@ static void add_item(struct buf *out, uint64_t *seed)
 
 static void add_rule(struct buf *out, uint64_t *seed, uint64_t number)
 {
-	static const char *const categories[] = { "file_access", "file_event",	"file_delete",
-						  "file_rename", "file_change", "file_modification" };
+	static const char *const categories[] = {
+		"file_access", "file_event",  "file_delete",
+		"file_rename", "file_change", "file_modification"
+	};
 	static const char *const conditions[] = {
-		"a",	 "a and b",	  "a or b",	     "a and not b",	  "not (a or b)",
+		"a",	 "a and b",	 "a or b",	   "a and not b",	  "not (a or b)",
 		"not a", "a and b or c", "(a or b) and c", "not (a and b) and c", "not a or not b",
 	};
 
@@ -240,8 +245,8 @@ START_TEST(allow_lists_pass_exactly_and_together)
 	static const char wide[] = "/srv/**\0/dev/null\0/opt/*/x\0/home/**";
 	static const char narrow[] = "/srv/app/**\0/dev/**\0/opt/**";
 	static const char *const passing[] = { "/srv/app/a/b", "/dev/null" };
-	static const char *const asking[] = { "/srv/APP/a", "/srv/apple",  "/x/srv/app/a",
-					      "/dev/nulls", "/opt/a/b/x",  "/home/a",
+	static const char *const asking[] = { "/srv/APP/a",    "/srv/apple", "/x/srv/app/a",
+					      "/dev/nulls",    "/opt/a/b/x", "/home/a",
 					      "/srv/app/a.KEY" };
 	AUTO(sigma_free)
 	struct sigma_set *set = compiled(RULE_ON("r", "file_event", "FileName|endswith: .key"));
@@ -271,10 +276,11 @@ START_TEST(a_correlation_asks_through_what_completes_it)
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		AUTO(free)
-		char *text = xprintf(RULE_ON("a", "file_access", "FileName: /key, Access: read")
-					     RULE_ON("b", "file_delete", "FileName: /key")
-						     CORRELATION("r", "type: %s, rules: [a, b], timespan: 1s"),
-				     cases[i].type);
+		char *text = xprintf(
+			RULE_ON("a", "file_access", "FileName: /key, Access: read")
+				RULE_ON("b", "file_delete", "FileName: /key")
+					CORRELATION("r", "type: %s, rules: [a, b], timespan: 1s"),
+			cases[i].type);
 		AUTO(sigma_free) struct sigma_set *set = compiled(text);
 		AUTO(free) struct path_filter *filter = filter_of(set, NULL, ACTION_ALERT);
 

@@ -5,7 +5,7 @@
 #include "tests/unit/unit.h"
 
 /* A rule in one line, with its own "---". */
-#define RULE(name, category, detection)                                                  \
+#define RULE(name, category, detection)                                                \
 	"---\n{title: " name ", name: " name ", logsource: {category: " category "}, " \
 	"detection: {" detection "}}\n"
 #define RULE_ON(name, category, item) RULE(name, category, "s: {" item "}, condition: s")
