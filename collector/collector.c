@@ -325,6 +325,7 @@ static void parts_close(struct collector *collector)
 	table_free(&collector->sandboxes.by_id, NULL);
 	table_free(&collector->sandboxes.by_cgroup_id, NULL);
 	table_free(&collector->sandboxes.by_path, NULL);
+	table_free(&collector->sandboxes.answers, free);
 	engine_free(collector->engine);
 	if (collector->redactor)
 		redactor_free(collector->redactor);

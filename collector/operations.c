@@ -54,6 +54,8 @@ static int decision_submit(struct operation *operation, struct event *event)
 	event->reason = operation_text(operation, "reason");
 	event->time = recorder_now(&collector->recorder);
 	ret = engine_check(collector->engine, event, NULL, operation->err);
+	if (ret == -ENOENT && event->request)
+		return outcome_late_answer(collector, event->request, operation->err);
 	if (ret)
 		return ret;
 	event = event_copy(&arena, event);

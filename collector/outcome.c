@@ -2,6 +2,8 @@
 
 #include "collector/parts.h"
 
+#define ANSWERS_KEPT 256
+
 static void request_report(struct sandbox *sandbox, const struct event *held, int64_t expires)
 {
 	AUTO(buf_free) struct buf json = { 0 };
@@ -45,6 +47,28 @@ static bool is_answer(const struct event *event)
 	return event->kind == KIND_APPROVAL && event->op != OP_PROCEED && event->request;
 }
 
+static void answer_remember(struct table *answers, const struct event *answer)
+{
+	const char *what = answer->op == OP_APPROVE ? "was already approved" :
+			   answer->op == OP_DENY    ? "was already denied" :
+						      "has timed out";
+
+	free(table_put(
+		answers, STR_KEY(answer->request),
+		xprintf("%s%s%s", what, answer->by ? " by " : "", answer->by ? answer->by : "")));
+	if (answers->count > ANSWERS_KEPT)
+		free(table_remove(answers, STR_KEY(answers->oldest->key)));
+}
+
+int outcome_late_answer(const struct collector *collector, const char *request, struct error *err)
+{
+	TABLE_EACH(entry, &collector->sandboxes.answers)
+		if (streq(entry->key, request) || streq(strrchr(entry->key, '-') + 1, request))
+			return error_set(err, -EALREADY, "request %s %s", request,
+					 (const char *)entry->value);
+	return -ENOENT;
+}
+
 static void follow_up(struct sandbox *sandbox, const struct event *cause,
 		      const struct decision *decision)
 {
@@ -73,8 +97,10 @@ static void follow_up(struct sandbox *sandbox, const struct event *cause,
 		recorder_flush(collector);
 	sandbox_enforce(sandbox);
 
-	if (is_answer(cause))
+	if (is_answer(cause)) {
+		answer_remember(&collector->sandboxes.answers, cause);
 		server_notify_answer(sandbox, cause);
+	}
 	if (sandbox->state != before) {
 		hook_fire(sandbox, before, cause);
 		server_notify_state(sandbox);

@@ -70,6 +70,7 @@ struct sandboxes {
 	struct table by_id, by_cgroup_id, by_path;
 	struct sandbox *last_found;
 	bool cycling; /* the freezer throttles some */
+	struct table answers; /* the last few, as text by request id; they outlast their sandboxes */
 	bool timers_changed;
 	int64_t next_timer;
 };
