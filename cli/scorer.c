@@ -1,5 +1,6 @@
 #include "cli/scorer.h"
 
+#include "cli/input.h"
 #include "common/table.h"
 #include "rules/engine.h"
 #include "rules/policy.h"
@@ -10,7 +11,7 @@ struct scorer {
 	const struct cli *cli;
 	struct engine *engine;
 	const char *sandbox; /* NULL: all */
-	bool has_overlay, in_step;
+	bool has_overlay;
 	struct table warnings; /* those already given */
 };
 
@@ -111,19 +112,6 @@ int scorer_prepare(struct scorer *scorer, struct error *err)
 	return ret ? ret : engine_check(scorer->engine, &probe, NULL, err);
 }
 
-int scorer_checkpoint(struct scorer *scorer, const void *data, size_t len, struct error *err)
-{
-	int ret = scorer->in_step ? 0 : engine_load(scorer->engine, data, len, err);
-
-	scorer->in_step = !ret;
-	return ret ? ret : trouble_report(scorer, err);
-}
-
-void scorer_note_gap(struct scorer *scorer)
-{
-	scorer->in_step = false;
-}
-
 const char *scorer_sandbox_id(const struct event *event)
 {
 	const struct sandbox_info *sandbox = event->sandbox;
@@ -166,4 +154,44 @@ int scorer_score(struct scorer *scorer, struct event *event, struct outcome *bef
 	}
 	ret = trouble_report(scorer, err);
 	return ret ? ret : selected;
+}
+
+static int checkpoint_load(struct scorer *scorer, struct reader *reader, struct error *err)
+{
+	const void *data;
+	size_t len;
+	int ret = reader_checkpoint(reader, &data, &len, err);
+
+	if (!ret)
+		ret = engine_load(scorer->engine, data, len, err);
+	return ret ? ret : trouble_report(scorer, err);
+}
+
+/* A checkpoint is loaded only where records are missing before it: at first, and after damage. */
+int scorer_run(struct scorer *scorer, const char *path, scorer_visit *visit, void *context)
+{
+	const struct reader_query query = { .sandbox = scorer->sandbox, .with_global = true };
+	int64_t breaks = -1;
+	struct outcome before;
+	struct event *event;
+	struct input input;
+	struct error err;
+	int item, ret = input_open(&input, path, &query), status;
+
+	if (ret)
+		return ret;
+	while (ret >= 0 && (item = input_next(&input, &event)) > READER_END) {
+		if (item == READER_EVENT) {
+			ret = scorer_score(scorer, event, &before, &err);
+			if (ret > 0 && !visit(context, event, &before))
+				break;
+		} else if (breaks != (int64_t)input.faults + input.missed) {
+			breaks = (int64_t)input.faults + input.missed;
+			ret = checkpoint_load(scorer, input.reader, &err);
+		}
+	}
+	if (ret >= 0)
+		ret = scorer_prepare(scorer, &err);
+	status = input_close(&input);
+	return ret < 0 ? cli_fail(&err) : status;
 }

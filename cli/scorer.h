@@ -15,6 +15,8 @@
 	{ .name = "no-default-rules", .help = "leave the default pack out" },                       \
 	{ .name = "profile", .value = "PROFILE", .help = "give every sandbox this profile: a name or a file" }
 
+#define SCORER_NO_SANDBOX "no records of sandbox \"%s\"; \"cgwarden events --kind sandbox\" lists them"
+
 struct engine;
 struct scorer;
 
@@ -34,9 +36,6 @@ DEFINE_AUTO(struct scorer *, scorer_free)
 
 /* Loads today's policy unless one has come. Scoring does so too; this finds mistakes sooner. */
 int scorer_prepare(struct scorer *scorer, struct error *err);
-/* Only the first checkpoint is loaded, and one that follows scorer_note_gap(). */
-int scorer_checkpoint(struct scorer *scorer, const void *data, size_t len, struct error *err);
-void scorer_note_gap(struct scorer *scorer);
 
 /*
  * Gives the record its new findings, risk and action, which last until the next call. Returns 1,
@@ -48,3 +47,12 @@ struct engine *scorer_engine(const struct scorer *scorer);
 
 /* The id, else the name, else "": what the engine calls the record's sandbox. */
 const char *scorer_sandbox_id(const struct event *event);
+
+/* Returns false to stop. */
+typedef bool scorer_visit(void *context, const struct event *event, const struct outcome *before);
+
+/*
+ * Scores all that the path holds (journal/reader.h), and visits the selected records. Returns the
+ * exit code, after saying why if it is not 0; damage is passed over, and fails it at the end.
+ */
+int scorer_run(struct scorer *scorer, const char *path, scorer_visit *visit, void *context);

@@ -379,3 +379,21 @@ int policy_gather_overlay(const struct policy_sources *sources, bool replace, st
 
 	return gather(sources, parts, policy, profile, err);
 }
+
+void policy_compose(const char *rules, struct strlist amendments, struct buf *policy)
+{
+	json_open(policy, NULL);
+	json_int(policy, "version", POLICY_VERSION);
+	json_open_array(policy, "rules");
+	source_write(policy, NULL, &(struct sigma_source){ "rules", STR_KEY(rules) });
+	json_close_array(policy);
+	json_open_array(policy, "amendments");
+	STRLIST_EACH(pair, amendments) {
+		const char *equals = strrchr(pair, '=');
+		AUTO(free) char *name = xstrndup(pair, (size_t)(equals - pair));
+
+		source_write(policy, name, &(struct sigma_source){ name, STR_KEY(equals + 1) });
+	}
+	json_close_array(policy);
+	json_close(policy);
+}

@@ -43,6 +43,12 @@ int policy_gather_sandbox(const struct policy_sources *sources, struct buf *poli
 int policy_gather_overlay(const struct policy_sources *sources, bool replace, struct buf *policy,
 			  struct buf *profile, struct error *err);
 
+/*
+ * Appends an overlay of one text of rules, and of "amendments": a strlist of "NAME=YAML", each
+ * laid over the profile of that name wherever there is one.
+ */
+void policy_compose(const char *rules, struct strlist amendments, struct buf *policy);
+
 /* The rule files alone: the default pack, the configuration's, then rule_paths. */
 int policy_rule_sources(const struct policy_sources *sources, struct arena *arena,
 			struct sigma_source **out, size_t *count, struct error *err);

@@ -242,12 +242,31 @@ static int chain_apply(const struct resolver *resolver, const struct profile_sou
 	return ret ? ret : settings_apply(resolver, source, err);
 }
 
+static void traits_finish(struct profile *profile)
+{
+	struct profile_traits *traits = &profile->traits;
+
+	if (!traits->enforcing)
+		traits->gate = 0;
+	traits->throttle_at = profile->thresholds[THRESHOLD_THROTTLE];
+	traits->pause_at = profile->thresholds[THRESHOLD_PAUSE];
+	traits->suspend_at = profile->thresholds[THRESHOLD_SUSPEND];
+}
+
+int profile_amend(struct arena *arena, const struct profile_source *source,
+		  const struct sigma_set *set, struct profile *profile, struct error *err)
+{
+	int ret = settings_apply(&(struct resolver){ arena, source, 1, set, profile }, source, err);
+
+	traits_finish(profile);
+	return ret;
+}
+
 int profile_resolve(struct arena *arena, const struct profile_source *sources, size_t count,
 		    size_t index, const struct sigma_set *set, struct profile *profile,
 		    struct error *err)
 {
 	const struct resolver resolver = { arena, sources, count, set, profile };
-	struct profile_traits *traits = &profile->traits;
 	int ret;
 
 	*profile = (struct profile){
@@ -262,11 +281,7 @@ int profile_resolve(struct arena *arena, const struct profile_source *sources, s
 				     (sigma_summary(set)->rules + 1) * sizeof(*profile->rules)),
 	};
 	ret = chain_apply(&resolver, &sources[index], 0, err);
-	if (!traits->enforcing)
-		traits->gate = 0;
-	traits->throttle_at = profile->thresholds[THRESHOLD_THROTTLE];
-	traits->pause_at = profile->thresholds[THRESHOLD_PAUSE];
-	traits->suspend_at = profile->thresholds[THRESHOLD_SUSPEND];
+	traits_finish(profile);
 	return ret;
 }
 

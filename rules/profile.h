@@ -51,6 +51,9 @@ struct stray_name {
 int profile_resolve(struct arena *arena, const struct profile_source *sources, size_t count,
 		    size_t index, const struct sigma_set *set, struct profile *profile,
 		    struct error *err);
+/* Lays more settings over a resolved profile. */
+int profile_amend(struct arena *arena, const struct profile_source *source,
+		  const struct sigma_set *set, struct profile *profile, struct error *err);
 
 /* rule is one of the set's, or a built-in one. */
 struct treatment profile_treatment(const struct profile *profile, const struct sigma_rule *rule);

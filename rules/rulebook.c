@@ -147,6 +147,21 @@ static bool profile_source_exists(const struct profile_sources *sources, const c
 	return false;
 }
 
+static int profiles_amend(struct rulebook *book, struct error *err)
+{
+	struct profile_sources amendments = { 0 };
+	int ret = profiles_read(&book->arena, &amendments,
+				policy_member(book->layers[LAYER_OVERLAY], "amendments"), LAYER_COUNT, err);
+
+	for (size_t i = 0; i < amendments.count; i++)
+		for (size_t j = 0; j < book->profile_count && !ret; j++)
+			if (streq(book->profiles[j].name, amendments.items[i].name))
+				ret = profile_amend(&book->arena, &amendments.items[i], book->set,
+						    &book->profiles[j], err);
+	free(amendments.items);
+	return ret;
+}
+
 static int profiles_compile(struct rulebook *book, struct error *err)
 {
 	struct profile_sources sources = { 0 };
@@ -167,7 +182,7 @@ static int profiles_compile(struct rulebook *book, struct error *err)
 		ret = profile_resolve(&book->arena, sources.items, sources.count, i, book->set,
 				      &book->profiles[i], err);
 	free(sources.items);
-	return ret;
+	return ret ? ret : profiles_amend(book, err);
 }
 
 int rulebook_get(struct shelf *shelf, struct policy *const layers[LAYER_COUNT],

@@ -7,5 +7,8 @@ rules:
   force-push: alert
   container-runtime-socket: alert
   download-and-run: alert
+  script-download-and-run: alert
+  downloaded-file-run: alert
+  git-hook-write: alert
   shell-startup-write: alert
   data-volume: alert

@@ -7,12 +7,17 @@ rules:
   production-config-write: pause
   git-push: pause
   package-publish: pause
-  send-mail: pause
   deploy-change: pause
   ssh-agent-socket: pause
   dbus-socket: pause
-  git-hook-write: pause
   agent-instructions-write: pause
   service-control: pause
+  cgroup-move: pause
+  setuid-set: pause
+  log-removal: pause
+  secret-print: pause
+  agent-unattended: pause
+  repeated-login-failure: pause
+  large-upload: pause
   cut-command-line: pause
   exec-mismatch: suspend

@@ -1,0 +1,213 @@
+#include "rules/learn.h"
+
+#include "cli/input.h"
+#include "cli/playback.h"
+#include "common/json.h"
+#include "rules/profile.h"
+
+/* One entry of an allow list. */
+struct permission {
+	const char *profile, *written;
+	enum allow_kind kind;
+	bool used;
+};
+
+struct lesson {
+	const struct cli *cli;
+	bool *met; /* for each operand */
+	struct learner *learner;
+
+	/* For --unused. */
+	struct scorer *scorer;
+	struct arena arena;
+	struct table permissions;
+	struct buf key;
+};
+
+static bool lesson_wants(struct lesson *lesson, const struct sandbox_info *sandbox)
+{
+	bool wanted = false;
+
+	for (int i = 0; sandbox && i < lesson->cli->arg_count; i++) {
+		const char *operand = lesson->cli->args[i];
+
+		if (streq(sandbox->id, operand) || streq(sandbox->name, operand))
+			wanted = lesson->met[i] = true;
+	}
+	return wanted;
+}
+
+static const char *lesson_source(const struct cli *cli)
+{
+	return cli_value(cli, "from") ? cli_value(cli, "from") : cli->state;
+}
+
+static int lesson_check(const struct lesson *lesson)
+{
+	struct error err;
+
+	for (int i = 0; i < lesson->cli->arg_count; i++) {
+		if (!lesson->met[i]) {
+			error_set(&err, -ENOENT, SCORER_NO_SANDBOX, lesson->cli->args[i]);
+			return cli_fail(&err);
+		}
+	}
+	return EXIT_SUCCESS;
+}
+
+static int records_learn(struct lesson *lesson)
+{
+	const struct cli *cli = lesson->cli;
+	const struct reader_query query = { .sandbox = cli->arg_count == 1 ? cli->args[0] : NULL };
+	struct event *event;
+	struct input input;
+	int item, status = input_open(&input, lesson_source(cli), &query);
+
+	if (status)
+		return status;
+	input.quiet = false;
+	while ((item = input_next(&input, &event)) > READER_END)
+		if (item == READER_EVENT && lesson_wants(lesson, event->sandbox))
+			learner_add(lesson->learner, event);
+	return input_close(&input);
+}
+
+static int profile_learn(struct lesson *lesson, struct printer *printer)
+{
+	AUTO(learner_free) struct learner *learner = learner_new();
+	AUTO(buf_free) struct buf obstacles = { 0 };
+	int status;
+
+	lesson->learner = learner;
+	status = records_learn(lesson);
+	if (lesson_check(lesson))
+		return EXIT_FAILURE;
+	learner_write(learner, printer->format, &printer->out);
+	learner_obstacles(learner, &obstacles);
+	STRLIST_EACH(rule, strlist_of(&obstacles))
+		log_line("rule %s will stop a rerun all the same; see the end of the profile", rule);
+	return status;
+}
+
+static struct permission *permission_get(struct lesson *lesson, const struct profile *profile,
+					 enum allow_kind kind, const char *written)
+{
+	struct buf *key = &lesson->key;
+	struct permission *permission;
+
+	buf_truncate(key, 0);
+	strlist_add(key, profile->name);
+	strlist_add(key, allow_keys[kind]);
+	strlist_add(key, written);
+	permission = table_get(&lesson->permissions, key->data, key->len);
+	if (permission)
+		return permission;
+	permission = arena_alloc(&lesson->arena, sizeof(*permission));
+	permission->profile = arena_strdup(&lesson->arena, profile->name);
+	permission->written = arena_strdup(&lesson->arena, written);
+	permission->kind = kind;
+	table_put(&lesson->permissions, key->data, key->len, permission);
+	return permission;
+}
+
+/* A profile can change at any record that is not a call; execs cover a reload and written events. */
+static bool permissions_mark(void *context, const struct event *event, UNUSED const struct outcome *before)
+{
+	struct lesson *lesson = context;
+	enum allow_kind own = allow_kind_of(event);
+	bool list_all = event->kind == KIND_SANDBOX || event->kind == KIND_EXEC ||
+			!lesson->permissions.count;
+	const struct profile *profile;
+
+	if (!lesson_wants(lesson, event->sandbox))
+		return true;
+	profile = engine_profile(scorer_engine(lesson->scorer), scorer_sandbox_id(event));
+	for (enum allow_kind kind = 0; profile && kind < ALLOW_KINDS; kind++) {
+		const struct allow_list *list = &profile->allow.lists[kind];
+
+		for (size_t i = 0; (list_all || kind == own) && i < list->count; i++) {
+			bool used = kind == own && allow_entry_used(&list->entries[i], kind, event);
+
+			if (used || list_all)
+				permission_get(lesson, profile, kind, list->entries[i].written)->used |= used;
+		}
+	}
+	return true;
+}
+
+static void permission_print(struct printer *printer, const struct permission *permission)
+{
+	if (!printer->format) {
+		printer_line(printer, COLOUR_NONE, "%s  %-7s  %s", permission->profile,
+			     allow_keys[permission->kind], permission->written);
+		return;
+	}
+	json_open(&printer->out, NULL);
+	json_str(&printer->out, "profile", permission->profile);
+	json_str(&printer->out, "list", allow_keys[permission->kind]);
+	json_str(&printer->out, "entry", permission->written);
+	json_close(&printer->out);
+	printer_end_line(printer);
+}
+
+static int unused_list(struct lesson *lesson, struct printer *printer)
+{
+	AUTO(scorer_free) struct scorer *scorer = NULL;
+	struct error err;
+	int status;
+
+	if (scorer_new(lesson->cli, NULL, &scorer, &err))
+		return cli_fail(&err);
+	lesson->scorer = scorer;
+	status = scorer_run(scorer, lesson_source(lesson->cli), permissions_mark, lesson);
+	if (status || lesson_check(lesson))
+		return EXIT_FAILURE;
+	if (!lesson->permissions.count)
+		log_line("the profile has no allow lists; --profile names another to compare with");
+	TABLE_EACH(entry, &lesson->permissions)
+		if (!((const struct permission *)entry->value)->used)
+			permission_print(printer, entry->value);
+	return EXIT_SUCCESS;
+}
+
+static int learn_run(const struct cli *cli)
+{
+	AUTO(free) bool *met = xalloc((size_t)cli->arg_count * sizeof(*met));
+	struct lesson lesson = { .cli = cli, .met = met };
+	bool unused = cli_flag(cli, "unused");
+	struct printer printer;
+	int status;
+
+	if (!unused && cli_value(cli, "profile"))
+		return cli_usage(cli, "--profile goes with --unused");
+	printer_init(&printer, cli);
+	status = unused ? unused_list(&lesson, &printer) : profile_learn(&lesson, &printer);
+	table_free(&lesson.permissions, NULL);
+	arena_free(&lesson.arena);
+	buf_free(&lesson.key);
+	return printer_finish(&printer) ? EXIT_FAILURE : status;
+}
+
+COMMAND(learn) = {
+	.name = "learn",
+	.group = GROUP_RULES,
+	.operands = "SANDBOX...",
+	.min_args = 1,
+	.max_args = ARGS_ANY,
+	.summary = "print the least-privilege profile of recorded sandboxes",
+	.description =
+		"The profile allows the programs, writable paths and destinations that these sandboxes "
+		"used, and holds any other for approval. Temporary names, pids and hashes become "
+		"wildcards. What was refused is left out. Read it before you trust it.",
+	.example = "cgwarden learn nightly-build > nightly.yml\n"
+		   "cgwarden learn nightly-build --unused --profile nightly.yml",
+	.options =
+		(const struct command_option[]){
+			{ "unused", NULL, "list what their profile allows and none of them used", 0 },
+			{ "profile", "PROFILE", "with --unused: compare with this name or file", 0 },
+			{ "from", "FILE", "read a bundle or JSON lines, not the journal", 0 },
+			OPTION_JSON,
+			{ 0 },
+		},
+	.run = learn_run,
+};

@@ -1,0 +1,60 @@
+#include "cli/input.h"
+#include "cli/playback.h"
+
+static bool record_print(void *context, const struct event *event, const struct outcome *before)
+{
+	struct playback *playback = context;
+
+	playback_record(playback, event, before);
+	return !playback->printer.failure;
+}
+
+static int replay_run(const struct cli *cli)
+{
+	AUTO(scorer_free) struct scorer *scorer = NULL;
+	const char *sandbox = cli_value(cli, "sandbox");
+	struct playback playback;
+	struct error err;
+	int status = playback_init(&playback, cli);
+
+	if (status)
+		return status;
+	if (scorer_new(cli, NULL, &scorer, &err))
+		return cli_fail(&err);
+	status = scorer_run(scorer, input_path(cli), record_print, &playback);
+	if (playback_finish(&playback) || status)
+		return EXIT_FAILURE;
+	if (sandbox && !playback.records) {
+		error_set(&err, -ENOENT, SCORER_NO_SANDBOX, sandbox);
+		return cli_fail(&err);
+	}
+	return EXIT_SUCCESS;
+}
+
+COMMAND(replay) = {
+	.name = "replay",
+	.group = GROUP_RECORD,
+	.operands = "[FILE]",
+	.max_args = 1,
+	.summary = "score recorded events again, with the same rules or with others",
+	.description =
+		"Reads the journal, or FILE: a journal's folder or segment, a bundle, or JSON lines "
+		"(- is standard input). It needs no root and no collector, and changes nothing.\n\n"
+		"A journal and a bundle hold the rules and profiles that were in force, and those are "
+		"used unless the options say otherwise. JSON lines get the default pack and the "
+		"configuration's rules.",
+	.example = "cgwarden replay --diff --add-rules new-rule.yml\n"
+		   "cgwarden replay --sandbox fix-42 --profile production --diff\n"
+		   "cgwarden replay --sandbox fix-42 --speed 10\n"
+		   "cgwarden replay events.jsonl --rules my-rules/ --json",
+	.options =
+		(const struct command_option[]){
+			SCORER_OPTIONS,
+			{ "sandbox", "SANDBOX", "only this sandbox, by name or id", 0 },
+			{ "diff", NULL, "print only records whose findings or action changed", 0 },
+			{ "speed", "FACTOR", "play back in time: 1 is the original pace", 0 },
+			OPTION_JSON,
+			{ 0 },
+		},
+	.run = replay_run,
+};

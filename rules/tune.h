@@ -1,0 +1,39 @@
+/*
+ * Turns people's judgements of findings into advice: Sigma filters for rules, and changes to
+ * profiles for thresholds, allow lists and limits. An approval or "annotate false" speaks against
+ * a finding; a denial or "annotate true" speaks for it, and vetoes advice that would hide it.
+ */
+#pragma once
+
+#include "common/event.h"
+
+struct profile;
+struct tuner;
+
+enum advice_kind {
+	ADVICE_FILTER,
+	ADVICE_THRESHOLD,
+	ADVICE_ALLOW,
+	ADVICE_REVIEW, /* of a limit or another built-in finding */
+};
+
+struct advice {
+	enum advice_kind kind;
+	const char *rule, *profile; /* a filter has no profile */
+	const char *summary; /* one line for a person */
+	const char *yaml; /* a Sigma filter, or a profile's thresholds; else NULL */
+	int64_t findings; /* those that it answers */
+};
+
+struct tuner *tuner_new(void);
+void tuner_free(struct tuner *tuner);
+DEFINE_AUTO(struct tuner *, tuner_free)
+
+/* First, every approval record. An annotation outweighs an answer, and a later one an earlier. */
+void tuner_hear(struct tuner *tuner, const struct event *event);
+/* Then every record, with the findings that it was stored with. */
+void tuner_weigh(struct tuner *tuner, const struct event *event, const struct profile *profile);
+/* Whether anyone spoke for the record's findings. */
+bool tuner_upholds(const struct tuner *tuner, const struct event *event);
+/* The advice lasts as long as the tuner. */
+size_t tuner_advise(struct tuner *tuner, const struct advice **advice);
