@@ -85,7 +85,8 @@ static int profile_learn(struct lesson *lesson, struct printer *printer)
 	learner_write(learner, printer->format, &printer->out);
 	learner_obstacles(learner, &obstacles);
 	STRLIST_EACH(rule, strlist_of(&obstacles))
-		log_line("rule %s will stop a rerun all the same; see the end of the profile", rule);
+		log_line("rule %s will stop a rerun all the same; see the end of the profile",
+			 rule);
 	return status;
 }
 
@@ -110,8 +111,10 @@ static struct permission *permission_get(struct lesson *lesson, const struct pro
 	return permission;
 }
 
-/* A profile can change at any record that is not a call; execs cover a reload and written events. */
-static bool permissions_mark(void *context, const struct event *event, UNUSED const struct outcome *before)
+/* A profile can change at any record that is not a call; execs cover a reload and written events.
+ */
+static bool permissions_mark(void *context, const struct event *event,
+			     UNUSED const struct outcome *before)
 {
 	struct lesson *lesson = context;
 	enum allow_kind own = allow_kind_of(event);
@@ -129,7 +132,8 @@ static bool permissions_mark(void *context, const struct event *event, UNUSED co
 			bool used = kind == own && allow_entry_used(&list->entries[i], kind, event);
 
 			if (used || list_all)
-				permission_get(lesson, profile, kind, list->entries[i].written)->used |= used;
+				permission_get(lesson, profile, kind, list->entries[i].written)
+					->used |= used;
 		}
 	}
 	return true;
@@ -203,8 +207,10 @@ COMMAND(learn) = {
 		   "cgwarden learn nightly-build --unused --profile nightly.yml",
 	.options =
 		(const struct command_option[]){
-			{ "unused", NULL, "list what their profile allows and none of them used", 0 },
-			{ "profile", "PROFILE", "with --unused: compare with this name or file", 0 },
+			{ "unused", NULL, "list what their profile allows and none of them used",
+			  0 },
+			{ "profile", "PROFILE", "with --unused: compare with this name or file",
+			  0 },
 			{ "from", "FILE", "read a bundle or JSON lines, not the journal", 0 },
 			OPTION_JSON,
 			{ 0 },

@@ -33,11 +33,14 @@ int playback_init(struct playback *playback, const struct cli *cli)
 		return EXIT_SUCCESS;
 	playback->speed = strtod(speed, &end);
 	if (!(playback->speed >= 0.001) || (*end && !streq(end, "x")))
-		return cli_usage(cli, "--speed takes a factor: 1 for the original pace, 10 for ten times it");
+		return cli_usage(
+			cli,
+			"--speed takes a factor: 1 for the original pace, 10 for ten times it");
 	return EXIT_SUCCESS;
 }
 
-/* Several findings may share a rule, as two limits on one measure do: the nth pairs with the nth. */
+/* Several findings may share a rule, as two limits on one measure do: the nth pairs with the nth.
+ */
 static const struct finding *counterpart(const struct finding *own, size_t index,
 					 const struct finding *others, size_t count)
 {
@@ -68,8 +71,9 @@ static bool change_at(const struct outcome *before, const struct event *event, s
 
 	if (index < event->finding_count) {
 		*finding = &event->findings[index];
-		other = counterpart(event->findings, index, before->findings, before->finding_count);
-		*change = !other			     ? CHANGE_NEW :
+		other = counterpart(event->findings, index, before->findings,
+				    before->finding_count);
+		*change = !other			   ? CHANGE_NEW :
 			  finding_differs(other, *finding) ? CHANGE_CHANGED :
 							     CHANGE_NONE;
 		return true;
@@ -105,8 +109,8 @@ bool outcome_changed(const struct outcome *before, const struct event *event)
 	return before->action != event->action || interventions_differ(before, event);
 }
 
-static void diff_write_json(struct buf *out, const struct outcome *before, const struct event *event,
-			    bool diverges)
+static void diff_write_json(struct buf *out, const struct outcome *before,
+			    const struct event *event, bool diverges)
 {
 	const struct finding *finding;
 	enum change change;
@@ -158,8 +162,9 @@ static void diff_print(struct printer *printer, const struct outcome *before,
 			     would(before->action, before->enforced), action_names[before->action],
 			     would(event->action, event->enforced), action_names[event->action]);
 	if (diverges)
-		printer_line(printer, COLOUR_BOLD,
-			     "    from here on, this sandbox's history would have gone differently");
+		printer_line(
+			printer, COLOUR_BOLD,
+			"    from here on, this sandbox's history would have gone differently");
 }
 
 static void playback_wait(struct playback *playback, int64_t time)

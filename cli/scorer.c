@@ -56,7 +56,8 @@ int scorer_new(const struct cli *cli, const char *overlay, struct scorer **out, 
 	scorer->sandbox = cli_value(cli, "sandbox");
 	scorer->has_overlay = overlay || policy.len;
 	if (!ret)
-		ret = engine_overlay(scorer->engine, overlay ? overlay : policy.data, profile.data, err);
+		ret = engine_overlay(scorer->engine, overlay ? overlay : policy.data, profile.data,
+				     err);
 	if (!ret)
 		*out = MOVE(scorer);
 	return ret;
@@ -79,8 +80,8 @@ static int trouble_report(struct scorer *scorer, struct error *err)
 {
 	int trouble = engine_take_trouble(scorer->engine, err);
 
-	if (!trouble || (trouble == -EINVAL &&
-			 (scorer->has_overlay || !engine_has_policy(scorer->engine))))
+	if (!trouble ||
+	    (trouble == -EINVAL && (scorer->has_overlay || !engine_has_policy(scorer->engine))))
 		return trouble;
 	if (scorer->warnings.count < WARNINGS_MAX &&
 	    !table_put(&scorer->warnings, STR_KEY(err->text), scorer))
@@ -143,7 +144,8 @@ int scorer_score(struct scorer *scorer, struct event *event, struct outcome *bef
 	if (ret)
 		return ret;
 	engine_decide(scorer->engine, event, &decision);
-	/* These are not scored: what they say of findings is part of the history that they report. */
+	/* These are not scored: what they say of findings is part of the history that they report.
+	 */
 	if (event->kind > KIND_RESULT) {
 		event->findings = before->findings;
 		event->finding_count = before->finding_count;

@@ -8,14 +8,21 @@
 #include "cli/command.h"
 #include "common/event.h"
 
-#define SCORER_OPTIONS                                                                              \
-	{ .name = "rules", .value = "PATH",                                                         \
-	  .help = "use the default pack and these rules, not the stored ones" },                    \
-	{ .name = "add-rules", .value = "PATH", .help = "add these rules to the stored ones" },     \
-	{ .name = "no-default-rules", .help = "leave the default pack out" },                       \
-	{ .name = "profile", .value = "PROFILE", .help = "give every sandbox this profile: a name or a file" }
+#define SCORER_OPTIONS                                                                \
+	{ .name = "rules",                                                            \
+	  .value = "PATH",                                                            \
+	  .help = "use the default pack and these rules, not the stored ones" },      \
+		{ .name = "add-rules",                                                \
+		  .value = "PATH",                                                    \
+		  .help = "add these rules to the stored ones" },                     \
+		{ .name = "no-default-rules", .help = "leave the default pack out" }, \
+	{                                                                             \
+		.name = "profile", .value = "PROFILE",                                \
+		.help = "give every sandbox this profile: a name or a file"           \
+	}
 
-#define SCORER_NO_SANDBOX "no records of sandbox \"%s\"; \"cgwarden events --kind sandbox\" lists them"
+#define SCORER_NO_SANDBOX \
+	"no records of sandbox \"%s\"; \"cgwarden events --kind sandbox\" lists them"
 
 struct engine;
 struct scorer;

@@ -63,7 +63,8 @@ static bool record_weigh(void *context, const struct event *event, const struct 
 	return true;
 }
 
-static bool record_try(void *context, const struct event *event, UNUSED const struct outcome *before)
+static bool record_try(void *context, const struct event *event,
+		       UNUSED const struct outcome *before)
 {
 	struct tuning *tuning = context;
 
@@ -145,8 +146,9 @@ static void advice_print(const struct tuning *tuning, struct printer *printer)
 	const struct tally *before = &tuning->before, *after = &tuning->after;
 
 	printer_line(printer, COLOUR_NONE,
-		     "# Replayed with these filters and thresholds: findings %" PRId64 " -> %" PRId64
-		     ", interventions %" PRId64 " -> %" PRId64 ", justified findings %" PRId64 " -> %" PRId64,
+		     "# Replayed with these filters and thresholds: findings %" PRId64
+		     " -> %" PRId64 ", interventions %" PRId64 " -> %" PRId64
+		     ", justified findings %" PRId64 " -> %" PRId64,
 		     before->findings, after->findings, before->interventions, after->interventions,
 		     before->upheld, after->upheld);
 	for (int filters = 0; filters <= 1; filters++) {
@@ -157,7 +159,8 @@ static void advice_print(const struct tuning *tuning, struct printer *printer)
 				continue;
 			buf_add_str(&printer->out, filters ? "---\n" : "");
 			printer_line(printer, COLOUR_DIM, "# %s (%" PRId64 " needless finding%s)",
-				     advice->summary, advice->findings, advice->findings == 1 ? "" : "s");
+				     advice->summary, advice->findings,
+				     advice->findings == 1 ? "" : "s");
 			buf_add_str(&printer->out, filters ? advice->yaml : "");
 		}
 	}
@@ -175,7 +178,8 @@ static int tune_run(const struct cli *cli)
 		return EXIT_FAILURE;
 	tuning.advice_count = tuner_advise(tuner, &tuning.advice);
 	if (!tuning.advice_count) {
-		log_line("nothing to tune: advice comes from approvals and from \"cgwarden annotate ID false\"");
+		log_line(
+			"nothing to tune: advice comes from approvals and from \"cgwarden annotate ID false\"");
 		return EXIT_SUCCESS;
 	}
 	if (advice_try(&tuning))

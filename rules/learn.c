@@ -212,8 +212,10 @@ static void yaml_list_write(struct buf *out, const char *key, struct strlist lis
 static void obstacles_write(const struct learner *learner, struct buf *out)
 {
 	if (learner->obstacles.count)
-		buf_add_str(out, "# These rules stop the job. To let it pass unasked, remove the marks:\n"
-				 "# rules:\n");
+		buf_add_str(
+			out,
+			"# These rules stop the job. To let it pass unasked, remove the marks:\n"
+			"# rules:\n");
 	TABLE_EACH(entry, &learner->obstacles) {
 		buf_add_str(out, "#   ");
 		json_quote(out, entry->key, entry->key_len, false);
@@ -225,10 +227,11 @@ void learner_write(const struct learner *learner, bool json, struct buf *out)
 {
 	const char *base = bases[learner->base < 0 ? BASE_DEFAULT : learner->base];
 
-	buf_printf(out,
-		   json ? "{\"extends\":\"%s\",\"gate\":[\"exec\",\"connect\",\"write\",\"delete\"],\"allow\":{" :
-			  "extends: %s\ngate: [exec, connect, write, delete]\nallow:\n",
-		   base);
+	buf_printf(
+		out,
+		json ? "{\"extends\":\"%s\",\"gate\":[\"exec\",\"connect\",\"write\",\"delete\"],\"allow\":{" :
+		       "extends: %s\ngate: [exec, connect, write, delete]\nallow:\n",
+		base);
 	for (enum allow_kind kind = 0; kind < ALLOW_KINDS; kind++) {
 		AUTO(buf_free) struct buf list = { 0 };
 

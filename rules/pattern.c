@@ -72,7 +72,8 @@ void landscape_note_home(struct landscape *land, const char *folder)
 static bool is_temporary_folder(const char *path, size_t len)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(temporary_folders); i++)
-		if (strlen(temporary_folders[i]) == len && !strncmp(path, temporary_folders[i], len))
+		if (strlen(temporary_folders[i]) == len &&
+		    !strncmp(path, temporary_folders[i], len))
 			return true;
 	return false;
 }
@@ -107,8 +108,10 @@ static int jumble(const char *text, size_t len)
 	for (size_t i = 1; i < len; i++) {
 		unsigned char before = (unsigned char)text[i - 1], at = (unsigned char)text[i];
 
-		changes += (isdigit(before) && isalpha(at)) || (isalnum(before) && isupper(at) && !isupper(before)) ||
-			   (i > 1 && isupper(before) && isupper((unsigned char)text[i - 2]) && islower(at));
+		changes += (isdigit(before) && isalpha(at)) ||
+			   (isalnum(before) && isupper(at) && !isupper(before)) ||
+			   (i > 1 && isupper(before) && isupper((unsigned char)text[i - 2]) &&
+			    islower(at));
 	}
 	return changes;
 }
@@ -123,7 +126,8 @@ static void random_part_find(struct name *name)
 
 	if (dot && dot != text && (size_t)(text + end - dot) <= EXTENSION_MAX + 1)
 		end = (size_t)(dot - text);
-	for (start = end; start && (isalnum((unsigned char)text[start - 1]) || text[start - 1] == '_');)
+	for (start = end;
+	     start && (isalnum((unsigned char)text[start - 1]) || text[start - 1] == '_');)
 		start--;
 	prefix = temporary_prefix(text + start, end - start);
 	start = MAX(start + prefix, end - MIN(end, (size_t)RANDOM_MAX));
@@ -162,7 +166,8 @@ static bool has_hash(const struct name *name)
 static bool has_serial(const struct name *name)
 {
 	for (size_t at = 0; at < name->len; at++)
-		if (strspn(name->text + at, DIGITS) >= (name->gone || name->in_proc ? 1 : SERIAL_MIN))
+		if (strspn(name->text + at, DIGITS) >=
+		    (name->gone || name->in_proc ? 1 : SERIAL_MIN))
 			return true;
 	return false;
 }
@@ -208,7 +213,9 @@ static void name_generalise(struct buf *out, struct name *name)
 		size_t hash = hash_length(name, at);
 		/* A UUID has groups of four between its longer ones. */
 		size_t group = hashed && at && name->text[at - 1] == '-' &&
-					       strspn(name->text + at, HEX) == 4 ? 4 : 0;
+					       strspn(name->text + at, HEX) == 4 ?
+				       4 :
+				       0;
 
 		if (at >= name->random_at && at < name->random_at + name->random_len) {
 			buf_add_char(out, '?');

@@ -6,6 +6,7 @@
 
 #include "common/file.h"
 #include "common/json.h"
+#include "common/table.h"
 #include "common/text.h"
 #include "rules/sigma/sigma.h"
 

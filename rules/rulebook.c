@@ -151,7 +151,8 @@ static int profiles_amend(struct rulebook *book, struct error *err)
 {
 	struct profile_sources amendments = { 0 };
 	int ret = profiles_read(&book->arena, &amendments,
-				policy_member(book->layers[LAYER_OVERLAY], "amendments"), LAYER_COUNT, err);
+				policy_member(book->layers[LAYER_OVERLAY], "amendments"),
+				LAYER_COUNT, err);
 
 	for (size_t i = 0; i < amendments.count; i++)
 		for (size_t j = 0; j < book->profile_count && !ret; j++)

@@ -227,8 +227,7 @@ static bool made_by_sandbox(const struct account *account, const struct event *c
 	return created_has(&account->created, path);
 }
 
-static size_t rules_match(struct scoring *scoring, bool result_only,
-			  const struct sigma_hit **hits)
+static size_t rules_match(struct scoring *scoring, bool result_only, const struct sigma_hit **hits)
 {
 	struct account *account = scoring->account;
 	const struct sigma_context context = {

@@ -78,8 +78,10 @@ void tuner_hear(struct tuner *tuner, const struct event *event)
 static const struct judgement *judgement_of(const struct tuner *tuner, const struct event *event)
 {
 	const char *seq = event->id ? strrchr(event->id, '-') : NULL;
-	const struct judgement *by_id = event->id ? table_get(&tuner->judgements, STR_KEY(event->id)) : NULL;
-	const struct judgement *by_seq = seq ? table_get(&tuner->judgements, STR_KEY(seq + 1)) : NULL;
+	const struct judgement *by_id =
+		event->id ? table_get(&tuner->judgements, STR_KEY(event->id)) : NULL;
+	const struct judgement *by_seq =
+		seq ? table_get(&tuner->judgements, STR_KEY(seq + 1)) : NULL;
 
 	return by_id && (by_id->annotated || !by_seq) ? by_id : by_seq;
 }
@@ -131,7 +133,8 @@ static void selection_write(struct buf *out, const struct event *event)
 			continue;
 		/* Case matters on Linux: "git branch -d" must not excuse "-D". */
 		buf_printf(out, "    %s%s: ", field,
-			   strstr("Image CommandLine TargetFilename SocketPath", field) ? "|cased" : "");
+			   strstr("Image CommandLine TargetFilename SocketPath", field) ? "|cased" :
+											  "");
 		if (streq(field, "DestinationPort"))
 			buf_add_str(out, value);
 		else
@@ -210,22 +213,26 @@ static void topic_count(struct topic *topic, const struct event *event, bool jus
 
 void tuner_weigh(struct tuner *tuner, const struct event *event, const struct profile *profile)
 {
-	const struct judgement *judgement = event->finding_count ? judgement_of(tuner, event) : NULL;
+	const struct judgement *judgement =
+		event->finding_count ? judgement_of(tuner, event) : NULL;
 	struct event call = *event;
 
 	if (!judgement || event->kind > KIND_RESULT)
 		return;
 	if (event->kind == KIND_RESULT)
-		call.kind = (enum kind)MAX(event->call ? word_index(event->call, kind_names) : 0, 0);
+		call.kind =
+			(enum kind)MAX(event->call ? word_index(event->call, kind_names) : 0, 0);
 	for (size_t i = 0; call.kind < KIND_RESULT && i < event->finding_count; i++) {
 		const struct finding *finding = &event->findings[i];
 
 		/* An approval is about what asked; a denial speaks for all that was found. */
-		if (!finding->rule || (!judgement->annotated && !judgement->justified &&
-				       (finding->action != ACTION_PAUSE || finding->shadow == FLAG_TRUE)))
+		if (!finding->rule ||
+		    (!judgement->annotated && !judgement->justified &&
+		     (finding->action != ACTION_PAUSE || finding->shadow == FLAG_TRUE)))
 			continue;
-		topic_count(topic_get(tuner, &call, finding, profile ? profile->name : PROFILE_DEFAULT),
-			    event, judgement->justified, profile);
+		topic_count(
+			topic_get(tuner, &call, finding, profile ? profile->name : PROFILE_DEFAULT),
+			event, judgement->justified, profile);
 	}
 }
 
@@ -240,7 +247,8 @@ static const char *quoted(struct tuner *tuner, const char *text)
 /* A UUID that stays the same, so that a later run's filter takes the place of this one. */
 static const char *filter_id(struct tuner *tuner, const struct topic *topic)
 {
-	unsigned long long high = hash_bytes(STR_KEY(topic->detail), hash_bytes(STR_KEY(topic->rule), 0));
+	unsigned long long high =
+		hash_bytes(STR_KEY(topic->detail), hash_bytes(STR_KEY(topic->rule), 0));
 	unsigned long long low = hash_bytes(STR_KEY(topic->category), high);
 
 	return arena_printf(&tuner->arena, "%08llx-%04llx-4%03llx-8%03llx-%012llx", high >> 32,
@@ -253,16 +261,18 @@ static void filter_advise(struct tuner *tuner, const struct topic *topic, struct
 
 	advice->kind = ADVICE_FILTER;
 	advice->profile = NULL;
-	advice->summary =
-		arena_printf(&tuner->arena, "rule %s need not match: %s", topic->name, topic->example);
-	advice->yaml = arena_printf(&tuner->arena,
-				    "title: %s\nid: %s\nlogsource: {product: linux, category: %s}\n"
-				    "filter:\n  rules: [%s]\n  selection:\n%s  condition: not selection\n",
-				    quoted(tuner, title), filter_id(tuner, topic), topic->category,
-				    quoted(tuner, topic->rule), topic->detail);
+	advice->summary = arena_printf(&tuner->arena, "rule %s need not match: %s", topic->name,
+				       topic->example);
+	advice->yaml =
+		arena_printf(&tuner->arena,
+			     "title: %s\nid: %s\nlogsource: {product: linux, category: %s}\n"
+			     "filter:\n  rules: [%s]\n  selection:\n%s  condition: not selection\n",
+			     quoted(tuner, title), filter_id(tuner, topic), topic->category,
+			     quoted(tuner, topic->rule), topic->detail);
 }
 
-/* The next round number above every risk that people let pass, if that is under all that they did not. */
+/* The next round number above every risk that people let pass, if that is under all that they did
+ * not. */
 static bool threshold_advise(struct tuner *tuner, const struct topic *topic, struct advice *advice)
 {
 	const char *name = topic->builtin->id + strlen("risk-");
@@ -298,9 +308,10 @@ static bool topic_advise(struct tuner *tuner, const struct topic *topic, struct 
 					       topic->profile, quoted(tuner, topic->detail), list);
 	} else {
 		advice->kind = ADVICE_REVIEW;
-		advice->summary = arena_printf(&tuner->arena,
-					       "in profile %s, loosen %s, or give it another action under \"rules\"",
-					       topic->profile, topic->name);
+		advice->summary = arena_printf(
+			&tuner->arena,
+			"in profile %s, loosen %s, or give it another action under \"rules\"",
+			topic->profile, topic->name);
 	}
 	return true;
 }
