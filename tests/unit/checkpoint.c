@@ -1,19 +1,23 @@
 /* Seeded random histories: a checkpoint at any point changes no decision. */
 #include "common/path_filter.h"
 #include "rules/created.h"
-#include "tests/unit/engine_rig.h"
+#include "tests/unit/engine_trial.h"
 
 #define STEPS 600
 #define PICK(seed, items) (items)[unit_random(seed, ARRAY_SIZE(items))]
 
-#define COMMON_RULES                                                                       \
-	EXEC_RULE("ask", "action: pause, score: 20") EXEC_RULE("no", "action: deny, score: 5") \
-	EXEC_RULE("odd", "score: 35") EXEC_RULE("slow", "action: throttle, score: 10")     \
-	RULE("own", "file_delete", "CreatedBySandbox: true", "score: 25")                  \
-	RULE("secret", "file_access", "TargetFilename|endswith: /1", "score: 0")           \
-	RULE("out", "network_connection", "DestinationPort: 443", "score: 0")              \
-	"---\n{title: Leak, name: leak, cgwarden: {action: pause, score: 30}, correlation:" \
-	" {type: temporal_ordered, rules: [secret, out], timespan: 20s}}\n"
+#define COMMON_RULES                                                                                                 \
+	EXEC_RULE("ask", "action: pause, score: 20")                                                                 \
+	EXEC_RULE("no", "action: deny, score: 5") EXEC_RULE("odd", "score: 35") EXEC_RULE(                           \
+		"slow",                                                                                              \
+		"action: throttle, score: 10") RULE("own", "file_delete",                                            \
+						    "CreatedBySandbox: true",                                        \
+						    "score: 25") RULE("secret", "file_access",                       \
+								      "TargetFilename|endswith: /1",                 \
+								      "score: 0")                                    \
+		RULE("out", "network_connection", "DestinationPort: 443",                                            \
+		     "score: 0") "---\n{title: Leak, name: leak, cgwarden: {action: pause, score: 30}, correlation:" \
+				 " {type: temporal_ordered, rules: [secret, out], timespan: 20s}}\n"
 
 static const char *const rule_sets[] = {
 	COMMON_RULES,
@@ -27,88 +31,108 @@ static const char *const profiles[] = {
 };
 static const char *const sandboxes[] = { "box", "second" };
 
-static const char *random_path(struct rig *rig, uint64_t *seed)
+static const char *random_path(struct trial *trial, uint64_t *seed)
 {
 	static const char *const folders[] = { "/etc", "/tmp", "/work", "/work/2" };
 
-	return arena_printf(&rig->arena, "%s/%d", PICK(seed, folders), (int)unit_random(seed, 3));
+	return arena_printf(&trial->arena, "%s/%d", PICK(seed, folders), (int)unit_random(seed, 3));
 }
 
-static const char *random_file_call(struct rig *rig, uint64_t *seed)
+static const char *random_file_call(struct trial *trial, uint64_t *seed)
 {
-	static const char *const shapes[] = { "'open','file':{'access':'write'", "'open','file':{'access':'read'",
+	static const char *const shapes[] = { "'open','file':{'access':'write'",
+					      "'open','file':{'access':'read'",
 					      "'delete','file':{'directory':false", NULL };
-	const char *shape = PICK(seed, shapes), *path = random_path(rig, seed);
+	const char *shape = PICK(seed, shapes), *path = random_path(trial, seed);
 
 	if (!shape)
-		shape = arena_printf(&rig->arena, "'rename','file':{'from':'%s'", random_path(rig, seed));
-	return arena_printf(&rig->arena, "'kind':%s,'path':'%s'}", shape, path);
+		shape = arena_printf(&trial->arena, "'rename','file':{'from':'%s'",
+				     random_path(trial, seed));
+	return arena_printf(&trial->arena, "'kind':%s,'path':'%s'}", shape, path);
 }
 
-static const char *random_call(struct rig *rig, uint64_t *seed)
+static const char *random_call(struct trial *trial, uint64_t *seed)
 {
 	static const char *const programs[] = { "ask", "no", "odd", "slow", "ls" };
-	static const char *const ways[] = { "'gate':'seccomp'", "'gate':'lsm'", "'result':'ok'", "'result':'EIO'" };
+	static const char *const ways[] = { "'gate':'seccomp'", "'gate':'lsm'", "'result':'ok'",
+					    "'result':'EIO'" };
 	const char *way = PICK(seed, ways), *program = PICK(seed, programs);
 	int number = (int)unit_random(seed, 3);
 
 	switch (unit_random(seed, 6)) {
 	case 0:
 	case 1:
-		return arena_printf(&rig->arena, "'kind':'exec',%s,'process':{'pid':1,'exe':'/bin/%s','argv':['x','%d']}",
-				    way, program, number);
+		return arena_printf(
+			&trial->arena,
+			"'kind':'exec',%s,'process':{'pid':1,'exe':'/bin/%s','argv':['x','%d']}",
+			way, program, number);
 	case 2:
-		return arena_printf(&rig->arena, "'kind':'connect',%s,'net':{'ip':'10.0.0.%d','port':443}", way, number);
+		return arena_printf(&trial->arena,
+				    "'kind':'connect',%s,'net':{'ip':'10.0.0.%d','port':443}", way,
+				    number);
 	case 3:
-		return arena_printf(&rig->arena, number ? "'kind':'exit','process':{'pid':1,'signal':%d}" :
-					 "'kind':'usage','usage':{'tasks':%d}", (int)unit_random(seed, 9));
+		return arena_printf(&trial->arena,
+				    number ? "'kind':'exit','process':{'pid':1,'signal':%d}" :
+					     "'kind':'usage','usage':{'tasks':%d}",
+				    (int)unit_random(seed, 9));
 	default:
-		return arena_printf(&rig->arena, "%s,%s", way, random_file_call(rig, seed));
+		return arena_printf(&trial->arena, "%s,%s", way, random_file_call(trial, seed));
 	}
 }
 
-static const char *random_command(struct rig *rig, uint64_t *seed, const char *sandbox)
+static const char *random_command(struct trial *trial, uint64_t *seed, const char *sandbox)
 {
 	static const char *const answers[] = {
-		"'approve'", "'approve'", "'deny'", "'approve','scope':'dir','duration':'40s'",
-		"'approve','scope':'rule','duration':'15s'", "'approve','duration':'1m'",
+		"'approve'",
+		"'approve'",
+		"'deny'",
+		"'approve','scope':'dir','duration':'40s'",
+		"'approve','scope':'rule','duration':'15s'",
+		"'approve','duration':'1m'",
 	};
-	static const char *const commands[] = { "resume", "resume", "resume", "suspend", "set", "start" };
-	const struct request_view *request = engine_request(rig->engine, sandbox, 0);
+	static const char *const commands[] = { "resume",  "resume", "resume",
+						"suspend", "set",    "start" };
+	const struct request_view *request = engine_request(trial->engine, sandbox, 0);
 
 	if (request && unit_random(seed, 4))
-		return arena_printf(&rig->arena, "'kind':'approval','request':'%s','op':%s", request->event->id,
-				    PICK(seed, answers));
+		return arena_printf(&trial->arena, "'kind':'approval','request':'%s','op':%s",
+				    request->event->id, PICK(seed, answers));
 	if (unit_random(seed, 2))
-		return arena_printf(&rig->arena, "'kind':'approval','op':'proceed','request':'%d'",
-				    (int)(rig->seq - (int64_t)unit_random(seed, 6)));
-	return arena_printf(&rig->arena, "'kind':'sandbox','op':'%s'", unit_random(seed, 20) ? PICK(seed, commands) : "end");
+		return arena_printf(&trial->arena,
+				    "'kind':'approval','op':'proceed','request':'%d'",
+				    (int)(trial->seq - (int64_t)unit_random(seed, 6)));
+	return arena_printf(&trial->arena, "'kind':'sandbox','op':'%s'",
+			    unit_random(seed, 20) ? PICK(seed, commands) : "end");
 }
 
-static struct event *random_event(struct rig *rig, uint64_t *seed)
+static struct event *random_event(struct trial *trial, uint64_t *seed)
 {
 	const char *sandbox = PICK(seed, sandboxes), *members;
 	AUTO(buf_free) struct buf policy = { 0 };
 	struct event due = { 0 }, *event;
 
-	rig->now += (int64_t)unit_random(seed, 1500) * NS_PER_MS + 1;
-	engine_next_timer(rig->engine, rig->now, &due);
+	trial->now += (int64_t)unit_random(seed, 1500) * NS_PER_MS + 1;
+	engine_next_timer(trial->engine, trial->now, &due);
 	if (due.kind)
-		return event_copy(&rig->arena, &due);
+		return event_copy(&trial->arena, &due);
 	if (!unit_random(seed, 60)) {
 		const char *rules = PICK(seed, rule_sets);
 
-		rig_policy(&policy, rules, PICK(seed, profiles));
-		return event_copy(&rig->arena, &(struct event){ .kind = KIND_CONFIG, .op = OP_RELOAD, .payload = policy.data });
+		trial_policy(&policy, rules, PICK(seed, profiles));
+		return event_copy(&trial->arena, &(struct event){ .kind = KIND_CONFIG,
+								  .op = OP_RELOAD,
+								  .payload = policy.data });
 	}
-	members = unit_random(seed, 3) ? random_call(rig, seed) : random_command(rig, seed, sandbox);
-	event = rig_event(rig, "%s,'sandbox':{'id':'%s','profile':'test','workspace':'/work'}", members, sandbox);
+	members = unit_random(seed, 3) ? random_call(trial, seed) :
+					 random_command(trial, seed, sandbox);
+	event = trial_event(trial, "%s,'sandbox':{'id':'%s','profile':'test','workspace':'/work'}",
+			    members, sandbox);
 	event->thread = event->gate ? 1 + (int64_t)unit_random(seed, 2) : 0;
 	return event;
 }
 
 /* Everything that the collector would learn from the engine about this event. */
-static const char *outcome(struct rig *rig, struct engine *engine, const struct event *given)
+static const char *outcome(struct trial *trial, struct engine *engine, const struct event *given)
 {
 	AUTO(buf_free) struct buf text = { 0 };
 	struct event event = *given;
@@ -117,8 +141,9 @@ static const char *outcome(struct rig *rig, struct engine *engine, const struct 
 	if (!event.gate || !engine_recall(engine, &event, &decision))
 		engine_decide(engine, &event, &decision);
 	event_to_json(&text, &event);
-	return arena_printf(&rig->arena, "%s verdict=%d state=%s %s %s", text.data, decision.verdict,
-			    state_names[decision.state], decision.request ? decision.request->event->id : "",
+	return arena_printf(&trial->arena, "%s verdict=%d state=%s %s %s", text.data,
+			    decision.verdict, state_names[decision.state],
+			    decision.request ? decision.request->event->id : "",
 			    decision.why ? decision.why : "");
 }
 
@@ -150,24 +175,26 @@ static void engine_restart(struct engine **engine, const char *only)
 
 static void history_compare(uint64_t seed, struct buf *seen)
 {
-	AUTO(rig_free) struct rig *rig = rig_new(rule_sets[0], profiles[seed % ARRAY_SIZE(profiles)]);
-	AUTO(engine_free) struct engine *restarted = engine_restored(rig->engine, NULL);
-	AUTO(engine_free) struct engine *alone = engine_restored(rig->engine, RIG_SANDBOX);
+	AUTO(trial_free)
+	struct trial *trial = trial_new(rule_sets[0], profiles[seed % ARRAY_SIZE(profiles)]);
+	AUTO(engine_free) struct engine *restarted = engine_restored(trial->engine, NULL);
+	AUTO(engine_free) struct engine *alone = engine_restored(trial->engine, TRIAL_SANDBOX);
 
 	for (int step = 0; step < STEPS; step++) {
-		const struct event *event = random_event(rig, &seed);
-		const char *expected = outcome(rig, rig->engine, event);
+		const struct event *event = random_event(trial, &seed);
+		const char *expected = outcome(trial, trial->engine, event);
 
 		buf_add_str(seen, expected);
-		ck_assert_str_eq(outcome(rig, restarted, event), expected);
-		ck_assert_int_eq(engine_next_timer(restarted, 0, NULL), engine_next_timer(rig->engine, 0, NULL));
-		if (!event->sandbox || streq(event->sandbox->id, RIG_SANDBOX))
-			ck_assert_str_eq(outcome(rig, alone, event), expected);
+		ck_assert_str_eq(outcome(trial, restarted, event), expected);
+		ck_assert_int_eq(engine_next_timer(restarted, 0, NULL),
+				 engine_next_timer(trial->engine, 0, NULL));
+		if (!event->sandbox || streq(event->sandbox->id, TRIAL_SANDBOX))
+			ck_assert_str_eq(outcome(trial, alone, event), expected);
 		if (!unit_random(&seed, 8))
 			engine_restart(&restarted, NULL);
 		if (!unit_random(&seed, 100)) {
 			engine_free(alone);
-			alone = engine_restored(rig->engine, RIG_SANDBOX);
+			alone = engine_restored(trial->engine, TRIAL_SANDBOX);
 		}
 	}
 }
@@ -175,9 +202,9 @@ static void history_compare(uint64_t seed, struct buf *seen)
 START_TEST(a_checkpoint_at_any_point_changes_nothing)
 {
 	static const char *const reached[] = {
-		"\"leak\"",	  "\"own\"",	     "refused-before",	 "risk-pause",	    "risk-suspend",
-		"limit-exec",	  "limit-tasks",     "allow-write",	 "nobody answered", "has decayed",
-		"state=killed",
+		"\"leak\"",	   "\"own\"",	  "refused-before", "risk-pause",
+		"risk-suspend",	   "limit-exec",  "limit-tasks",    "allow-write",
+		"nobody answered", "has decayed", "state=killed",
 	};
 	AUTO(buf_free) struct buf seen = { 0 };
 
@@ -190,36 +217,39 @@ END_TEST
 
 START_TEST(a_damaged_checkpoint_is_refused_or_harmless)
 {
-	AUTO(rig_free) struct rig *rig = rig_new(rule_sets[1], profiles[0]);
+	AUTO(trial_free) struct trial *trial = trial_new(rule_sets[1], profiles[0]);
 	AUTO(buf_free) struct buf checkpoint = { 0 };
 	uint64_t seed = 5;
 	size_t states;
 	int refused = 0;
 
 	for (int step = 0; step < 150; step++)
-		outcome(rig, rig->engine, random_event(rig, &seed));
-	engine_save(rig->engine, &checkpoint);
-	states = (size_t)((char *)memmem(checkpoint.data, checkpoint.len, RIG_SANDBOX, 4) - checkpoint.data);
+		outcome(trial, trial->engine, random_event(trial, &seed));
+	engine_save(trial->engine, &checkpoint);
+	states = (size_t)((char *)memmem(checkpoint.data, checkpoint.len, TRIAL_SANDBOX, 4) -
+			  checkpoint.data);
 	for (size_t len = states; len < checkpoint.len; len += 97)
-		ck_assert_int_lt(engine_load(rig->engine, checkpoint.data, len, NULL), 0);
+		ck_assert_int_lt(engine_load(trial->engine, checkpoint.data, len, NULL), 0);
 	for (int round = 0; round < 1500; round++) {
-		char *byte = &checkpoint.data[states + unit_random(&seed, checkpoint.len - states)], was = *byte;
+		char *byte = &checkpoint.data[states + unit_random(&seed, checkpoint.len - states)],
+		     was = *byte;
 
 		*byte = (char)unit_random(&seed, 256);
-		refused += engine_load(rig->engine, checkpoint.data, checkpoint.len, NULL) < 0;
+		refused += engine_load(trial->engine, checkpoint.data, checkpoint.len, NULL) < 0;
 		*byte = was;
 		for (int step = 0; step < 3; step++)
-			outcome(rig, rig->engine, random_event(rig, &seed));
+			outcome(trial, trial->engine, random_event(trial, &seed));
 	}
 	ck_assert_int_gt(refused, 100);
-	ck_assert_int_eq(engine_load(rig->engine, "\2", 1, NULL), -EPROTO);
+	ck_assert_int_eq(engine_load(trial->engine, "\2", 1, NULL), -EPROTO);
 }
 END_TEST
 
 static unsigned int filter_asks(const struct path_filter *filter, const char *path)
 {
 	unsigned int state = filter->next[0][filter->symbol[0]];
-	unsigned int ask = filter->ask[0] | filter->ask[state], pass = filter->pass[0] | filter->pass[state];
+	unsigned int ask = filter->ask[0] | filter->ask[state],
+		     pass = filter->pass[0] | filter->pass[state];
 
 	do {
 		state = filter->next[state][filter->symbol[(uint8_t)*path]];
@@ -236,20 +266,25 @@ START_TEST(the_path_filter_passes_nothing_that_a_profile_would_stop)
 	uint64_t seed = 9;
 
 	for (size_t i = 0; i < ARRAY_SIZE(profiles); i++) {
-		AUTO(free) char *profile = xprintf("{thresholds: {pause: off, suspend: off}, %s", profiles[i] + 1);
-		AUTO(rig_free) struct rig *rig = rig_new(rule_sets[1], profile);
+		AUTO(free)
+		char *profile =
+			xprintf("{thresholds: {pause: off, suspend: off}, %s", profiles[i] + 1);
+		AUTO(trial_free) struct trial *trial = trial_new(rule_sets[1], profile);
 
-		engine_path_filter(rig->engine, RIG_SANDBOX, filter);
+		engine_path_filter(trial->engine, TRIAL_SANDBOX, filter);
 		for (int step = 0; step < 500; step++) {
-			struct event *call = rig_event(rig, "'gate':'lsm',%s", random_file_call(rig, &seed));
-			unsigned int asked = filter_asks(filter, call->file.path) & event_classes(call);
+			struct event *call = trial_event(trial, "'gate':'lsm',%s",
+							 random_file_call(trial, &seed));
+			unsigned int asked =
+				filter_asks(filter, call->file.path) & event_classes(call);
 
 			if (call->kind == KIND_RENAME)
 				asked = (asked & 1U << CLASS_WRITE) |
 					(filter_asks(filter, call->file.from) & 1U << CLASS_DELETE);
 			passed += !asked;
-			if (rig_decide(rig, call) >= ACTION_PAUSE) {
-				ck_assert_msg(asked, "%s passed: %s", call->file.path, rig_findings(rig));
+			if (trial_decide(trial, call) >= ACTION_PAUSE) {
+				ck_assert_msg(asked, "%s passed: %s", call->file.path,
+					      trial_findings(trial));
 				stopped++;
 			}
 		}
@@ -273,11 +308,14 @@ START_TEST(created_files_are_bounded_and_the_newest_are_kept)
 		created_follow(&created, &call);
 	}
 	for (int i = 0; i < count; i++)
-		wrong += created_has(&created, arena_printf(&arena, "/%d", i)) != (i >= CREATED_GENERATION && i % 2);
+		wrong += created_has(&created, arena_printf(&arena, "/%d", i)) !=
+			 (i >= CREATED_GENERATION && i % 2);
 	ck_assert_int_eq(wrong, 0);
 	created_free(&created);
 }
 END_TEST
 
-UNIT_SUITE(checkpoint, a_checkpoint_at_any_point_changes_nothing, a_damaged_checkpoint_is_refused_or_harmless,
-	   the_path_filter_passes_nothing_that_a_profile_would_stop, created_files_are_bounded_and_the_newest_are_kept);
+UNIT_SUITE(checkpoint, a_checkpoint_at_any_point_changes_nothing,
+	   a_damaged_checkpoint_is_refused_or_harmless,
+	   the_path_filter_passes_nothing_that_a_profile_would_stop,
+	   created_files_are_bounded_and_the_newest_are_kept);

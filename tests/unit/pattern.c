@@ -44,13 +44,15 @@ START_TEST(made_up_names_become_wildcards_and_others_stay)
 		{ "/tmp/ccAbC1x3.s", "", "/tmp/cc??????.s" },
 		{ "/tmp/tmp.Zx81kQpLm0", NULL, "/tmp/tmp.??????????" },
 		{ "/tmp/tmpab_cdefg/out", NULL, "/tmp/tmp???????\?/out" },
-		{ "/tmp/pip-build-abcdefgh/a/b", "/tmp/pip-build-abcdefgh", "/tmp/pip-build-???????\?/**" },
+		{ "/tmp/pip-build-abcdefgh/a/b", "/tmp/pip-build-abcdefgh",
+		  "/tmp/pip-build-???????\?/**" },
 		{ "/w/node_modules/a/b", "/w/node_modules", "/w/node_modules/**" },
 		{ "/w/sedkqpzxw", "", "/w/sed??????" },
 		{ "/w/out.31337", NULL, "/w/out.*" },
 		{ "/w/log-2026-12-25T10.txt", NULL, "/w/log-*-*-*T*.txt" },
 		{ "/w/0c5d7b1e-52f6-4d0b-abcd-3f1d2b8e6c44.json", NULL, "/w/*-*-*-*-*.json" },
-		{ "/w/objects/3f/9a6c0e1b2d4f5a6b7c8d9e0f1a2b3c4d5e6f70", NULL, "/w/objects/?\?/*" },
+		{ "/w/objects/3f/9a6c0e1b2d4f5a6b7c8d9e0f1a2b3c4d5e6f70", NULL,
+		  "/w/objects/?\?/*" },
 		{ "/proc/12/task/13/comm", NULL, "/proc/*/task/*/comm" },
 		{ "/w/a*b\n\xff\xc3\xa9", NULL, "/w/a?b??\xc3\xa9" },
 	};
@@ -61,7 +63,8 @@ START_TEST(made_up_names_become_wildcards_and_others_stay)
 }
 END_TEST
 
-static const char *name_make(struct arena *arena, const char *shape, const char *alphabet, uint64_t *seed)
+static const char *name_make(struct arena *arena, const char *shape, const char *alphabet,
+			     uint64_t *seed)
 {
 	char *name = arena_strdup(arena, shape);
 
@@ -75,12 +78,18 @@ START_TEST(a_temporary_name_matches_its_next_form)
 	static const char libc[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";
 	static const char python[] = "abcdefghijklmnopqrstuvwxyz0123456789_";
 	static const char *const shapes[][2] = {
-		{ "/tmp/cc######.o", libc },	     { "/tmp/cc######.cdtor.c", libc },
-		{ "/tmp/tmp.##########", libc },     { "/w/sed######", libc },
-		{ "/w/objects/tmp_obj_######", libc }, { "/w/.git/t######", libc },
-		{ "/w/st######", libc },	     { "/w/.file.txt.######", libc },
-		{ "/tmp/sh-thd.######", libc },	     { "/tmp/########", python },
-		{ "/w/tmp########.json", python },   { "/tmp/pip-unpack-########", python },
+		{ "/tmp/cc######.o", libc },
+		{ "/tmp/cc######.cdtor.c", libc },
+		{ "/tmp/tmp.##########", libc },
+		{ "/w/sed######", libc },
+		{ "/w/objects/tmp_obj_######", libc },
+		{ "/w/.git/t######", libc },
+		{ "/w/st######", libc },
+		{ "/w/.file.txt.######", libc },
+		{ "/tmp/sh-thd.######", libc },
+		{ "/tmp/########", python },
+		{ "/w/tmp########.json", python },
+		{ "/tmp/pip-unpack-########", python },
 		{ "/w/x.pyc.###############", "0123456789" },
 	};
 	AUTO(arena_free) struct arena arena = { 0 };
@@ -92,8 +101,9 @@ START_TEST(a_temporary_name_matches_its_next_form)
 		for (int round = 0; round < 1000; round++) {
 			const char *seen = name_make(&arena, shapes[i][0], shapes[i][1], &seed);
 
-			misses += !glob_match_path(pattern_of(&arena, seen, ""),
-						   name_make(&arena, shapes[i][0], shapes[i][1], &seed));
+			misses += !glob_match_path(
+				pattern_of(&arena, seen, ""),
+				name_make(&arena, shapes[i][0], shapes[i][1], &seed));
 		}
 		ck_assert_msg(misses <= 10, "%s: %d of 1000 missed", shapes[i][0], misses);
 	}
@@ -109,14 +119,17 @@ START_TEST(a_crowded_folder_is_taken_whole_but_never_the_workspace)
 
 	landscape_note_home(&land, "/srv/jobs/work");
 	for (int i = 0; i < 80; i++) {
-		const char *path = arena_printf(&arena, "/srv/jobs/work/%sf%d", i % 2 ? "build/obj/" : "", i);
+		const char *path =
+			arena_printf(&arena, "/srv/jobs/work/%sf%d", i % 2 ? "build/obj/" : "", i);
 
 		table_put(&paths, STR_KEY(path), &paths);
 	}
 	text = derived(&arena, &land, &paths);
-	ck_assert_contains(text, "/srv/jobs/work/build/obj/** /srv/jobs/work/f0 /srv/jobs/work/f10 ");
+	ck_assert_contains(text,
+			   "/srv/jobs/work/build/obj/** /srv/jobs/work/f0 /srv/jobs/work/f10 ");
 }
 END_TEST
 
-UNIT_SUITE(pattern, made_up_names_become_wildcards_and_others_stay, a_temporary_name_matches_its_next_form,
+UNIT_SUITE(pattern, made_up_names_become_wildcards_and_others_stay,
+	   a_temporary_name_matches_its_next_form,
 	   a_crowded_folder_is_taken_whole_but_never_the_workspace);

@@ -1,6 +1,6 @@
 #include "rules/policy.h"
 #include "rules/state.h"
-#include "tests/unit/engine_rig.h"
+#include "tests/unit/engine_trial.h"
 
 #define RULES EXEC_RULE("ask", "action: pause, score: 20")
 
@@ -28,16 +28,16 @@ END_TEST
 
 START_TEST(overrides_change_shadow_or_drop_a_rule)
 {
-	AUTO(rig_free) struct rig *rig = rig_new(RULES, "rules: {ask: Shadow}");
+	AUTO(trial_free) struct trial *trial = trial_new(RULES, "rules: {ask: Shadow}");
 
-	ck_assert_int_eq(rig_exec(rig, "ask", ""), ACTION_NONE);
-	ck_assert_str_eq(rig_findings(rig), "ask=shadow-pause");
-	ck_assert_int_eq(rig->event.risk.value, 0);
-	rig_reload(rig, RULES, "rules: {ask: off}");
-	rig_exec(rig, "ask", "");
-	ck_assert_str_eq(rig_findings(rig), "");
-	rig_reload(rig, RULES, "rules: {ask: deny}");
-	ck_assert_int_eq(rig_exec(rig, "ask", ""), ACTION_DENY);
+	ck_assert_int_eq(trial_exec(trial, "ask", ""), ACTION_NONE);
+	ck_assert_str_eq(trial_findings(trial), "ask=shadow-pause");
+	ck_assert_int_eq(trial->event.risk.value, 0);
+	trial_reload(trial, RULES, "rules: {ask: off}");
+	trial_exec(trial, "ask", "");
+	ck_assert_str_eq(trial_findings(trial), "");
+	trial_reload(trial, RULES, "rules: {ask: deny}");
+	ck_assert_int_eq(trial_exec(trial, "ask", ""), ACTION_DENY);
 }
 END_TEST
 
@@ -64,13 +64,16 @@ START_TEST(the_write_list_covers_every_way_to_change_a_file)
 		{ "'rename','file':{'path':'/srv/app/x','from':'/etc/x'}", false },
 		{ "'rename','file':{'path':'/etc/x','from':'/srv/app/x'}", false },
 		{ "'change','file':{'path':'/srv/app/x','from':'/etc/x','change':'link'}", false },
-		{ "'change','file':{'path':'/srv/app/x','from':'/etc/x','change':'symlink'}", true },
+		{ "'change','file':{'path':'/srv/app/x','from':'/etc/x','change':'symlink'}",
+		  true },
 	};
-	AUTO(rig_free) struct rig *rig =
-		rig_new("", "allow: {write: [/srv/app/**, /log/*.log, $WORKSPACE/out/], otherwise: deny}");
+	AUTO(trial_free)
+	struct trial *trial = trial_new(
+		"", "allow: {write: [/srv/app/**, /log/*.log, $WORKSPACE/out/], otherwise: deny}");
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
-		ck_assert_msg(rig_feed(rig, "'kind':%s", cases[i].event) == (cases[i].allowed ? ACTION_NONE : ACTION_DENY),
+		ck_assert_msg(trial_feed(trial, "'kind':%s", cases[i].event) ==
+				      (cases[i].allowed ? ACTION_NONE : ACTION_DENY),
 			      "%s", cases[i].event);
 }
 END_TEST
@@ -88,20 +91,25 @@ START_TEST(the_exec_list_goes_by_file_name_and_script)
 		{ "'exe':'/usr/bin/python3','script':'/tmp/new.py'", false },
 		{ "'exe':'/opt/python3','script':'/srv/run.py'", true },
 	};
-	AUTO(rig_free) struct rig *rig = rig_new("", "allow: {exec: [/usr/bin/*, /bin/sh, /srv/**]}");
+	AUTO(trial_free)
+	struct trial *trial = trial_new("", "allow: {exec: [/usr/bin/*, /bin/sh, /srv/**]}");
 
-	rig_write(rig, "/tmp/made");
+	trial_write(trial, "/tmp/made");
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
-		ck_assert_msg(rig_feed(rig, "'kind':'exec','process':{%s}", cases[i].process) ==
-				      (cases[i].allowed ? ACTION_NONE : ACTION_PAUSE), "%s", cases[i].process);
-	ck_assert_int_eq(rig_feed(rig, "'kind':'exec','result':'ENOENT','process':{'exe':'/x'}"), ACTION_NONE);
+		ck_assert_msg(trial_feed(trial, "'kind':'exec','process':{%s}", cases[i].process) ==
+				      (cases[i].allowed ? ACTION_NONE : ACTION_PAUSE),
+			      "%s", cases[i].process);
+	ck_assert_int_eq(
+		trial_feed(trial, "'kind':'exec','result':'ENOENT','process':{'exe':'/x'}"),
+		ACTION_NONE);
 }
 END_TEST
 
 START_TEST(the_egress_list_goes_by_name_network_and_port)
 {
-	static const char list[] = "allow:\n  egress: [API.example.com:443, '*.example.org', 10.1.0.0/15,"
-				   " '[2001:db8::/32]:22', localhost:8080]\n";
+	static const char list[] =
+		"allow:\n  egress: [API.example.com:443, '*.example.org', 10.1.0.0/15,"
+		" '[2001:db8::/32]:22', localhost:8080]\n";
 	static const struct {
 		const char *ip, *host;
 		int port;
@@ -122,56 +130,62 @@ START_TEST(the_egress_list_goes_by_name_network_and_port)
 		{ "127.0.0.2", NULL, 9, true },
 		{ "::1", NULL, 9, true },
 	};
-	AUTO(rig_free) struct rig *rig = rig_new("", list);
+	AUTO(trial_free) struct trial *trial = trial_new("", list);
 	AUTO(free) char *strict = xprintf("%s  loopback: false\n", list);
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
-		ck_assert_msg(rig_connect(rig, cases[i].ip, cases[i].port, cases[i].host) ==
-				      (cases[i].allowed ? ACTION_NONE : ACTION_PAUSE), "case %zu", i);
-	ck_assert_int_eq(rig_feed(rig, "'kind':'connect','net':{'path':'/run/x'}"), ACTION_NONE);
-	rig_reload(rig, "", strict);
-	ck_assert_int_eq(rig_connect(rig, "127.0.0.1", 9, NULL), ACTION_PAUSE);
-	ck_assert_int_eq(rig_connect(rig, "127.0.0.1", 8080, NULL), ACTION_NONE);
-	rig_reload(rig, "", "allow: {egress: []}");
-	ck_assert_int_eq(rig_connect(rig, "10.0.0.53", 53, NULL), ACTION_NONE);
-	ck_assert_int_eq(rig_connect(rig, "10.0.0.53", 80, NULL), ACTION_PAUSE);
-	ck_assert_int_eq(rig_connect(rig, "10.0.0.54", 53, NULL), ACTION_PAUSE);
+		ck_assert_msg(trial_connect(trial, cases[i].ip, cases[i].port, cases[i].host) ==
+				      (cases[i].allowed ? ACTION_NONE : ACTION_PAUSE),
+			      "case %zu", i);
+	ck_assert_int_eq(trial_feed(trial, "'kind':'connect','net':{'path':'/run/x'}"),
+			 ACTION_NONE);
+	trial_reload(trial, "", strict);
+	ck_assert_int_eq(trial_connect(trial, "127.0.0.1", 9, NULL), ACTION_PAUSE);
+	ck_assert_int_eq(trial_connect(trial, "127.0.0.1", 8080, NULL), ACTION_NONE);
+	trial_reload(trial, "", "allow: {egress: []}");
+	ck_assert_int_eq(trial_connect(trial, "10.0.0.53", 53, NULL), ACTION_NONE);
+	ck_assert_int_eq(trial_connect(trial, "10.0.0.53", 80, NULL), ACTION_PAUSE);
+	ck_assert_int_eq(trial_connect(trial, "10.0.0.54", 53, NULL), ACTION_PAUSE);
 }
 END_TEST
 
 START_TEST(a_rate_limit_slides_and_counts_only_what_took_place)
 {
 	static const char profile[] = "limits: [{exec: 3, per: 1m, action: deny}]";
-	AUTO(rig_free) struct rig *rig = rig_new("", profile);
+	AUTO(trial_free) struct trial *trial = trial_new("", profile);
 
 	for (int i = 0; i < 20; i++) {
-		ck_assert_int_eq(rig_exec(rig, "ls", ""), ACTION_NONE);
-		rig_wait(rig, 20);
+		ck_assert_int_eq(trial_exec(trial, "ls", ""), ACTION_NONE);
+		trial_wait(trial, 20);
 	}
-	rig_exec(rig, "ls", "");
-	rig_reload(rig, RULES, profile);
+	trial_exec(trial, "ls", "");
+	trial_reload(trial, RULES, profile);
 	for (int i = 0; i < 5; i++)
-		ck_assert_int_eq(rig_exec(rig, "ls", ""), ACTION_DENY);
-	ck_assert_contains(rig->decision.why, "limits exec to 3 per 1m");
-	rig_wait(rig, 20);
-	ck_assert_int_eq(rig_exec(rig, "ls", ""), ACTION_NONE);
+		ck_assert_int_eq(trial_exec(trial, "ls", ""), ACTION_DENY);
+	ck_assert_contains(trial->decision.why, "limits exec to 3 per 1m");
+	trial_wait(trial, 20);
+	ck_assert_int_eq(trial_exec(trial, "ls", ""), ACTION_NONE);
 }
 END_TEST
 
 START_TEST(an_approved_excess_starts_the_count_again)
 {
 	static const char sent[] = "'kind':'usage','usage':{'sent_bytes':150000000}";
-	AUTO(rig_free) struct rig *rig = rig_new("", "limits: [{sent_bytes: 200MB, per: 10m}, {tasks: 10}]");
+	AUTO(trial_free)
+	struct trial *trial = trial_new("", "limits: [{sent_bytes: 200MB, per: 10m}, {tasks: 10}]");
 
-	ck_assert_int_eq(rig_feed(rig, sent), ACTION_NONE);
-	ck_assert_int_eq(rig_feed(rig, sent), ACTION_PAUSE);
-	rig_answer(rig, "approve", "");
-	ck_assert_int_eq(rig_feed(rig, sent), ACTION_NONE);
+	ck_assert_int_eq(trial_feed(trial, sent), ACTION_NONE);
+	ck_assert_int_eq(trial_feed(trial, sent), ACTION_PAUSE);
+	trial_answer(trial, "approve", "");
+	ck_assert_int_eq(trial_feed(trial, sent), ACTION_NONE);
 	for (int i = 0; i < 2; i++) {
-		ck_assert_int_eq(rig_feed(rig, "'kind':'usage','usage':{'tasks':10}"), ACTION_NONE);
-		ck_assert_int_eq(rig_feed(rig, "'kind':'usage','usage':{'tasks':11}"), ACTION_PAUSE);
-		rig_answer(rig, "approve", "");
-		ck_assert_int_eq(rig_feed(rig, "'kind':'usage','usage':{'tasks':12}"), ACTION_NONE);
+		ck_assert_int_eq(trial_feed(trial, "'kind':'usage','usage':{'tasks':10}"),
+				 ACTION_NONE);
+		ck_assert_int_eq(trial_feed(trial, "'kind':'usage','usage':{'tasks':11}"),
+				 ACTION_PAUSE);
+		trial_answer(trial, "approve", "");
+		ck_assert_int_eq(trial_feed(trial, "'kind':'usage','usage':{'tasks':12}"),
+				 ACTION_NONE);
 	}
 }
 END_TEST
@@ -201,16 +215,16 @@ START_TEST(a_mistake_names_its_line_and_the_nearest_word)
 		{ "rules: {aks: deny}", "did you mean \"ask\"" },
 		{ "rules: [/etc/rules]", "--rules" },
 	};
-	AUTO(rig_free) struct rig *rig = rig_new(RULES, "");
+	AUTO(trial_free) struct trial *trial = trial_new(RULES, "");
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		AUTO(engine_free) struct engine *engine = engine_new();
 		AUTO(buf_free) struct buf policy = { 0 };
 		AUTO(free) char *text = xprintf("# a comment\n\n%s\n", cases[i][0]);
-		struct event *start = rig_event(rig, "'kind':'sandbox','op':'start'");
+		struct event *start = trial_event(trial, "'kind':'sandbox','op':'start'");
 		struct error err = { "" };
 
-		rig_policy(&policy, RULES, text);
+		trial_policy(&policy, RULES, text);
 		start->payload = policy.data;
 		ck_assert_msg(engine_check(engine, start, NULL, &err) < 0, "%s", text);
 		ck_assert_contains(err.text, "test.yml:3: ");
@@ -221,69 +235,76 @@ END_TEST
 
 START_TEST(set_keeps_the_sandboxs_own_rules)
 {
-	AUTO(rig_free) struct rig *rig = rig_new("", "");
+	AUTO(trial_free) struct trial *trial = trial_new("", "");
 	AUTO(buf_free) struct buf rules = { 0 };
-	struct event *start = rig_event(rig, "'kind':'sandbox','op':'start'");
-	struct event *set = rig_event(rig, "'kind':'sandbox','op':'set','sandbox':{'id':'box','profile':'dev'}");
+	struct event *start = trial_event(trial, "'kind':'sandbox','op':'start'");
+	struct event *set = trial_event(
+		trial, "'kind':'sandbox','op':'set','sandbox':{'id':'box','profile':'dev'}");
 	struct profile_traits traits;
 
 	policy_compose(RULES, (struct strlist){ 0 }, &rules);
 	start->payload = rules.data;
-	rig_decide(rig, start);
-	set->payload = "{\"version\":1,\"profiles\":[{\"name\":\"dev\",\"text\":\"{extends: dev, gate: read}\"}]}";
-	ck_assert_int_eq(engine_check(rig->engine, set, &traits, NULL), 0);
+	trial_decide(trial, start);
+	set->payload =
+		"{\"version\":1,\"profiles\":[{\"name\":\"dev\",\"text\":\"{extends: dev, gate: read}\"}]}";
+	ck_assert_int_eq(engine_check(trial->engine, set, &traits, NULL), 0);
 	ck_assert_uint_eq(traits.gate, 1U << CLASS_READ);
-	rig_decide(rig, set);
-	ck_assert_int_eq(rig_exec(rig, "ask", ""), ACTION_PAUSE);
-	ck_assert_int_eq(rig->event.risk.value, 10000);
-	ck_assert_int_eq(rig_feed(rig, "'kind':'exec','process':{'exe':'/bin/ask'},'sandbox':{'id':'other'}"),
-			 ACTION_NONE);
+	trial_decide(trial, set);
+	ck_assert_int_eq(trial_exec(trial, "ask", ""), ACTION_PAUSE);
+	ck_assert_int_eq(trial->event.risk.value, 10000);
+	ck_assert_int_eq(
+		trial_feed(trial,
+			   "'kind':'exec','process':{'exe':'/bin/ask'},'sandbox':{'id':'other'}"),
+		ACTION_NONE);
 }
 END_TEST
 
 START_TEST(a_sandbox_is_never_left_without_its_profile)
 {
-	AUTO(rig_free) struct rig *rig = rig_new(RULES, "rules: {ask: deny}");
+	AUTO(trial_free) struct trial *trial = trial_new(RULES, "rules: {ask: deny}");
 	AUTO(buf_free) struct buf policy = { 0 };
 	struct event config = { .kind = KIND_CONFIG, .op = OP_RELOAD };
 	struct error err;
 
-	rig_policy(&policy, "", NULL);
+	trial_policy(&policy, "", NULL);
 	config.payload = policy.data;
-	ck_assert_int_eq(engine_check(rig->engine, &config, NULL, &err), -EINVAL);
+	ck_assert_int_eq(engine_check(trial->engine, &config, NULL, &err), -EINVAL);
 	ck_assert_contains(err.text, "sandbox box: its profile \"test\" would be gone");
 	config.op = OP_START;
-	ck_assert_int_eq(engine_check(rig->engine, &config, NULL, &err), 0);
-	rig_decide(rig, &config);
-	ck_assert_int_eq(rig_exec(rig, "ask", ""), ACTION_DENY);
+	ck_assert_int_eq(engine_check(trial->engine, &config, NULL, &err), 0);
+	trial_decide(trial, &config);
+	ck_assert_int_eq(trial_exec(trial, "ask", ""), ACTION_DENY);
 }
 END_TEST
 
 START_TEST(sandboxes_share_a_policy_and_free_it_with_the_last)
 {
-	AUTO(rig_free) struct rig *rig = rig_new("", "");
+	AUTO(trial_free) struct trial *trial = trial_new("", "");
 	AUTO(buf_free) struct buf rules = { 0 };
 
 	policy_compose(RULES, (struct strlist){ 0 }, &rules);
 	for (int i = 0; i < 500; i++) {
-		struct event *start = rig_event(rig, "'kind':'sandbox','op':'start','sandbox':{'id':'%d'}", i);
+		struct event *start = trial_event(
+			trial, "'kind':'sandbox','op':'start','sandbox':{'id':'%d'}", i);
 
 		start->payload = rules.data;
-		rig_decide(rig, start);
+		trial_decide(trial, start);
 	}
-	ck_assert_uint_eq(rig->engine->shelf.rulebooks.count, 2);
+	ck_assert_uint_eq(trial->engine->shelf.rulebooks.count, 2);
 	for (int i = 0; i < 500; i++)
-		rig_feed(rig, "'kind':'sandbox','op':'end','sandbox':{'id':'%d'}", i);
-	rig_exec(rig, "ls", "");
-	ck_assert_uint_eq(rig->engine->accounts.count, 1);
-	ck_assert_uint_eq(rig->engine->shelf.rulebooks.count, 1);
-	ck_assert_uint_eq(rig->engine->shelf.policies.count, 1);
+		trial_feed(trial, "'kind':'sandbox','op':'end','sandbox':{'id':'%d'}", i);
+	trial_exec(trial, "ls", "");
+	ck_assert_uint_eq(trial->engine->accounts.count, 1);
+	ck_assert_uint_eq(trial->engine->shelf.rulebooks.count, 1);
+	ck_assert_uint_eq(trial->engine->shelf.policies.count, 1);
 }
 END_TEST
 
-UNIT_SUITE(profiles, built_in_profiles_name_only_rules_that_exist, overrides_change_shadow_or_drop_a_rule,
-	   the_write_list_covers_every_way_to_change_a_file, the_exec_list_goes_by_file_name_and_script,
-	   the_egress_list_goes_by_name_network_and_port, a_rate_limit_slides_and_counts_only_what_took_place,
+UNIT_SUITE(profiles, built_in_profiles_name_only_rules_that_exist,
+	   overrides_change_shadow_or_drop_a_rule, the_write_list_covers_every_way_to_change_a_file,
+	   the_exec_list_goes_by_file_name_and_script,
+	   the_egress_list_goes_by_name_network_and_port,
+	   a_rate_limit_slides_and_counts_only_what_took_place,
 	   an_approved_excess_starts_the_count_again, a_mistake_names_its_line_and_the_nearest_word,
 	   set_keeps_the_sandboxs_own_rules, a_sandbox_is_never_left_without_its_profile,
 	   sandboxes_share_a_policy_and_free_it_with_the_last);
