@@ -1,0 +1,11 @@
+# make bench BENCH="overhead --rounds 3" runs a part; see bench/main.py --help.
+.PHONY: bench
+
+$(BUILD)/bench-work: bench/work.c
+	@mkdir -p $(@D)
+	@$(CC) $(PROJECT_CFLAGS) -O2 -o $@ $<
+
+bench: test-deps
+	@scripts/install-packages bench/packages.txt
+	@$(MAKE) --no-print-directory -j$(JOBS) all venv $(BUILD)/bench-work
+	@$(AS_ROOT) env PYTHONPATH=tests/e2e $(VENV)/bin/python -B bench/main.py $(BENCH)
