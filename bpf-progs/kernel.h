@@ -50,8 +50,13 @@ struct bpf_task_work {
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
+struct list_head {
+	struct list_head *prev;
+};
+
 struct super_block {
 	__u32 s_dev;
+	struct list_head s_mounts;
 };
 
 struct inode {
@@ -79,6 +84,7 @@ struct dentry {
 
 struct vfsmount {
 	struct dentry *mnt_root;
+	struct super_block *mnt_sb;
 };
 
 struct mount {
@@ -86,6 +92,16 @@ struct mount {
 	struct dentry *mnt_mountpoint;
 	struct vfsmount mnt;
 	struct mnt_namespace *mnt_ns;
+	struct list_head mnt_instance;
+};
+
+/* Newer kernels chain the mounts of a file system like this. */
+struct super_block___chained {
+	struct mount *s_mounts;
+};
+
+struct mount___chained {
+	struct mount *mnt_next_for_sb;
 };
 
 struct path {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "bpf-progs/lsm.h"
-#include "bpf-progs/path.h"
+#include "bpf-progs/lsm_filter.h"
 
 #define O_WRONLY 01
 #define O_EXEC_OPEN 040 /* the kernel's own flag on the files that an exec opens */
@@ -11,73 +11,6 @@
 #define S_IFREG 0100000
 #define RENAME_EXCHANGE 2
 #define MNT_NS_INTERNAL ((__u64)-EINVAL)
-
-struct filter_map {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(max_entries, 1);
-	__uint(map_flags, BPF_F_MMAPABLE);
-	__uint(key_size, sizeof(__u32));
-	__uint(value_size, sizeof(struct filter));
-};
-
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
-	__uint(max_entries, FILTERS_MAX);
-	__type(key, __u32);
-	__array(values, struct filter_map);
-} lsm_filters SEC(".maps");
-
-struct filter_run {
-	struct scratch *s;
-	const struct filter *filter;
-};
-
-static __always_inline void filter_visit(struct scratch *s, const struct filter *filter,
-					 __u64 state)
-{
-	barrier_var(state);
-	state &= FILTER_STATES - 1;
-	s->scan.state = state;
-	s->scan.ask |= filter->ask[state];
-	s->scan.pass |= filter->pass[state];
-}
-
-static __always_inline void filter_feed(struct scratch *s, const struct filter *filter, __u8 byte)
-{
-	__u32 symbol = filter->symbol[byte] & (FILTER_SYMBOLS - 1);
-
-	filter_visit(s, filter, filter->next[s->scan.state & (FILTER_STATES - 1)][symbol]);
-}
-
-static long filter_step(__u64 step, struct filter_run *run)
-{
-	struct scratch *s = run->s;
-
-	filter_feed(s, run->filter, s->bytes[AT_MOST(s->scan.at++, PARTS_BYTES)]);
-	return 0;
-}
-
-/* Adds the path of s->walk, and returns the classes for which it needs a verdict. */
-__noinline int put_filtered(struct scratch *s, int tag)
-{
-	struct slot *slot = s ? slot_at(s->slot) : NULL;
-
-	if (!s || !slot)
-		return ~0;
-	__u32 start = s->record.parts + sizeof(struct part);
-	int flags = put_walked(s, tag);
-	void *inner = array_at(&lsm_filters, slot->gates.filter);
-	struct filter_run run = { s, inner ? array_at(inner, 0) : NULL };
-
-	if (!run.filter || flags & PART_CUT)
-		return ~0;
-	s->scan = (struct scan){ .at = start };
-	filter_visit(s, run.filter, 0);
-	filter_feed(s, run.filter, '\0');
-	if (bpf_loop(s->record.parts - start, filter_step, &run, 0) < 0)
-		return ~0;
-	return s->scan.ask | (run.filter->unless & ~s->scan.pass);
-}
 
 struct file_call {
 	__u64 mount, dentry;
@@ -88,35 +21,30 @@ struct file_call {
 	__u16 opening; /* an open that has passed the kernel's own checks */
 };
 
-/* Pipes and memfds are on such mounts, and so are an overlay's layers. */
-static __always_inline bool mount_is_internal(__u64 vfsmount)
-{
-	__u64 mount = vfsmount - bpf_core_field_offset(struct mount, mnt);
-
-	return (__u64)PEEK(mount, mount, mnt_ns) == MNT_NS_INTERNAL;
-}
-
-/* Fills the record, and returns whether it needs a verdict. */
+/*
+ * Fills the record, and returns whether it needs a verdict. s->scan.ask is left with the classes
+ * for which a rule names its path.
+ */
 __noinline int put_file_call(struct scratch *s, const struct file_call *call)
 {
+	__u32 wanted = 0;
+
 	if (!s || !call)
 		return true;
-	record_set_task(s, bpf_get_current_task_btf());
+	s->record.parts = 0;
 	s->record.detail = call->detail;
 	s->record.flags = call->flags;
 	s->record.value = call->mode;
-	s->walk.mount = call->mount;
-	s->walk.dentry = call->dentry;
-	__u32 wanted = put_filtered(s, PART_PATH);
-
 	if (call->detail == DETAIL_SYMLINK) {
 		put_string(s, PART_FROM, call->from, false);
 	} else if (call->from) {
 		s->walk.mount = call->mount;
 		s->walk.dentry = call->from;
-		wanted |= put_filtered(s, PART_FROM);
+		wanted = put_filtered(s, PART_FROM);
 	}
-	return (wanted & call->classes) != 0;
+	s->walk.mount = call->mount;
+	s->walk.dentry = call->dentry;
+	return ((wanted | put_filtered(s, PART_PATH)) & call->classes) != 0;
 }
 
 /*
@@ -124,12 +52,13 @@ __noinline int put_file_call(struct scratch *s, const struct file_call *call)
  * ignores an error from it if the file is there. So the first answer is a restart, with no
  * question: if the call comes back here without having opened the file, it really is a creation.
  */
-__noinline int creation_is_sure(struct scratch *s)
+__noinline int creation_is_sure(struct scratch *s, const struct file_call *call)
 {
 	struct gated_thread *thread = thread_get();
 
 	if (!s || !thread)
 		return false;
+	put_file_call(s, call);
 	digest_span(s, (struct span){ .address = (__u64)s->bytes, .len = s->record.parts });
 	__u32 before = thread->absent;
 
@@ -146,40 +75,79 @@ static __always_inline void creation_is_off(void)
 		thread->absent = 0;
 }
 
-__noinline int gate_file(int index, const struct file_call *call)
+/* Most calls end at the filter, so they take a buffer of this CPU's first. */
+static __always_inline struct scratch *file_begin(int index, enum record_type type)
 {
-	if (!call || !lsm_holds(index, call->classes) || mount_is_internal(call->mount))
-		return GATE_PASS;
-	int caller = lsm_caller(call->type);
-
-	if (caller == FOR_KERNEL)
-		return GATE_PASS;
-	/* Most calls end at the filter, so they take a buffer of this CPU's first. */
-	struct scratch *s = record_claim(index, call->type, false);
+	struct scratch *s = record_claim(index, type, false);
 
 	if (!s)
-		s = record_claim(index, call->type, true);
-	if (!s)
-		return caller == FOR_RING ? GATE_REFUSE : GATE_WAIT;
-	if (!put_file_call(s, call)) {
-		if (caller == FOR_RING && call->opening)
-			record_send(s, false);
-		scratch_release(s);
-		return GATE_PASS;
-	}
+		s = record_claim(index, type, true);
+	if (s)
+		record_set_task(s, bpf_get_current_task_btf());
+	return s;
+}
+
+/* Asks about the call under its name in call->mount. Releases the buffer. */
+static __always_inline int file_ask(struct scratch *s, const struct file_call *call, int caller)
+{
+	put_file_call(s, call);
 	if (caller == FOR_RING)
 		return lsm_refuse_ring(s);
-	if (call->unsure && !creation_is_sure(s)) {
-		scratch_release(s);
-		return GATE_WAIT;
-	}
 	s->record.gate = BY_LSM;
 	return ask_finish(s);
 }
 
+/* Another name of the file that a rule objects to, unless one objects to the caller's own. */
+static __always_inline __u64 file_alias(struct scratch *s, const struct file_call *call)
+{
+	__u32 classes = s->scan.ask & call->classes ? 0 : call->classes;
+	__u64 alias = alias_find(s, call->mount, call->dentry, classes);
+
+	if (alias || call->type != RECORD_RENAME)
+		return alias;
+	return alias_find(s, call->mount, call->from, classes);
+}
+
+__noinline int gate_file(int index, const struct file_call *call)
+{
+	/* Pipes and memfds are on internal mounts, and so are an overlay's layers. */
+	if (!call || !lsm_holds(index, call->classes) ||
+	    namespace_of(mount_of(call->mount)) == MNT_NS_INTERNAL)
+		return GATE_PASS;
+	int caller = lsm_caller(call->type), busy = caller == FOR_RING ? GATE_REFUSE : GATE_WAIT;
+
+	if (caller == FOR_KERNEL)
+		return GATE_PASS;
+	struct scratch *s = file_begin(index, call->type);
+
+	if (!s)
+		return busy;
+	bool wanted = put_file_call(s, call);
+	struct file_call aliased = *call;
+
+	aliased.mount = file_alias(s, call);
+	if (!wanted && !aliased.mount) {
+		/* No system call will report a ring's open. */
+		if (caller == FOR_RING && call->opening && !put_file_call(s, call))
+			record_send(s, false);
+		scratch_release(s);
+		return GATE_PASS;
+	}
+	if (call->unsure && caller == FOR_SYSCALL && !creation_is_sure(s, call)) {
+		scratch_release(s);
+		return GATE_WAIT;
+	}
+	int state = file_ask(s, aliased.mount ? &aliased : call, caller);
+
+	if (state != GATE_PASS || !wanted || !aliased.mount)
+		return state;
+	s = file_begin(index, call->type);
+	return s ? file_ask(s, call, caller) : busy;
+}
+
 static __always_inline bool is_directory(struct inode *inode)
 {
-	return (inode->i_mode & S_IFMT) == S_IFDIR;
+	return (BPF_CORE_READ(inode, i_mode) & S_IFMT) == S_IFDIR;
 }
 
 static __always_inline struct file_call file_call_at(const struct path *folder, const void *dentry,
@@ -205,13 +173,14 @@ LSM_HOOK(file_open, security_file_open)
 {
 	struct file *file = ARGUMENT(0);
 	struct file_call call = file_call_on(&file->f_path, RECORD_OPEN, DETAIL_NONE);
+	struct inode *inode = BPF_CORE_READ(file, f_inode);
 	__u32 flags = file->f_flags;
 
 	/*
 	 * A file without a name is decided when it gets one. Older overlays open a layer's file
 	 * a second time, under their own name.
 	 */
-	if (flags & (O_EXEC_OPEN | O_NAMELESS) || file->f_inode != file->f_path.dentry->d_inode)
+	if (flags & (O_EXEC_OPEN | O_NAMELESS) || inode != BPF_CORE_READ(file, f_path.dentry, d_inode))
 		return GATE_PASS;
 	call.opening = true;
 	if (file->f_mode & FMODE_CREATED) {
@@ -224,7 +193,7 @@ LSM_HOOK(file_open, security_file_open)
 		call.classes |= (flags & O_ACCMODE) == O_WRONLY ? 0 : 1 << ON_READ;
 		creation_is_off();
 	} else {
-		call.flags = is_directory(file->f_inode) ? RECORD_DIRECTORY : 0;
+		call.flags = is_directory(inode) ? RECORD_DIRECTORY : 0;
 		call.classes = 1 << ON_READ;
 	}
 	return gate_file(index, &call);
@@ -252,7 +221,7 @@ LSM_HOOK(path_unlink, security_path_unlink)
 	struct file_call call = file_call_at(ARGUMENT(0), dentry, RECORD_DELETE, DETAIL_NONE);
 
 	/* That fails by itself, and remove() tries it before rmdir(). */
-	return is_directory(dentry->d_inode) ? GATE_PASS : gate_file(index, &call);
+	return is_directory(BPF_CORE_READ(dentry, d_inode)) ? GATE_PASS : gate_file(index, &call);
 }
 
 LSM_HOOK(path_rmdir, security_path_rmdir)

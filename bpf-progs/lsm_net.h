@@ -14,7 +14,7 @@ static __always_inline int connect_caller(int index)
 LSM_HOOK(socket_connect, security_socket_connect)
 {
 	struct socket *socket = (void *)context[0];
-	struct address address = address_of_kind(socket->sk);
+	struct address address = address_of_kind(BPF_CORE_READ(socket, sk));
 	int caller = connect_caller(index);
 
 	if (caller == FOR_KERNEL || (address.family != AF_INET && address.family != AF_INET6) ||
@@ -61,8 +61,8 @@ LSM_HOOK(unix_stream_connect, security_unix_stream_connect)
  */
 LSM_HOOK(unix_may_send, security_unix_may_send)
 {
-	struct unix_sock *self = (void *)address_of(((struct socket *)context[0])->sk);
-	__u64 other = address_of(((struct socket *)context[1])->sk);
+	struct unix_sock *self = (void *)BPF_CORE_READ((struct socket *)context[0], sk);
+	__u64 other = (__u64)BPF_CORE_READ((struct socket *)context[1], sk);
 	struct syscall_args args = { 0 };
 
 	if (other == (__u64)BPF_CORE_READ(self, peer))

@@ -30,6 +30,9 @@ struct scratch {
 	struct scan {
 		__u32 at, state, ask, pass;
 	} scan; /* a path on its way through the lsm gate's filter */
+	struct alias {
+		__u64 file_system, namespace, own, dentry, classes, at, found;
+	} alias; /* its search for another name of a file */
 	/* Memory to be sent after the parts. */
 	struct span {
 		__u64 address;
