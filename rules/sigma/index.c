@@ -98,7 +98,8 @@ void index_add(struct index *index, uint32_t rule, const struct expr *expr)
 		return;
 	ARRAY_PUSH(index->entries, index->entry_count)->rule = rule;
 	for (size_t i = 0; i < needs.count; i++)
-		post_clause(index, &needs.clauses[i], (uint8_t)BIT(i));
+		if (!i || needs.clauses[i].shortest > 1)
+			post_clause(index, &needs.clauses[i], (uint8_t)BIT(i));
 }
 
 static void choose_symbols(struct scanner *scanner)

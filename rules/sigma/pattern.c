@@ -34,6 +34,15 @@ static inline size_t token_length(uint16_t token, bool cased, const char *text, 
 		       0;
 }
 
+/* The first place from at on where the token could match. */
+static inline size_t next_start(uint16_t token, struct span value, size_t at)
+{
+	/* Setting this bit makes the two cases of a letter equal, and some other pairs too. */
+	while (token < 0x80 && at < value.len && (value.text[at] | 0x20) != (token | 0x20))
+		at++;
+	return at;
+}
+
 bool wildcard_match(struct wildcard pattern, bool cased, struct span value)
 {
 	size_t token = 0, at = 0, retry_token = 0, retry_at = 0, taken;
@@ -43,7 +52,7 @@ bool wildcard_match(struct wildcard pattern, bool cased, struct span value)
 			if (++token == pattern.len)
 				return true;
 			retry_token = token;
-			retry_at = at;
+			at = retry_at = next_start(pattern.tokens[token], value, at);
 		} else if (token < pattern.len &&
 			   (taken = token_length(pattern.tokens[token], cased, value.text + at,
 						 value.len - at))) {
@@ -52,7 +61,7 @@ bool wildcard_match(struct wildcard pattern, bool cased, struct span value)
 		} else if (retry_token) {
 			retry_at += character_length(value.text + retry_at, value.len - retry_at);
 			token = retry_token;
-			at = retry_at;
+			at = retry_at = next_start(pattern.tokens[token], value, retry_at);
 		} else {
 			return false;
 		}
@@ -81,7 +90,7 @@ struct regex_pool {
 struct regex {
 	struct regex_pool *pool;
 	char *text;
-	uint32_t options;
+	uint32_t options, shortest;
 	pcre2_code *code;
 	pcre2_code *single_start; /* for long values; made when first needed, and may be NULL */
 	bool jitted, tried_single_start;
@@ -153,6 +162,7 @@ int regex_compile(struct regex_pool *pool, const char *text, const char *flags, 
 			return -EINVAL;
 		regex = xalloc(sizeof(*regex));
 		*regex = (struct regex){ pool, xstrdup(text), options, .code = code };
+		pcre2_pattern_info(code, PCRE2_INFO_MINLENGTH, &regex->shortest);
 		table_put(&pool->by_text, STR_KEY(key), regex);
 	}
 	*out = regex;
@@ -191,6 +201,9 @@ static const pcre2_code *code_for(struct regex *regex, size_t len)
 
 enum truth regex_match(struct regex *regex, struct span value)
 {
+	if (value.len < regex->shortest)
+		return TRUTH_NO;
+
 	int status = pcre2_match(code_for(regex, value.len), (PCRE2_SPTR)value.text, value.len, 0,
 				 0, regex->pool->data, regex->pool->context);
 
