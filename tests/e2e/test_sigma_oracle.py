@@ -69,8 +69,9 @@ def near_miss(text, rng):
 def generate(rule, rng):
     selections = {k: v for k, v in rule["detection"].items() if k != "condition"}
     pieces = {}
+    share = rng.choice([0.95, 0.95, 0.7, 0.25])
     for name, selection in selections.items():
-        if rng.random() < (0.15 if name.startswith("filter") else 0.85):
+        if rng.random() < (0.15 if name.startswith("filter") else share):
             satisfy(selection, pieces, rng)
     fields = dict(PLAIN)
     for field, places in pieces.items():
