@@ -1,5 +1,6 @@
 #include "cli/input.h"
 #include "cli/playback.h"
+#include "cli/replay_kafka.h"
 
 static bool record_print(void *context, const struct event *event, const struct outcome *before)
 {
@@ -9,7 +10,7 @@ static bool record_print(void *context, const struct event *event, const struct 
 	return !playback->printer.failure;
 }
 
-static int replay_run(const struct cli *cli)
+static int replay_file(const struct cli *cli)
 {
 	AUTO(scorer_free) struct scorer *scorer = NULL;
 	const char *sandbox = cli_value(cli, "sandbox");
@@ -31,6 +32,11 @@ static int replay_run(const struct cli *cli)
 	return EXIT_SUCCESS;
 }
 
+static int replay_run(const struct cli *cli)
+{
+	return replay_kafka_wanted(cli) ? replay_kafka(cli) : replay_file(cli);
+}
+
 COMMAND(replay) = {
 	.name = "replay",
 	.group = GROUP_RECORD,
@@ -46,13 +52,15 @@ COMMAND(replay) = {
 	.example = "cgwarden replay --diff --add-rules new-rule.yml\n"
 		   "cgwarden replay --sandbox fix-42 --profile production --diff\n"
 		   "cgwarden replay --sandbox fix-42 --speed 10\n"
-		   "cgwarden replay events.jsonl --rules my-rules/ --json",
+		   "cgwarden replay events.jsonl --rules my-rules/ --json\n"
+		   "cgwarden replay --kafka localhost:9092 --topic cgwarden --group soc --rules new/",
 	.options =
 		(const struct command_option[]){
 			SCORER_OPTIONS,
 			{ "sandbox", "SANDBOX", "only this sandbox, by name or id", 0 },
 			{ "diff", NULL, "print only records whose findings or action changed", 0 },
 			{ "speed", "FACTOR", "play back in time: 1 is the original pace", 0 },
+			REPLAY_KAFKA_OPTIONS,
 			OPTION_JSON,
 			{ 0 },
 		},

@@ -15,8 +15,8 @@
 struct fleet_scorer {
 	/* Starts, or starts again with no state. */
 	int (*reset)(void *context, struct error *err);
-	/* Overwrites the record's decision. If report, prints it; true if it is one to publish. */
-	bool (*score)(void *context, struct event *event, bool report);
+	/* Overwrites the record's decision, and prints it if report. 1 if it is one to publish. */
+	int (*score)(void *context, struct event *event, bool report, struct error *err);
 	/* Returns once all that was printed is out. */
 	int (*flush)(void *context, struct error *err);
 	void *context;

@@ -23,4 +23,6 @@ int kafka_client_new(rd_kafka_type_t type, const rd_kafka_conf_t *conf, rd_kafka
 		     struct error *err);
 /* Fails what is unsent, with its delivery reports, and ends the producer. */
 void kafka_producer_free(rd_kafka_t *producer);
+
+#define KAFKA_TOPIC_RULE "a Kafka topic is up to 249 letters, digits, \".\", \"_\" and \"-\""
 bool kafka_topic_valid(const char *topic);

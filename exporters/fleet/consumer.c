@@ -67,7 +67,7 @@ static void expire(struct fleet *fleet, struct partition *partition)
 		struct sandbox_info sandbox = { .id = id };
 		struct event end = { .kind = KIND_SANDBOX, .op = OP_END, .sandbox = &sandbox };
 
-		scorer->score(scorer->context, &end, false);
+		scorer->score(scorer->context, &end, false, &(struct error){ 0 });
 	}
 }
 
@@ -84,8 +84,9 @@ static void list_progress(struct fleet *fleet, rd_kafka_topic_partition_list_t *
 			offsets, fleet->options->topic, partition->number);
 
 		item->offset = partition->next;
-		item->metadata = xprintf(NOTE_PREFIX "%lld",
-					 (long long)history_start(&partition->history, partition->next));
+		item->metadata =
+			xprintf(NOTE_PREFIX "%lld",
+				(long long)history_start(&partition->history, partition->next));
 		item->metadata_size = strlen(item->metadata);
 	}
 }
@@ -94,8 +95,8 @@ static void list_progress(struct fleet *fleet, rd_kafka_topic_partition_list_t *
 static void commit(struct fleet *fleet)
 {
 	const struct fleet_scorer *scorer = &fleet->options->scorer;
-	AUTO(rd_kafka_topic_partition_list_destroy) rd_kafka_topic_partition_list_t *offsets =
-		rd_kafka_topic_partition_list_new(1);
+	AUTO(rd_kafka_topic_partition_list_destroy)
+	rd_kafka_topic_partition_list_t *offsets = rd_kafka_topic_partition_list_new(1);
 
 	if (!fleet->failure)
 		fleet->failure = scorer->flush(scorer->context, &fleet->err) ?:
@@ -133,8 +134,9 @@ static void add_partition(struct fleet *fleet, rd_kafka_topic_partition_t *item)
 static int assign(struct fleet *fleet, rd_kafka_topic_partition_list_t *list)
 {
 	const struct fleet_scorer *scorer = &fleet->options->scorer;
-	rd_kafka_resp_err_t code = list->cnt ? rd_kafka_committed(fleet->consumer, list, 4 * REQUEST_MS) :
-					       RD_KAFKA_RESP_ERR_NO_ERROR;
+	rd_kafka_resp_err_t code =
+		list->cnt ? rd_kafka_committed(fleet->consumer, list, 4 * REQUEST_MS) :
+			    RD_KAFKA_RESP_ERR_NO_ERROR;
 
 	for (int i = 0; i < list->cnt; i++)
 		code = code ?: list->elems[i].err;
@@ -180,9 +182,10 @@ static void score(struct fleet *fleet, struct partition *partition,
 	arena_reset(&fleet->arena);
 	if (event_from_json(&fleet->arena, message->payload ?: "", message->len, &event, &why)) {
 		if (report && fleet->bad_records++ < BAD_RECORDS_SHOWN)
-			log_line("%s, partition %d, offset %lld: %s; passed over (the topic must hold the native format)",
-				 fleet->options->topic, partition->number,
-				 (long long)message->offset, why.text);
+			log_line(
+				"%s, partition %d, offset %lld: %s; passed over (the topic must hold the native format)",
+				fleet->options->topic, partition->number,
+				(long long)message->offset, why.text);
 		return;
 	}
 	if (!history_add(&partition->history, &event, message->offset,
@@ -191,7 +194,12 @@ static void score(struct fleet *fleet, struct partition *partition,
 	/* A policy is never exported, and whoever can write to the topic must not choose ours. */
 	event.payload = NULL;
 	fleet->scored = true;
-	if (scorer->score(scorer->context, &event, report) && report)
+
+	int ret = scorer->score(scorer->context, &event, report, &fleet->err);
+
+	if (ret < 0)
+		fleet->failure = ret;
+	else if (ret && report)
 		publisher_add(&fleet->publisher, &event);
 }
 
@@ -210,8 +218,9 @@ static void take(struct fleet *fleet, const rd_kafka_message_t *message)
 	if (!partition || (message->err && !at_end))
 		return;
 	if (partition->rebuild_from >= 0 && message->offset > partition->rebuild_from)
-		log_line("%s, partition %d: the start of a sandbox is no longer in the topic, so its risk and correlations may differ; keep records for longer",
-			 fleet->options->topic, partition->number);
+		log_line(
+			"%s, partition %d: the start of a sandbox is no longer in the topic, so its risk and correlations may differ; keep records for longer",
+			fleet->options->topic, partition->number);
 	partition->rebuild_from = -1;
 	if (!at_end)
 		score(fleet, partition, message);
@@ -221,8 +230,8 @@ static void take(struct fleet *fleet, const rd_kafka_message_t *message)
 /* Whether the whole group, and not only this member, is through. */
 static bool group_at_end(struct fleet *fleet)
 {
-	AUTO(rd_kafka_topic_partition_list_destroy) rd_kafka_topic_partition_list_t *offsets =
-		rd_kafka_topic_partition_list_copy(fleet->ends);
+	AUTO(rd_kafka_topic_partition_list_destroy)
+	rd_kafka_topic_partition_list_t *offsets = rd_kafka_topic_partition_list_copy(fleet->ends);
 
 	if (offsets->cnt && rd_kafka_committed(fleet->consumer, offsets, REQUEST_MS))
 		return false;
@@ -230,7 +239,8 @@ static bool group_at_end(struct fleet *fleet)
 		const rd_kafka_topic_partition_t *item = &offsets->elems[i];
 
 		if (item->err || item->offset < rd_kafka_topic_partition_list_find(
-							fleet->ends, item->topic, item->partition)->offset)
+							fleet->ends, item->topic, item->partition)
+							->offset)
 			return false;
 	}
 	return true;
@@ -239,24 +249,28 @@ static bool group_at_end(struct fleet *fleet)
 static int unreachable(struct fleet *fleet, rd_kafka_resp_err_t code)
 {
 	rd_kafka_poll(fleet->consumer, 0);
-	return error_set(&fleet->err, -EIO, "cannot read topic %s at %s: %s; check --kafka and --topic",
-			 fleet->options->topic, fleet->options->brokers,
-			 *fleet->trouble.err.text ? fleet->trouble.err.text : rd_kafka_err2str(code));
+	return error_set(
+		&fleet->err, -EIO, "cannot read topic %s at %s: %s; check --kafka and --topic",
+		fleet->options->topic, fleet->options->brokers,
+		*fleet->trouble.err.text ? fleet->trouble.err.text : rd_kafka_err2str(code));
 }
 
 /* Also what tells at once of a wrong address or topic. */
 static int find_ends(struct fleet *fleet)
 {
 	const char *name = fleet->options->topic;
-	AUTO(rd_kafka_topic_destroy) rd_kafka_topic_t *topic =
-		rd_kafka_topic_new(fleet->consumer, name, NULL);
+	AUTO(rd_kafka_topic_destroy)
+	rd_kafka_topic_t *topic = rd_kafka_topic_new(fleet->consumer, name, NULL);
 	AUTO(rd_kafka_metadata_destroy) const rd_kafka_metadata_t *metadata = NULL;
-	rd_kafka_resp_err_t code = rd_kafka_metadata(fleet->consumer, 0, topic, &metadata, REQUEST_MS);
+	rd_kafka_resp_err_t code =
+		rd_kafka_metadata(fleet->consumer, 0, topic, &metadata, REQUEST_MS);
 
 	if (!code)
-		code = metadata->topic_cnt ? metadata->topics->err : RD_KAFKA_RESP_ERR__UNKNOWN_TOPIC;
+		code = metadata->topic_cnt ? metadata->topics->err :
+					     RD_KAFKA_RESP_ERR__UNKNOWN_TOPIC;
 	fleet->ends = rd_kafka_topic_partition_list_new(1);
-	for (int i = 0; !code && fleet->options->until_end && i < metadata->topics->partition_cnt; i++) {
+	for (int i = 0; !code && fleet->options->until_end && i < metadata->topics->partition_cnt;
+	     i++) {
 		int32_t number = metadata->topics->partitions[i].id;
 		int64_t low, high;
 
@@ -271,10 +285,11 @@ static int find_ends(struct fleet *fleet)
 static int join(struct fleet *fleet)
 {
 	const struct fleet_options *options = fleet->options;
-	AUTO(rd_kafka_conf_destroy) rd_kafka_conf_t *conf =
+	AUTO(rd_kafka_conf_destroy)
+	rd_kafka_conf_t *conf =
 		kafka_conf_new(RD_KAFKA_CONSUMER, options->brokers, &fleet->trouble);
-	AUTO(rd_kafka_topic_partition_list_destroy) rd_kafka_topic_partition_list_t *topics =
-		rd_kafka_topic_partition_list_new(1);
+	AUTO(rd_kafka_topic_partition_list_destroy)
+	rd_kafka_topic_partition_list_t *topics = rd_kafka_topic_partition_list_new(1);
 	struct error *err = &fleet->err;
 
 	rd_kafka_conf_set(conf, "group.id", options->group, NULL, 0);
@@ -294,7 +309,8 @@ static int join(struct fleet *fleet)
 static void report_trouble(struct fleet *fleet, int64_t now)
 {
 	rd_kafka_poll(fleet->consumer, 0);
-	if (*fleet->trouble.err.text && (!fleet->logged_at || now - fleet->logged_at > LOG_INTERVAL)) {
+	if (*fleet->trouble.err.text &&
+	    (!fleet->logged_at || now - fleet->logged_at > LOG_INTERVAL)) {
 		fleet->logged_at = now;
 		log_line("Kafka: %s; retrying", fleet->trouble.err.text);
 	}
@@ -330,9 +346,9 @@ int fleet_run(const struct fleet_options *options, struct error *err)
 {
 	struct fleet fleet = { .options = options };
 
-	fleet.failure = options->scorer.reset(options->scorer.context, &fleet.err) ?:
+	fleet.failure = options->scorer.reset(options->scorer.context, &fleet.err)    ?:
 				publisher_open(&fleet.publisher, options, &fleet.err) ?:
-									  join(&fleet);
+											join(&fleet);
 	if (!fleet.failure) {
 		consume(&fleet);
 		commit(&fleet);

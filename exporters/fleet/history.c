@@ -42,7 +42,8 @@ bool history_add(struct history *history, const struct event *event, int64_t off
 	if (event->id && !id_is_new(history, event->id))
 		return false;
 	/* A host whose clock is far ahead must not put everyone else out of play. */
-	history->newest_ms = MAX(history->newest_ms, MIN(timestamp_ms, clock_wall_ns() / NS_PER_MS));
+	history->newest_ms =
+		MAX(history->newest_ms, MIN(timestamp_ms, clock_wall_ns() / NS_PER_MS));
 	if (!sandbox && event->kind >= KIND_SANDBOX)
 		return true;
 

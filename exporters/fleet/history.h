@@ -1,10 +1,12 @@
-/* What the fleet replay remembers of one partition: the ids it has met, and the sandboxes in play. */
+/* What the fleet replay remembers of one partition: the ids it has met, and the sandboxes in play.
+ */
 #pragma once
 
 #include "common/event.h"
 #include "common/table.h"
 
-/* By the topic's timestamps. An ended sandbox is kept for as long as its records may be repeated. */
+/* By the topic's timestamps. An ended sandbox is kept for as long as its records may be repeated.
+ */
 #define HISTORY_ENDED_MS (3600 * 1000LL)
 #define HISTORY_IDLE_MS (24 * 3600 * 1000LL)
 #define HISTORY_PAGES_MAX 32768

@@ -21,7 +21,8 @@ int publisher_open(struct publisher *publisher, const struct fleet_options *opti
 	if (!options->findings_topic)
 		return 0;
 
-	AUTO(rd_kafka_conf_destroy) rd_kafka_conf_t *conf =
+	AUTO(rd_kafka_conf_destroy)
+	rd_kafka_conf_t *conf =
 		kafka_conf_new(RD_KAFKA_PRODUCER, options->brokers, &publisher->trouble);
 
 	rd_kafka_conf_set_dr_msg_cb(conf, on_delivery);
@@ -72,9 +73,10 @@ int publisher_flush(struct publisher *publisher, struct error *err)
 	}
 	if (!publisher->failure)
 		return 0;
-	return error_set(err, -EIO,
-			 "cannot write findings to topic %s: %s; the group goes on from its last commit when you start this again",
-			 publisher->options->findings_topic, rd_kafka_err2str(publisher->failure));
+	return error_set(
+		err, -EIO,
+		"cannot write findings to topic %s: %s; the group goes on from its last commit when you start this again",
+		publisher->options->findings_topic, rd_kafka_err2str(publisher->failure));
 }
 
 void publisher_close(struct publisher *publisher)

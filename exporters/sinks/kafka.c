@@ -78,9 +78,7 @@ static int kafka_configure(struct sink *sink, const struct config *config, const
 			node, err,
 			"this exporter needs \"brokers\", such as brokers: \"localhost:9092\"");
 	if (!kafka_topic_valid(topic))
-		return yaml_error(
-			yaml_get(node, "topic"), err,
-			"a Kafka topic is up to 249 letters, digits, \".\", \"_\" and \"-\"");
+		return yaml_error(yaml_get(node, "topic"), err, KAFKA_TOPIC_RULE);
 	self->brokers = arena_strdup(&sink->arena, brokers.data);
 	self->topic_name = arena_strdup(&sink->arena, topic);
 	sink->destination = arena_printf(&sink->arena, "%s/%s", self->brokers, topic);

@@ -1,0 +1,153 @@
+"""What the exporters' tests share: servers, and journals that real runs made once."""
+
+import atexit
+import contextlib
+import functools
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from harness import ROOT, TIMEOUT, Warden, json_lines, rule, wait_for
+
+# Line ends, quotes, CEF's separators, a terminal escape, Slack markup, a forged syslog frame, and
+# a byte that is not UTF-8.
+HOSTILE = b"a\nb\r\"c'|d= act=x\\ \x1b[31m<!channel> & *e* 9 <13>1 \xff-end"
+LONG = 100_000
+
+MARKED = rule("marked", "process_creation", {"CommandLine|contains": "marked"}, message="Look.")
+MARKED |= {"author": "cgwarden", "tags": ["attack.execution", "attack.t1059.004"]}
+
+SMALL_JOB = rf"""
+import os, subprocess
+hostile = {HOSTILE!r}
+open(hostile, "w").close()
+subprocess.run([b"/bin/true", b"marked", hostile])
+subprocess.run(["/bin/true", "marked", "long", "x" * {LONG}])
+for number in range(300):
+    open(f"file-{{number}}", "w").close()
+"""
+
+OPENS = """
+import os, subprocess, sys
+for number in range(int(sys.argv[1])):
+    os.close(os.open("/dev/null", os.O_RDONLY))
+    if number % 10000 == 9999:
+        subprocess.run(["/bin/true", "marked", str(number)])
+"""
+
+
+def python_job(warden, source, *args):
+    """A command line that runs the source from a file, so that it is not in the records."""
+    (warden.work / "job.py").write_text(source)
+    return [sys.executable, "-I", "-S", "job.py", *args]
+
+
+class Server:
+    """One of the scripts in tests/servers, with its data in a folder of its own."""
+
+    def __init__(self, name):
+        self.script = ROOT / "tests/servers" / name
+        self.folder = Path(tempfile.mkdtemp(prefix=f"cgw-{name}-"))
+        self.folder.chmod(0o755)
+        self.addresses = {}
+
+    def __getitem__(self, name):
+        return self.addresses[name]
+
+    def __enter__(self):
+        try:
+            self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+        shutil.rmtree(self.folder)
+
+    def start(self):
+        self.addresses = json.loads(subprocess.check_output([self.script, "start", self.folder]))
+
+    def kill(self):
+        subprocess.run([self.script, "stop", self.folder], check=True, timeout=TIMEOUT)
+
+
+class Journal:
+    """The journal of one collector's life, to be copied into other state folders."""
+
+    def __init__(self, work):
+        folder = Path(tempfile.mkdtemp(prefix="cgw-")).resolve()
+        atexit.register(shutil.rmtree, folder)
+        with contextlib.closing(Warden(folder)) as warden:
+            warden.daemon("--no-default-rules", "--rules", warden.rules(MARKED))
+            work(warden)
+            warden.stop()
+            self.text = warden.cli("events", "--json").stdout
+        self.folder = warden.state / "journal"
+        self.records = json_lines(self.text)
+        self.ids = [record["id"] for record in self.records]
+
+    def give(self, warden, *sinks, **config):
+        """Makes it the warden's journal, and these the sinks."""
+        shutil.copytree(self.folder, warden.state / "journal", dirs_exist_ok=True)
+        warden.configure({"exporters": sinks, **config})
+        return self
+
+    @property
+    def long_ids(self):
+        return [r["id"] for r in self.records if len(json.dumps(r)) > LONG]
+
+
+@functools.cache
+def small_journal():
+    """A few hundred records: among them hostile text, a long command, and two findings."""
+
+    def work(warden):
+        warden.run(*python_job(warden, SMALL_JOB), flags=["--name", "small"])
+
+    return Journal(work)
+
+
+@functools.cache
+def large_journal():
+    """More than 200,000 records, from eight sandboxes that run at the same time."""
+
+    def work(warden):
+        job = python_job(warden, OPENS, 25000)
+        flags = ["--profile", "observe", "--name"]
+        runs = [warden.start(*job, flags=[*flags, f"box-{number}"]) for number in range(8)]
+        assert [run.wait(TIMEOUT) for run in runs] == [0] * 8
+
+    return Journal(work)
+
+
+def status(warden):
+    """The status of the only sink."""
+    (sink,) = warden.json("export", "--status")
+    return sink
+
+
+def set_aside(warden):
+    files = (warden.state / "exporters").glob("*.rejected")
+    return [entry for file in files for entry in json_lines(file.read_text())]
+
+
+def once(items):
+    """Without repeats, in the order of first arrival."""
+    return list(dict.fromkeys(items))
+
+
+def first_error(warden):
+    """Exports until the only sink reports a failure, and returns that and all that was printed."""
+    before = status(warden)["errors"]
+    export = warden.spawn(warden.argv("export", "--follow"))
+    sink = wait_for(lambda: (now := status(warden))["errors"] > before and now, "an error")
+    export.terminate()
+    printed = "".join(export.communicate(timeout=TIMEOUT))
+    assert sink["lag"] > 0
+    assert sink["rejected"] == 0
+    return sink["last_error"], printed
