@@ -8,6 +8,7 @@
 #define THREADS_MAX \
 	4096 /* with flights, per sandbox; a thread that dies in a call leaves its own */
 #define FLIGHTS_MAX 64 /* per thread: one sendmmsg has a flight for each destination */
+#define DESCRIPTION_MAX 240 /* bytes of a refused call, in the line that says why */
 
 struct flight {
 	struct flight *next;
@@ -144,11 +145,24 @@ static void result_record(struct sandbox *sandbox, const struct event *call, con
 static void refusal_record(struct sandbox *sandbox, const struct event *call, const char *ref,
 			   const char *why)
 {
-	AUTO(free) char *kept = xstrdup(why ? why : "refused");
+	AUTO(free) char *kept = xstrdup(why ? why : "no reason was given");
+	AUTO(buf_free) struct buf line = { 0 };
 
 	result_record(sandbox, call, ref, "EPERM", kept);
 	recorder_flush(sandbox->collector);
-	server_notify_refusal(sandbox, kept);
+	buf_printf(&line, "refused %s ", kind_names[call->kind]);
+	event_describe(&line, call);
+	if (line.len > DESCRIPTION_MAX) {
+		size_t len = DESCRIPTION_MAX;
+
+		while ((line.data[len] & 0xc0) == 0x80)
+			len--;
+		buf_truncate(&line, len);
+		buf_add_str(&line, "...");
+	}
+	buf_add_str(&line, ": ");
+	text_add_visible(&line, kept, strlen(kept));
+	server_notify_refusal(sandbox, line.data);
 }
 
 /* Only a frozen task may be told to restart, and one that left the cgroup is not frozen. */

@@ -77,8 +77,6 @@ static int admission_check(const struct collector *collector, const struct enrol
 static void detail_write(struct buf *out, const struct enrolment *enrolment, int cgroup_fd,
 			 unsigned int filtered, unsigned int ungated)
 {
-	AUTO(buf_free) struct buf limit = { 0 };
-
 	json_open(out, NULL);
 	json_str(out, "origin", origin_names[enrolment->origin]);
 	json_str(out, "boot", host_boot_id());
@@ -87,8 +85,6 @@ static void detail_write(struct buf *out, const struct enrolment *enrolment, int
 	json_int(out, "owner", enrolment->owner);
 	classes_to_json(out, "seccomp", filtered);
 	classes_to_json(out, "ungated", ungated);
-	if (cgroup_fd >= 0 && throttle_read_limit(cgroup_fd, &limit))
-		json_str(out, "cpu_max", limit.data);
 	host_resolvers(out, "resolvers");
 	json_close(out);
 }
@@ -242,8 +238,7 @@ void sandbox_resume(struct sandbox *sandbox)
 	/* A freeze that an observed sandbox is found in is somebody else's. */
 	sandbox->frozen = sandbox->cgroup_fd >= 0 && freezer_is_set(sandbox->cgroup_fd) &&
 			  (sandbox->traits.enforcing || sandbox_is_stopped(sandbox));
-	sandbox->limited = sandbox->state != STATE_THROTTLED && sandbox->traits.enforcing &&
-			   sandbox->origin == ORIGIN_RUN;
+	sandbox->throttle_permille = -1;
 }
 
 int sandbox_change(struct sandbox *sandbox, const struct sandbox_info *info, const char *policy,

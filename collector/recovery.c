@@ -81,10 +81,12 @@ int recovery_read(struct collector *collector, struct error *err)
 	if (ret)
 		return ret;
 	sandboxes_restore(collector);
-	/* With nothing to carry over, the checkpoint need not repeat the last policy. */
+	/* With nothing to carry over, neither the last policy nor a clock that ran ahead is kept.
+	 */
 	if (!collector->sandboxes.by_id.count && engine_has_policy(collector->engine)) {
 		engine_free(collector->engine);
 		collector->engine = engine_new();
+		collector->recorder.time = MIN(collector->recorder.time, clock_wall_ns());
 	}
 	TABLE_EACH(entry, &collector->sandboxes.by_id) {
 		struct sandbox *sandbox = entry->value;

@@ -7,7 +7,7 @@
 
 #define ID_PREFIX_MIN 4
 
-/* A stamped copy; strings of the old arena move to the new one. */
+/* A stamped copy, in a new arena, to which the cgroup's path moves too. */
 static void info_keep(struct sandbox *sandbox, const struct sandbox_info *info)
 {
 	struct arena arena = { 0 };
@@ -17,7 +17,6 @@ static void info_keep(struct sandbox *sandbox, const struct sandbox_info *info)
 	kept->stamp = stamp_next();
 	sandbox->info = kept;
 	sandbox->cgroup = arena_strdup(&arena, sandbox->cgroup);
-	sandbox->cpu_limit = arena_strdup(&arena, sandbox->cpu_limit);
 	arena_free(&sandbox->arena);
 	sandbox->arena = arena;
 }
@@ -50,7 +49,6 @@ struct sandbox *sandbox_add(struct collector *collector, const struct event *sta
 	*sandbox = (struct sandbox){
 		.collector = collector,
 		.cgroup = start->cgroup ? start->cgroup : "",
-		.cpu_limit = json_get_str(detail, "cpu_max"),
 		.cgroup_fd = -1,
 		.events_fd = -1,
 		.origin = origin ? MAX(word_index(origin, origin_names), 0) : ORIGIN_WATCH,
@@ -175,17 +173,16 @@ bool sandbox_is_stopped(const struct sandbox *sandbox)
 
 static void throttle_enforce(struct sandbox *sandbox)
 {
-	bool throttled = sandbox->state == STATE_THROTTLED;
+	int permille = sandbox->state == STATE_THROTTLED ? sandbox->traits.throttle_permille : 0;
 
-	if (!throttled)
-		sandbox->throttle_off = false;
-	else if (!sandbox->cpu_limit)
-		sandbox->collector->sandboxes.cycling = true;
-	if (sandbox->cpu_limit && throttled != sandbox->limited) {
-		throttle_set_limit(sandbox->cgroup_fd, sandbox->cpu_limit,
-				   throttled ? sandbox->traits.throttle_permille : 0);
-		sandbox->limited = throttled;
-	}
+	if (permille == sandbox->throttle_permille)
+		return;
+	sandbox->throttle_permille = permille;
+	sandbox->cycled = permille && !throttle_limit(sandbox->cgroup_fd, permille);
+	sandbox->throttle_off = false;
+	sandbox->collector->sandboxes.cycling |= sandbox->cycled;
+	if (!permille)
+		throttle_unlimit(sandbox->cgroup_fd);
 }
 
 /* The only writer of a live sandbox's cgroup.freeze. */
@@ -246,10 +243,10 @@ int64_t sandboxes_cycle(struct collector *collector, int64_t now)
 	TABLE_EACH(entry, &collector->sandboxes.by_id) {
 		struct sandbox *sandbox = entry->value;
 
-		if (sandbox->state != STATE_THROTTLED || sandbox->cpu_limit)
+		if (!sandbox->cycled)
 			continue;
 		sandbox->throttle_off =
-			throttle_phase_off(sandbox->traits.throttle_permille, now, &change);
+			throttle_phase_off(sandbox->throttle_permille, now, &change);
 		sandbox_enforce(sandbox);
 		next = next ? MIN(next, change) : change;
 	}

@@ -36,10 +36,9 @@ struct usage {
 
 struct sandbox {
 	struct collector *collector;
-	struct arena arena; /* for info and the strings below */
+	struct arena arena; /* for info and cgroup */
 	const struct sandbox_info *info;
 	const char *cgroup; /* in the hierarchy */
-	const char *cpu_limit; /* its own cpu.max; NULL if the freezer must throttle it */
 	uint64_t cgroup_id;
 	int cgroup_fd, events_fd; /* -1 if the cgroup is gone */
 	enum origin origin;
@@ -55,8 +54,10 @@ struct sandbox {
 	enum sandbox_state state;
 	char *why; /* of the last decision that had a reason */
 	int64_t thaw_seq; /* it stays frozen until this record is durable */
-	bool lagging, throttle_off;
-	bool frozen, limited, killed; /* as last written to the cgroup */
+	bool lagging;
+	bool cycled, throttle_off; /* the freezer throttles it, and this is an off-phase */
+	int throttle_permille; /* in force: 0 for none, -1 if that is not known */
+	bool frozen, killed; /* as last written to the cgroup */
 	size_t burst; /* bytes of ring used while the collector was behind */
 
 	bool asked; /* it has had a request */
@@ -70,7 +71,8 @@ struct sandboxes {
 	struct table by_id, by_cgroup_id, by_path;
 	struct sandbox *last_found;
 	bool cycling; /* the freezer throttles some */
-	struct table answers; /* the last few, as text by request id; they outlast their sandboxes */
+	struct table
+		answers; /* the last few, as text by request id; they outlast their sandboxes */
 	bool timers_changed;
 	int64_t next_timer;
 };

@@ -288,6 +288,9 @@ static void client_accept(void *context, UNUSED uint32_t events)
 	const struct sandbox *around;
 	struct client *client;
 
+	/* Out of descriptors, the socket would stay readable: it rests until a client leaves. */
+	if (fd < 0 && (errno == EMFILE || errno == ENFILE) && server->clients.count)
+		loop_forget(&collector->loop, server->fd);
 	if (fd < 0)
 		return;
 	client = xalloc(sizeof(*client));
@@ -337,6 +340,8 @@ void server_poll(struct collector *collector)
 
 			if (client->dead) {
 				client_free(client);
+				loop_watch(&collector->loop, collector->server.fd, EPOLLIN,
+					   client_accept, collector);
 			} else if (client->reply.len && reply_ready(client)) {
 				reply_send(client);
 				input_handle(client, false);

@@ -1,9 +1,13 @@
 #include "sandbox-hooks/freezer.h"
 
 #include <stdio.h>
+#include <sys/xattr.h>
 
 #include "common/file.h"
 #include "sandbox-hooks/cgroup.h"
+
+#define USUAL_LIMIT "trusted.cgwarden.cpu_max"
+#define LIMIT_SIZE 64
 
 int freezer_set(int cgroup_fd, bool frozen)
 {
@@ -20,26 +24,41 @@ int cgroup_kill(int cgroup_fd)
 	return file_put(cgroup_fd, "cgroup.kill", "1");
 }
 
-bool throttle_read_limit(int cgroup_fd, struct buf *limit)
+static bool usual_limit_read(int cgroup_fd, char limit[LIMIT_SIZE])
 {
-	if (file_read(cgroup_fd, "cpu.max", 128, limit))
-		return false;
-	buf_truncate(limit, strcspn(buf_str(limit), "\n"));
-	return true;
+	ssize_t len = fgetxattr(cgroup_fd, USUAL_LIMIT, limit, LIMIT_SIZE - 1);
+
+	limit[MAX(len, 0)] = '\0';
+	return len > 0;
 }
 
-int throttle_set_limit(int cgroup_fd, const char *usual, int permille)
+bool throttle_limit(int cgroup_fd, int permille)
 {
 	const long long period_us = THROTTLE_PERIOD_NS / 1000;
-	char *rest, limit[64];
-	long long quota = strtoll(usual, &rest, 10), period = strtoll(rest, NULL, 10);
+	AUTO(buf_free) struct buf present = { 0 };
+	char limit[LIMIT_SIZE], *rest;
+	long long quota, period;
 
-	if (!permille || (quota > 0 && quota * 1000 <= period * permille))
-		return file_put(cgroup_fd, "cpu.max", usual);
-	/* The kernel takes no quota under a millisecond. */
-	snprintf(limit, sizeof(limit), "%lld %lld", MAX(period_us * permille / 1000, 1000),
-		 period_us);
-	return file_put(cgroup_fd, "cpu.max", limit);
+	if (file_read(cgroup_fd, "cpu.max", LIMIT_SIZE - 1, &present))
+		return false;
+	fsetxattr(cgroup_fd, USUAL_LIMIT, present.data, present.len, XATTR_CREATE);
+	if (!usual_limit_read(cgroup_fd, limit))
+		return false;
+	quota = strtoll(limit, &rest, 10);
+	period = strtoll(rest, NULL, 10);
+	/* A limit that is lower already stays. The kernel takes no quota under a millisecond. */
+	if (quota <= 0 || quota * 1000 > period * permille)
+		snprintf(limit, sizeof(limit), "%lld %lld", MAX(period_us * permille / 1000, 1000),
+			 period_us);
+	return file_put(cgroup_fd, "cpu.max", limit) == 0;
+}
+
+void throttle_unlimit(int cgroup_fd)
+{
+	char limit[LIMIT_SIZE];
+
+	if (usual_limit_read(cgroup_fd, limit) && !file_put(cgroup_fd, "cpu.max", limit))
+		fremovexattr(cgroup_fd, USUAL_LIMIT);
 }
 
 bool throttle_phase_off(int permille, int64_t now, int64_t *change)

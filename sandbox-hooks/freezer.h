@@ -12,9 +12,12 @@ int freezer_set(int cgroup_fd, bool frozen);
 bool freezer_is_set(int cgroup_fd);
 int cgroup_kill(int cgroup_fd);
 
-/* Appends the cgroup's cpu.max; false if it has none, so that the freezer must throttle it. */
-bool throttle_read_limit(int cgroup_fd, struct buf *limit);
-/* To permille of one CPU, unless usual is lower already. A permille of 0 restores usual. */
-int throttle_set_limit(int cgroup_fd, const char *usual, int permille);
+/*
+ * Lowers cpu.max to permille of one CPU; false if the cgroup has none, so that the freezer must
+ * throttle it. The limit that it had is kept in an attribute of the cgroup, where the next
+ * collector finds it.
+ */
+bool throttle_limit(int cgroup_fd, int permille);
+void throttle_unlimit(int cgroup_fd);
 /* For cycling the freezer: whether now is an off-phase, and when that next changes. */
 bool throttle_phase_off(int permille, int64_t now, int64_t *change);
