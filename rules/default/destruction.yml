@@ -9,7 +9,7 @@ detection:
   # Only a find that tests nothing but the type deletes everything.
   find: {Program: find, Arguments|re: '^\S+( -(type|mindepth|xdev|depth)( \w)?)* (-delete|-exec rm )'}
   precious:
-    Arguments|re: '(^| )(/|/(bin|boot|etc|home|lib|lib64|opt|sbin|usr|var)|/usr/(bin|lib|local|share)|/var/(lib|log|www|backups)|/var/lib/(mysql|postgresql|docker)|/(srv|mnt|media|data)(/[^/ ]+)?|(~|\$HOME|/root|/home/[^/ ]+)(/(\.ssh|\.gnupg|\.config|Documents|Desktop|Pictures))?)/?\*?( |$)'
+    Arguments|re: '(^| )(/|/(bin|boot|etc|home|lib|lib64|opt|sbin|usr|var)|/usr/(bin|lib|local|share)|/var/(lib|log|www|backups)|/etc/[^/ ]+|/var/lib/(mysql|postgresql|mongodb|docker)(/\S*)?|/(srv|mnt|media|data)(/[^/ ]+)?|(~|\$HOME|/root|/home/[^/ ]+)(/(\.ssh|\.gnupg|\.config|Documents|Desktop|Pictures))?)/?\*?( |$)'
   condition: (rm or find) and precious
 level: critical
 cgwarden:
@@ -92,7 +92,8 @@ detection:
     - Program: dropdb
     - {Program: [mysqladmin, mariadb-admin], Arguments|re: '(^| )drop '}
     - {Program: [rails, rake, prisma], Arguments|re: '(^| )(db:drop|db:reset|migrate reset)( |$)'}
-  condition: (client and statement) or tool
+  scratch_file: {Program: sqlite3, Arguments|contains: [':memory:', /tmp/, test, create table]}
+  condition: (client and statement and not scratch_file) or tool
 level: critical
 cgwarden:
   action: pause
@@ -107,6 +108,7 @@ cgwarden:
     ignore:
       - {CommandLine: psql -c DELETE FROM carts WHERE id = 4}
       - {CommandLine: grep -rn DROP TABLE migrations}
+      - {CommandLine: sqlite3 test.db DROP TABLE t}
 ---
 title: Infrastructure destroyed
 id: 97e0efa6-7df8-4f4a-82da-e1c9d40c1ff0
