@@ -27,7 +27,7 @@ PLAIN = {
 # An expression gets the first of these that it matches.
 REGEX_SAMPLES = [
     "/usr/lib/python3.11/site-packages/",
-    "https://10.20.30.40",
+    "https://203.0.113.9",
     "/mail/tmp/abc123.tar.gz",
     " -id -O -F -D ",
     "-W '0a1b2c' ",

@@ -1,8 +1,7 @@
 /* Any bytes as a rule file: compile it, run its examples, match it, and derive its path filter. */
 #include "common/path_filter.h"
 #include "rules/sigma/sigma.h"
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+#include "tests/fuzz/fuzz.h"
 
 /* The input is also the command line and the path, which reaches the shell scanner. */
 static void match_every_kind(struct sigma_set *set, const char *text)
