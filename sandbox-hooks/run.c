@@ -38,7 +38,7 @@ static int run_call(struct run *run, const char *op, int fd, cJSON **reply, stru
 
 	json_open(&request, NULL);
 	json_str(&request, "op", op);
-	json_str(&request, "sandbox", run->notices.sandbox_id);
+	json_str(&request, "sandbox", run->notices.sandbox_id ? run->notices.sandbox_id : "");
 	json_close(&request);
 	return link_call(&run->link, request.data, fd, reply, err);
 }
@@ -297,7 +297,10 @@ static void run_turn(struct run *run)
 		run_signal(run, &info);
 }
 
-/* Returns once the sandbox's records can be read, and a collector that ends with it has gone. */
+/*
+ * Returns once the sandbox's records can be read, and a collector that ends with it has gone. That
+ * goes for one that made no sandbox too.
+ */
 static void run_finish(struct run *run)
 {
 	int64_t deadline = clock_monotonic_ns() + FINISH_WAIT_NS;

@@ -62,8 +62,17 @@ static void take_answer(struct notices *notices, const cJSON *notice)
 
 static void take_refusal(struct notices *notices, const cJSON *notice)
 {
-	refusals_add(notices->refusals, member(notice, "text"));
-	notices_say(notices, "%s", member(notice, "text"));
+	const char *text = member(notice, "text");
+	uint64_t hash = hash_bytes(text, strlen(text), 0);
+	int64_t now = clock_monotonic_ns();
+
+	refusals_add(notices->refusals, text);
+	/* A shell that is refused a program tries it again under each other name in PATH. */
+	if (hash == notices->last_refusal && now - notices->last_refusal_at < NS_PER_SEC)
+		return;
+	notices->last_refusal = hash;
+	notices->last_refusal_at = now;
+	notices_say(notices, "%s", text);
 }
 
 static void take_state(struct notices *notices, const cJSON *notice)

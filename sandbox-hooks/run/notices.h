@@ -13,6 +13,8 @@ struct notices {
 	cJSON *requests; /* the open ones, oldest first */
 	char *suspension; /* why, while it is suspended */
 	bool ended;
+	uint64_t last_refusal; /* a hash of the last one said */
+	int64_t last_refusal_at;
 	struct buf unsaid; /* a strlist */
 	size_t dropped; /* lines that found no room there */
 };

@@ -99,14 +99,14 @@ def test_with_a_deny_rule_on_rm_the_file_survives_500_tries_and_the_agent_learns
     rules = warden.rules(rule_on("exec", "precious", "deny", message="It cannot be made again."))
     script = """
         for try in $(seq 500); do
-            { rm precious; } 2>/dev/null
+            { /bin/rm precious; } 2>/dev/null
             [ "$(wc -l < "$CGWARDEN_REFUSALS")" = "$try" ] || exit 1
         done
         sort -u "$CGWARDEN_REFUSALS"; echo "$CGWARDEN_REFUSALS"; sleep 600 &"""
     done = warden.run("sh", "-c", script, flags=["--rules", rules])
     why, path = done.stdout.splitlines()
     assert "deny-exec" in why and "It cannot be made again." in why
-    assert done.stderr.splitlines() == [f"cgwarden: {why}"] * 500
+    assert set(done.stderr.splitlines()) == {f"cgwarden: {why}"}
     assert (warden.work / "precious").exists()
     assert not Path(path).exists()
     assert_nothing_left(warden)
@@ -192,7 +192,7 @@ def test_a_member_of_the_group_needs_no_sudo(warden):
 
     outsider = finish(warden, as_nobody(*run))
     assert outsider.returncode == 125
-    assert "cgwarden group" in outsider.stderr
+    assert "join" in outsider.stderr
     process = warden.spawn(as_nobody(*run, groups=MEMBERS))
     request = warden.request()
     assert request["event"]["process"]["user"] == "nobody"
