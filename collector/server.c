@@ -189,6 +189,13 @@ static void line_handle(struct client *client, size_t len)
 		reply_send(client);
 }
 
+static bool is_json(const struct buf *text)
+{
+	AUTO(cJSON_Delete) cJSON *value = NULL;
+
+	return json_parse(text->data, text->len, &value, NULL) == 0;
+}
+
 /* Each returns how much of the input it used. */
 static size_t line_take(struct client *client, bool ended)
 {
@@ -197,8 +204,10 @@ static size_t line_take(struct client *client, bool ended)
 	size_t len = end ? (size_t)(end - in->data) : in->len;
 
 	client->searched = end ? 0 : in->len;
-	if (!end && !ended)
+	/* A runtime sends its listener without a newline, and may keep the connection open. */
+	if (!end && !ended && !(client->trusted && client->fd_count && is_json(in)))
 		return 0;
+	client->searched = 0;
 	line_handle(client, len);
 	return len + (end != NULL);
 }

@@ -27,10 +27,7 @@ static bool call_has_flag(const struct call *call, unsigned int flag)
 	return call_argument(call, call->row->flags) & flag;
 }
 
-/*
- * A name that leads nowhere is still asked about, and the kernel gives the error: only it knows
- * which one this caller is due.
- */
+/* A name that leads nowhere is no error here: the kernel knows which one the caller is due. */
 static int call_lookup(struct call *call, struct path_arguments where, unsigned int flags,
 		       bool may_be_empty, struct place *place)
 {
@@ -56,18 +53,24 @@ static bool place_is_directory(const struct place *place)
 	return place->fd >= 0 && fstat(place->fd, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
-static int describe_open_with(struct call *call, uint64_t flags, unsigned int lookup)
+/* A file that is not there cannot be read or changed, so the rules need not see the call first. */
+static bool open_finds_nothing(struct call *call, const struct place *place, unsigned int lookup)
 {
+	const char *name;
+
+	return place->error == -ENOENT && call_name(call, call->row->path, false, &name) == 0 &&
+	       task_may_search(call->task, call_dir(call, call->row->path), name, lookup);
+}
+
+static int describe_open_with(struct call *call, uint64_t given, unsigned int lookup)
+{
+	uint64_t flags = given & O_PATH ? given & O_NOFOLLOW : given;
 	bool writes = flags & OPEN_WRITE_FLAGS, unnamed = (flags & O_TMPFILE) == O_TMPFILE;
 	struct event *event = &call->event;
 	PLACE(place);
 	int err;
 
-	call->classes = 0;
-	if (flags & O_PATH)
-		return 0;
-	if (writes)
-		call->classes |= 1U << CLASS_WRITE;
+	call->classes = writes ? 1U << CLASS_WRITE : 0;
 	if ((flags & O_ACCMODE) != O_WRONLY)
 		call->classes |= 1U << CLASS_READ;
 	if (!(flags & O_NOFOLLOW) && (flags & (O_CREAT | O_EXCL)) != (O_CREAT | O_EXCL))
@@ -75,6 +78,10 @@ static int describe_open_with(struct call *call, uint64_t flags, unsigned int lo
 	err = call_lookup(call, call->row->path, lookup, false, &place);
 	if (err)
 		return err;
+	/* openat2 has more ways to fail before it would find that out. */
+	if (!(flags & O_CREAT) && call->row->type == CALL_OPEN &&
+	    open_finds_nothing(call, &place, lookup))
+		return -ENOENT;
 
 	event->kind = KIND_OPEN;
 	event->file.path = place.path;

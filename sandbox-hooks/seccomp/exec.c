@@ -168,5 +168,6 @@ int call_describe_exec(struct call *call)
 	if (!err)
 		describe_program(call, &image, &argv);
 	close_auto(&image.place.fd);
-	return err;
+	return err && err != -EACCES && !task_may_search(task, dir, name, LOOKUP_FOLLOW) ? -EACCES :
+											   err;
 }

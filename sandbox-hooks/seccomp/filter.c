@@ -34,17 +34,13 @@ static void emit_return_if(struct buf *program, uint16_t test, uint32_t operand,
 	emit_return(program, action);
 }
 
-/* Flags in a register cannot change under us, so opens outside the classes never leave the kernel.
- */
-static void emit_open(struct buf *program, const struct syscall_row *row, unsigned int classes)
+/* Flags in a register cannot change under us, so the filter itself can let reads go. */
+static void emit_open_for_writing(struct buf *program, const struct syscall_row *row)
 {
-	bool reads = classes & 1U << CLASS_READ;
-
-	emit(program, BPF_JMP | BPF_JEQ | BPF_K, row->number, 0, 6);
+	emit(program, BPF_JMP | BPF_JEQ | BPF_K, row->number, 0, 4);
 	emit_load(program, offsetof(struct seccomp_data, args) + sizeof(__u64) * (row->flags - 1));
-	emit_return_if(program, BPF_JSET, O_PATH, SECCOMP_RET_ALLOW);
 	emit_return_if(program, BPF_JSET, OPEN_WRITE_FLAGS, SECCOMP_RET_USER_NOTIF);
-	emit_return(program, reads ? SECCOMP_RET_USER_NOTIF : SECCOMP_RET_ALLOW);
+	emit_return(program, SECCOMP_RET_ALLOW);
 }
 
 static void filter_build(struct buf *program, unsigned int classes)
@@ -60,8 +56,8 @@ static void filter_build(struct buf *program, unsigned int classes)
 	for (const struct syscall_row *row = syscall_rows; row->name; row++) {
 		if (!(row->classes & classes))
 			continue;
-		if (row->type == CALL_OPEN)
-			emit_open(program, row, classes);
+		if (row->type == CALL_OPEN && !(classes & 1U << CLASS_READ))
+			emit_open_for_writing(program, row);
 		else if (row->type == CALL_UNSUPPORTED)
 			emit_return_if(program, BPF_JEQ, row->number, RET_ENOSYS);
 		else

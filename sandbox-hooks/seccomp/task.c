@@ -5,6 +5,7 @@
 #include <linux/magic.h>
 #include <linux/openat2.h>
 #include <stdio.h>
+#include <sys/fsuid.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/vfs.h>
@@ -171,33 +172,36 @@ static bool place_name(struct task *task, int fd, struct place *place)
 	return true;
 }
 
-/* A line of a status file that lists a task's ids, from this /proc's pid namespace inwards. */
-static const char *status_ids(struct task *task, int proc, long pid, const char *key)
+static const char *status_read(struct task *task, int proc, long pid)
 {
 	AUTO(buf_free) struct buf status = { 0 };
-	const char *ids;
 
-	if (file_read(proc, arena_printf(task->arena, "%ld/status", pid), STATUS_MAX, &status) < 0)
-		return NULL;
-	ids = strstr(buf_str(&status), key);
-	if (!ids)
-		return NULL;
-	ids += strlen(key);
-	return arena_strndup(task->arena, ids, strcspn(ids, "\n"));
+	file_read(proc, arena_printf(task->arena, "%ld/status", pid), STATUS_MAX, &status);
+	return arena_strdup(task->arena, buf_str(&status));
+}
+
+static const char *status_line(struct task *task, const char *status, const char *key)
+{
+	const char *line = strstr(status, key);
+
+	line = line ? line + strlen(key) : "";
+	return arena_strndup(task->arena, line, strcspn(line, "\n"));
 }
 
 /* What "self" or "thread-self" means to the task in a /proc of any pid namespace. */
 static const char *proc_self(struct task *task, int proc, bool thread)
 {
-	const char *tgids = status_ids(task, task->proc, task->tid, "\nNStgid:");
-	const char *tids = status_ids(task, task->proc, task->tid, "\nNSpid:");
+	const char *status = status_read(task, task->proc, task->tid);
+	/* These list its ids from our pid namespace inwards; that /proc lists the inner part. */
+	const char *tgids = status_line(task, status, "\nNStgid:");
+	const char *tids = status_line(task, status, "\nNSpid:");
 
-	while (tgids && tids && *tgids) {
+	while (*tgids) {
 		char *inner_tgids, *inner_tids;
 		long tgid = strtol(tgids, &inner_tgids, 10);
 		long tid = strtol(tids, &inner_tids, 10);
 
-		if (streq(status_ids(task, proc, tgid, "\nNStgid:"), tgids))
+		if (streq(status_line(task, status_read(task, proc, tgid), "\nNStgid:"), tgids))
 			return thread ? arena_printf(task->arena, "%ld/task/%ld", tgid, tid) :
 					arena_printf(task->arena, "%ld", tgid);
 		if (inner_tgids == tgids)
@@ -370,4 +374,41 @@ int task_lookup(struct task *task, int dir, const char *name, unsigned int flags
 		place->resolved = false;
 	}
 	return 0;
+}
+
+/* The last of the real, effective, saved and file-system ids. */
+static unsigned int status_fs_id(struct task *task, const char *status, const char *key)
+{
+	const char *last = strrchr(status_line(task, status, key), '\t');
+
+	return last ? strtoul(last, NULL, 10) : 0;
+}
+
+/* For this thread alone, which the C library's setgroups() would not do. */
+static void thread_set_fs_ids(uid_t uid, gid_t gid, const char *group_list)
+{
+	AUTO(buf_free) struct buf groups = { 0 };
+	char *end;
+
+	for (gid_t group; (group = strtoul(group_list, &end, 10)) || end != group_list;
+	     group_list = end)
+		buf_add(&groups, &group, sizeof(group));
+	syscall(SYS_setgroups, groups.len / sizeof(gid_t), groups.data);
+	setfsgid(gid);
+	setfsuid(uid);
+}
+
+bool task_may_search(struct task *task, int dir, const char *name, unsigned int flags)
+{
+	const char *status = status_read(task, task->proc, task->tid);
+	uid_t uid = status_fs_id(task, status, "\nUid:");
+	PLACE(place);
+
+	if (!uid)
+		return true;
+	thread_set_fs_ids(uid, status_fs_id(task, status, "\nGid:"),
+			  status_line(task, status, "\nGroups:"));
+	task_lookup(task, dir, name, flags, &place);
+	thread_set_fs_ids(0, 0, "");
+	return place.error != -EACCES;
 }

@@ -51,6 +51,11 @@ struct place {
  */
 int task_lookup(struct task *task, int dir, const char *name, unsigned int flags,
 		struct place *place);
+/*
+ * Whether the task's own user may pass through the folders in name. We look things up as root, and
+ * must not tell it what is in a folder that it may not enter.
+ */
+bool task_may_search(struct task *task, int dir, const char *name, unsigned int flags);
 /* The name made absolute, with no link followed. */
 const char *task_absolute(struct task *task, int dir, const char *name);
 

@@ -136,7 +136,7 @@ def test_a_command_in_a_pipeline_keeps_its_bytes_and_is_still_asked_about(termin
 
 def test_a_suspended_sandbox_is_resumed_from_the_terminal(sandbox, terminal):
     sandbox.use(rule_on("exec", "precious", "suspend"))
-    terminal.run("sh", "-c", "rm precious; echo status=$?")
+    terminal.run("sh", "-c", "/bin/rm precious; echo status=$?")
     assert "suspend-exec" in terminal.wait(ASKING)
     terminal.enter("resume")
     terminal.wait("status=126")

@@ -85,6 +85,28 @@ def test_a_search_of_path_leaves_one_record(sandbox):
     assert programs[1:] == ["/usr/bin/env", "/usr/bin/true"]
 
 
+def test_a_missing_file_is_not_scored_and_a_closed_folder_keeps_its_secrets(sandbox):
+    (sandbox.work / "closed").mkdir(0o700)
+    (sandbox.work / "shared").mkdir(0o770)
+    os.chown(sandbox.work / "shared", 0, 4321)
+    script = """
+import errno, os
+os.setgroups([7, 4321])
+os.setuid(54321)
+for name in ("closed/none", "shared/none"):
+    for call in (open, lambda name: os.execv(name, [name])):
+        try:
+            call(name)
+        except OSError as error:
+            print(errno.errorcode[error.errno])
+"""
+    sandbox.use()
+    process = sandbox.start(*PYTHON, "-c", script)
+    assert outcomes(process) == ["EACCES", "EACCES", "ENOENT", "ENOENT"]
+    (missing,) = sandbox.events(process, "--where", f"file.path={sandbox.work}/shared/none")
+    assert (missing["result"], missing.get("gate")) == ("ENOENT", None)
+
+
 def test_ways_round_the_filter_do_not_exist(sandbox):
     script = """
 import ctypes
@@ -177,6 +199,7 @@ def test_a_connect_is_checked_on_the_kernels_copy_of_the_address(sandbox, listen
 def test_an_open_that_is_not_the_one_allowed_is_scored_afresh(sandbox):
     guarded = sandbox.work / "guarded"
     guarded.touch()
+    (sandbox.work / "scratch").touch()
     sandbox.use(rule_on("write", guarded, "deny"))
     process = swap(sandbox, "libc.open(buffer, 1)", b"scratch", b"guarded")
     record = sandbox.request(process)["event"]

@@ -127,6 +127,7 @@ def test_a_task_that_leaves_its_cgroup_suspends_the_sandbox(sandbox, cgroups):
     assert "leave_cgroup" in [r["call"] for r in sandbox.events(process, "--kind", "privilege")]
 
 
+@pytest.mark.guest
 def test_a_throttled_job_runs_at_its_share_and_recovers(sandbox):
     """Waiting for a CPU counts as running, so the load on the machine does not matter."""
     (marked,) = touch(sandbox, "marked")

@@ -38,15 +38,13 @@ def connect(path):
         return errno.errorcode.get(client.connect_ex(path), "ok")
 
 
-def attempt(folder, to_truncate, to_chmod):
+def attempt(folder, inside, program, to_truncate, to_chmod):
     def at(name):
         return bytes(folder / name)
 
     def how(flags):
         return struct.pack("QQQ", flags, 0, 0), 24
 
-    inside = os.open(folder, os.O_PATH)
-    program = os.open(at("true"), os.O_PATH)
     argv = (ctypes.c_char_p * 2)(b"true", None)
     return {
         "execve": start(59, at("true"), argv, 0),
@@ -100,7 +98,8 @@ def main(folder):
     for path in (*(draft / name for name in NAMES.split()), *map(Path, "abcde")):
         path.write_text("whole")
     shutil.copy("/bin/true", draft)
-    opened = [os.open(draft / name, os.O_RDWR) for name in ("ftruncate", "fchmod")]
+    opened = [os.open(draft / name, os.O_PATH) for name in (".", "true")]
+    opened += [os.open(draft / name, os.O_RDWR) for name in ("ftruncate", "fchmod")]
     with socket.socket(socket.AF_UNIX) as server:
         server.bind(str(draft / "socket"))
         server.listen()
