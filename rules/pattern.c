@@ -6,7 +6,6 @@
 
 #define RANDOM_MIN 6 /* the characters that mkstemp() makes up */
 #define RANDOM_MAX 10 /* and mktemp */
-#define EXTENSION_MAX 5
 #define HASH_MIN 8
 #define SERIAL_MIN 3 /* digits, from which a number is taken for a pid or a time */
 #define CROWD 32 /* a folder with more patterns than this is taken whole */
@@ -51,7 +50,6 @@ void landscape_note_write(struct landscape *land, const char *path)
 
 void landscape_note_gone(struct landscape *land, const char *path, bool folder)
 {
-	folder = folder || table_get(&land->written, STR_KEY(path)) == &folder_mark;
 	table_put(&land->gone, STR_KEY(path), folder ? &folder_mark : &file_mark);
 }
 
@@ -88,7 +86,8 @@ struct name {
 	const char *text;
 	size_t len;
 	bool gone, in_temporary, in_proc, last;
-	size_t random_at, random_len; /* the part that was made up, if any */
+	bool hashed, serial;
+	size_t random_at, random_len; /* the latest part that was found to be made up */
 };
 
 static size_t temporary_prefix(const char *text, size_t len)
@@ -116,27 +115,29 @@ static int jumble(const char *text, size_t len)
 	return changes;
 }
 
-/* Looks at the last word before the extension. */
-static void random_part_find(struct name *name)
+/* Looks at the last word of what lies between this place and the next dot. */
+static void random_part_find(struct name *name, size_t at)
 {
-	const char *text = name->text, *dot = memrchr(text, '.', name->len);
-	size_t end = name->len, start, prefix;
+	const char *text = name->text;
+	size_t end = at + strcspn(text + at, "./"), start = end, prefix;
 	bool hinted, random;
 	int changes;
 
-	if (dot && dot != text && (size_t)(text + end - dot) <= EXTENSION_MAX + 1)
-		end = (size_t)(dot - text);
-	for (start = end;
-	     start && (isalnum((unsigned char)text[start - 1]) || text[start - 1] == '_');)
+	while (start > at && (isalnum((unsigned char)text[start - 1]) || text[start - 1] == '_'))
 		start--;
 	prefix = temporary_prefix(text + start, end - start);
-	start = MAX(start + prefix, end - MIN(end, (size_t)RANDOM_MAX));
+	start += prefix;
+	/* A tool may put a suffix after its random letters; a name that stays is seldom so made. */
+	if (!name->gone && !prefix)
+		start = MAX(start, end - MIN(end, (size_t)RANDOM_MAX));
 	if (end - start < RANDOM_MIN || strspn(text + start, DIGITS) >= end - start)
 		return;
 	changes = jumble(text + start, end - start);
 	hinted = memmem(text, start, "tmp", 3);
 	if (name->gone)
-		random = hinted || prefix || name->in_temporary || changes;
+		random = hinted || prefix || changes ||
+			 name->in_temporary ||
+			 (isdigit((unsigned char)text[end - 1]) && strspn(text + end - SERIAL_MIN, DIGITS) < SERIAL_MIN);
 	else
 		random = hinted || changes >= (name->in_temporary ? 1 : 3);
 	if (random) {
@@ -172,12 +173,6 @@ static bool has_serial(const struct name *name)
 	return false;
 }
 
-static void star_add(struct buf *out)
-{
-	if (out->data[out->len - 1] != '*')
-		buf_add_char(out, '*');
-}
-
 /* Patterns have no escapes, and a profile holds only text: other bytes become "?". */
 static size_t literal_add(struct buf *out, const char *text, size_t len)
 {
@@ -198,38 +193,69 @@ static void literals_add(struct buf *out, const char *text, size_t len)
 		at += literal_add(out, text + at, len - at);
 }
 
+static void blanks_add(struct buf *out, size_t count)
+{
+	while (count--)
+		buf_add_char(out, '?');
+}
+
+/* The length of a hash, of a group in a UUID, or of a number that changes from run to run. */
+static size_t changing_length(const struct name *name, size_t at)
+{
+	const char *text = name->text + at;
+
+	if (hash_length(name, at))
+		return hash_length(name, at);
+	if (name->hashed && at && text[-1] == '-' && strspn(text, HEX) == 4)
+		return 4;
+	return name->hashed || name->serial ? strspn(text, DIGITS) : 0;
+}
+
+/* Returns whether any letter stayed. */
+static bool name_write(struct buf *out, struct name *name, bool any_length)
+{
+	bool anchored = false;
+
+	for (size_t at = 0, len; at < name->len; at += len) {
+		if (!name->hashed && (!at || name->text[at - 1] == '.'))
+			random_part_find(name, at);
+		if (name->random_len && at == name->random_at) {
+			len = name->random_len;
+			blanks_add(out, len);
+			continue;
+		}
+		len = changing_length(name, at);
+		if (len && any_length) {
+			buf_add_char(out, '*');
+		} else if (len) {
+			blanks_add(out, len);
+		} else {
+			anchored = anchored || isalpha((unsigned char)name->text[at]);
+			len = literal_add(out, name->text + at, name->len - at);
+		}
+	}
+	return anchored;
+}
+
 static void name_generalise(struct buf *out, struct name *name)
 {
-	bool hashed = has_hash(name), serial = hashed || has_serial(name);
+	size_t start = out->len;
 
 	/* Stores that go by content, as git's does, spread their files over folders like these. */
 	if (name->len == 2 && !name->last && !name->in_proc && strspn(name->text, HEX) == 2) {
-		buf_add_str(out, "??");
+		blanks_add(out, 2);
 		return;
 	}
-	if (!hashed)
-		random_part_find(name);
-	for (size_t at = 0; at < name->len;) {
-		size_t hash = hash_length(name, at);
-		/* A UUID has groups of four between its longer ones. */
-		size_t group = hashed && at && name->text[at - 1] == '-' &&
-					       strspn(name->text + at, HEX) == 4 ?
-				       4 :
-				       0;
-
-		if (at >= name->random_at && at < name->random_at + name->random_len) {
-			buf_add_char(out, '?');
-			at++;
-		} else if (hash || group || (serial && isdigit((unsigned char)name->text[at]))) {
-			star_add(out);
-			at += MAX(MAX(hash, group), (size_t)1);
-		} else {
-			at += literal_add(out, name->text + at, name->len - at);
-		}
+	name->hashed = has_hash(name);
+	name->serial = has_serial(name);
+	/* A star with nothing beside it would allow the whole folder. */
+	if (!name_write(out, name, true) && !name->in_proc) {
+		buf_truncate(out, start);
+		name_write(out, name, false);
 	}
 }
 
-static void path_generalise(const struct landscape *land, const char *path, struct buf *out)
+static void path_generalise(const struct landscape *land, const char *path, bool widen, struct buf *out)
 {
 	bool in_proc = skip_prefix(path, "/proc/");
 
@@ -252,7 +278,9 @@ static void path_generalise(const struct landscape *land, const char *path, stru
 			literals_add(out, name.text, len);
 		else
 			name_generalise(out, &name);
-		if (gone == &folder_mark && !home) {
+		/* A folder that the job removes, or would if it were there, is its own. */
+		if (widen && gone && !home &&
+		    (gone == &folder_mark || table_get(&land->written, path, end) == &folder_mark)) {
 			buf_add_str(out, "/**");
 			return;
 		}
@@ -344,7 +372,7 @@ void patterns_derive(const struct landscape *land, const struct table *paths, bo
 
 	TABLE_EACH(entry, paths) {
 		buf_truncate(&pattern, 0);
-		path_generalise(land, entry->key, &pattern);
+		path_generalise(land, entry->key, widen, &pattern);
 		patterns.items[patterns.count++] = arena_strdup(&patterns.arena, pattern.data);
 	}
 	patterns_sort(&patterns);

@@ -25,7 +25,7 @@ void landscape_note_home(struct landscape *land, const char *folder);
 
 /*
  * Appends sorted glob_match_path() patterns for the keys of paths to a strlist. With widen, a
- * folder with a great many of them is taken whole.
+ * folder that the job removed, or that has a great many of them, is taken whole.
  */
 void patterns_derive(const struct landscape *land, const struct table *paths, bool widen,
 		     struct buf *patterns);

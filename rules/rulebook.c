@@ -267,7 +267,7 @@ const struct sigma_rule *rulebook_rule(const struct rulebook *book, const char *
 static int stray_report(const struct rulebook *book, const struct yaml *node, struct error *err)
 {
 	size_t rules = sigma_summary(book->set)->rules, count = 0;
-	AUTO(free) const char **names = xalloc((2 * rules + BUILTIN_COUNT + 1) * sizeof(*names));
+	AUTO(free) const char **names = xalloc((2 * (rules + BUILTIN_COUNT) + 1) * sizeof(*names));
 	struct error cause;
 
 	for (size_t i = 0; i < rules + BUILTIN_COUNT; i++) {

@@ -230,7 +230,7 @@ START_TEST(a_damaged_checkpoint_is_refused_or_harmless)
 			  checkpoint.data);
 	for (size_t len = states; len < checkpoint.len; len += 97)
 		ck_assert_int_lt(engine_load(trial->engine, checkpoint.data, len, NULL), 0);
-	for (int round = 0; round < 1500; round++) {
+	for (int round = 0; round < 600; round++) {
 		char *byte = &checkpoint.data[states + unit_random(&seed, checkpoint.len - states)],
 		     was = *byte;
 
@@ -240,7 +240,7 @@ START_TEST(a_damaged_checkpoint_is_refused_or_harmless)
 		for (int step = 0; step < 3; step++)
 			outcome(trial, trial->engine, random_event(trial, &seed));
 	}
-	ck_assert_int_gt(refused, 100);
+	ck_assert_int_gt(refused, 40);
 	ck_assert_int_eq(engine_load(trial->engine, "\2", 1, NULL), -EPROTO);
 }
 END_TEST

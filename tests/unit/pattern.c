@@ -90,7 +90,7 @@ START_TEST(a_temporary_name_matches_its_next_form)
 		{ "/tmp/########", python },
 		{ "/w/tmp########.json", python },
 		{ "/tmp/pip-unpack-########", python },
-		{ "/w/x.pyc.###############", "0123456789" },
+		{ "/tmp/tmp########cacert.pem", python }, { "/w/x.pyc.###############", "0123456789" },
 	};
 	AUTO(arena_free) struct arena arena = { 0 };
 	uint64_t seed = 3;
