@@ -115,6 +115,16 @@ static int jumble(const char *text, size_t len)
 	return changes;
 }
 
+/* It has four consonants in a row, or ends in fewer digits than a pid. len is RANDOM_MIN or more. */
+static bool is_unlike_a_word(const char *text, size_t len)
+{
+	for (size_t at = 0; at < len; at++)
+		if (strspn(text + at, "bcdfghjklmnpqrstvwxz") >= 4)
+			return true;
+	return isdigit((unsigned char)text[len - 1]) &&
+	       strspn(text + len - SERIAL_MIN, DIGITS) < SERIAL_MIN;
+}
+
 /* Looks at the last word of what lies between this place and the next dot. */
 static void random_part_find(struct name *name, size_t at)
 {
@@ -135,9 +145,8 @@ static void random_part_find(struct name *name, size_t at)
 	changes = jumble(text + start, end - start);
 	hinted = memmem(text, start, "tmp", 3);
 	if (name->gone)
-		random = hinted || prefix || changes ||
-			 name->in_temporary ||
-			 (isdigit((unsigned char)text[end - 1]) && strspn(text + end - SERIAL_MIN, DIGITS) < SERIAL_MIN);
+		random = hinted || prefix || name->in_temporary || changes ||
+			 is_unlike_a_word(text + start, end - start);
 	else
 		random = hinted || changes >= (name->in_temporary ? 1 : 3);
 	if (random) {

@@ -183,7 +183,7 @@ def test_profiles_that_extend_each_other_are_refused(warden):
 
 def test_a_journal_is_replayed_with_its_stored_rules(warden):
     rules = warden.rules(rule("no-rm", "process_creation", {"Image|endswith": "/rm"}, "deny"))
-    warden.run("sh", "-c", "touch f; rm f; true", flags=["--rules", rules])
+    warden.run("sh", "-c", "touch f; /bin/rm f; true", flags=["--rules", rules])
     rules.unlink()
     live = warden.events()
     assert (["no-rm"], "deny") in map(outcome, live)

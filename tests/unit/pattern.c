@@ -51,8 +51,8 @@ START_TEST(made_up_names_become_wildcards_and_others_stay)
 		{ "/w/out.31337", NULL, "/w/out.*" },
 		{ "/w/log-2026-12-25T10.txt", NULL, "/w/log-*-*-*T*.txt" },
 		{ "/w/0c5d7b1e-52f6-4d0b-abcd-3f1d2b8e6c44.json", NULL, "/w/*-*-*-*-*.json" },
-		{ "/w/objects/3f/9a6c0e1b2d4f5a6b7c8d9e0f1a2b3c4d5e6f70", NULL,
-		  "/w/objects/?\?/*" },
+		{ "/w/objects/3f/9a6c0e1b2d", NULL, "/w/objects/?\?/??????????" },
+{ "/tmp/31337", "", "/tmp/?????" }, { "/w/output31337", "", "/w/output*" },
 		{ "/proc/12/task/13/comm", NULL, "/proc/*/task/*/comm" },
 		{ "/w/a*b\n\xff\xc3\xa9", NULL, "/w/a?b??\xc3\xa9" },
 	};
