@@ -18,11 +18,16 @@ static const char *const own_keys[] = {
 /* Sigma allows keys of one's own, so a key is refused only if it is a slip for one of these. */
 static int check_spelling(const struct yaml *member, const char *const *keys, struct error *err)
 {
-	for (; *keys; keys++)
-		if (!streq(member->key, *keys) &&
-		    word_distance(member->key, *keys) <= (strlen(*keys) < 8 ? 1U : 2U))
+	size_t len = strlen(member->key);
+
+	for (; *keys; keys++) {
+		size_t key_len = strlen(*keys), slips = key_len < 8 ? 1 : 2;
+
+		if (len + slips >= key_len && len <= key_len + slips &&
+		    !streq(member->key, *keys) && word_distance(member->key, *keys) <= slips)
 			return yaml_error(member, err, "unknown key \"%s\" (did you mean \"%s\"?)",
 					  member->key, *keys);
+	}
 	return 0;
 }
 
