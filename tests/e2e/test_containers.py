@@ -124,7 +124,7 @@ def test_the_containers_own_profile_still_holds(container):
     steps = ["cat /asked", "echo x > /new", "chmod 600 /new", "chmod 777 /new", "mkdir /folder"]
     script = "".join(f"{step} >> /log; echo $?; " for step in (*steps, "echo x > /guarded"))
     assert outcomes(container.start(script)) == ["0", "0", "0", "1", "1", "1"]
-    assert [r["gate"] for r in container.events("--kind", "change")] == ["seccomp"]
+    assert [r.get("gate") for r in container.events("--kind", "change")] == ["seccomp", None]
 
 
 def test_the_hook_alone_gives_the_cgroup_gate(host, container):

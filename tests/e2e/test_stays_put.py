@@ -28,11 +28,17 @@ def test_the_collector_is_killed_at_100_random_moments(sandbox, listener):
     sandbox.use(*refusals, rule_on("delete", asked, "pause"), twice)
     held = sandbox.start(*attempt("c", "delete", 1, asked))
     request = sandbox.request(held)
-    suspended = sandbox.start("sh", "-c", "read -r _; echo thawed")
+
+    def start(script, *argv):
+        process = sandbox.start("sh", "-c", f"echo started; {script}", "sh", *argv)
+        assert process.stdout.readline() == "started\n"
+        return process
+
+    suspended = start("read -r _; echo thawed")
     warden.cli("suspend", suspended.name)
     targets = {"exec": guarded, "delete": guarded, "connect": listener.port, "write": free}
     busy = {
-        name: sandbox.start("sh", "-c", '"$@" | sort -u', "sh", *attempt("c", name, 0, target))
+        name: start('"$@" | sort -u', *attempt("c", name, 0, target))
         for name, target in targets.items()
     }
     wait_for(lambda: is_frozen(held.cgroup) and is_frozen(suspended.cgroup), "the freeze")
