@@ -85,7 +85,7 @@ static void detail_write(struct buf *out, const struct enrolment *enrolment, int
 	json_int(out, "owner", enrolment->owner);
 	classes_to_json(out, "seccomp", filtered);
 	classes_to_json(out, "ungated", ungated);
-	host_resolvers(out, "resolvers");
+	process_resolvers(out, "resolvers", 0);
 	json_close(out);
 }
 
@@ -219,6 +219,26 @@ int sandbox_start(struct collector *collector, const struct enrolment *enrolment
 	sandbox_enforce(sandbox);
 	*out = sandbox;
 	return 0;
+}
+
+void sandbox_learn_resolvers(struct sandbox *sandbox, pid_t pid)
+{
+	AUTO(buf_free) struct buf own = { 0 }, hosts = { 0 }, detail = { 0 }, gates = { 0 };
+
+	sandbox->resolvers_known = true;
+	process_resolvers(&own, NULL, pid);
+	process_resolvers(&hosts, NULL, 0);
+	if (streq(own.data, "[]") || streq(own.data, hosts.data))
+		return;
+	json_open(&detail, NULL);
+	json_raw(&detail, "resolvers", own.data);
+	json_close(&detail);
+	gates_to_pairs(sandbox->gates, &gates);
+	recorder_note(sandbox->collector, &(struct event){ .kind = KIND_SANDBOX,
+							   .op = OP_SET,
+							   .sandbox = sandbox->info,
+							   .gates = strlist_of(&gates),
+							   .detail = detail.data });
 }
 
 void sandbox_resume(struct sandbox *sandbox)

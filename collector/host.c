@@ -2,16 +2,22 @@
 
 #include <fcntl.h>
 #include <grp.h>
+#include <linux/openat2.h>
 #include <mntent.h>
 #include <pwd.h>
 #include <stdio.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 
 #include "common/file.h"
 #include "common/json.h"
+#include "common/text.h"
 #include "sandbox-hooks/cgroup.h"
 
+#define RESOLV_CONF "/etc/resolv.conf"
+#define RESOLV_CONF_LINES 64
 #define SMALL_FILE_MAX (1 << 20)
 
 DEFINE_AUTO(FILE *, fclose)
@@ -51,13 +57,51 @@ int host_group_id(const char *name, gid_t *gid)
 	return -ENOENT;
 }
 
-void host_resolvers(struct buf *out, const char *key)
+static bool mount_is_local(pid_t pid, uint64_t mount_id)
 {
-	AUTO(fclose) FILE *file = fopen("/etc/resolv.conf", "re");
+	static const char *const local[] = { "ext4",   "xfs",	   "btrfs",   "zfs",
+					     "f2fs",   "tmpfs",	   "overlay", "erofs",
+					     "rootfs", "squashfs", NULL };
+	AUTO(free) char *path = xprintf("/proc/%d/mountinfo", pid), *line = NULL;
+	AUTO(fclose) FILE *file = fopen(path, "re");
+	char type[16];
+
+	for (size_t size = 0; file && getline(&line, &size, file) > 0;)
+		if (strtoull(line, NULL, 10) == mount_id && strstr(line, " - "))
+			return sscanf(strstr(line, " - "), " - %15s", type) == 1 &&
+			       word_index(type, local) >= 0;
+	return false;
+}
+
+/* Only a plain file on a local file system, and only if the lookup needs no I/O. */
+static FILE *process_file_open(pid_t pid, const char *name)
+{
+	struct open_how how = { .flags = O_PATH | O_CLOEXEC,
+				.resolve = RESOLVE_IN_ROOT | RESOLVE_CACHED };
+	AUTO(free) char *root_path = xprintf("/proc/%d/root", pid), *again = NULL;
+	AUTO(close) int root = open(root_path, O_PATH | O_CLOEXEC);
+	AUTO(close) int found = (int)syscall(SYS_openat2, root, name, &how, sizeof(how));
+	struct statx info;
+	int fd;
+
+	if (found < 0 ||
+	    statx(found, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE | STATX_MNT_ID,
+		  &info) ||
+	    !S_ISREG(info.stx_mode) || !mount_is_local(pid, info.stx_mnt_id))
+		return NULL;
+	again = xprintf("/proc/self/fd/%d", found);
+	fd = open(again, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	return fd < 0 ? NULL : fdopen(fd, "r");
+}
+
+void process_resolvers(struct buf *out, const char *key, pid_t pid)
+{
+	AUTO(fclose)
+	FILE *file = pid ? process_file_open(pid, RESOLV_CONF) : fopen(RESOLV_CONF, "re");
 	char line[256], address[64];
 
 	json_open_array(out, key);
-	while (file && fgets(line, sizeof(line), file))
+	for (int i = 0; file && i < RESOLV_CONF_LINES && fgets(line, sizeof(line), file); i++)
 		if (sscanf(line, " nameserver %63[0-9a-fA-F.:]", address) == 1)
 			json_str(out, NULL, address);
 	json_close_array(out);

@@ -13,6 +13,8 @@ static void on_call(void *context, struct traced *traced)
 	struct sandbox *sandbox = sandbox_by_cgroup(collector, traced->cgroup_id);
 
 	collector->recorder.clock = traced->event.time;
+	if (sandbox && !sandbox->resolvers_known && traced->event.process)
+		sandbox_learn_resolvers(sandbox, (pid_t)traced->event.process->pid);
 	if (traced->event.gate)
 		tracer_answer(collector->tracer, traced, call_decide(collector, sandbox, traced));
 	else if (sandbox)

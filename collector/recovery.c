@@ -91,7 +91,7 @@ int recovery_read(struct collector *collector, struct error *err)
 	TABLE_EACH(entry, &collector->sandboxes.by_id) {
 		struct sandbox *sandbox = entry->value;
 
-		sandbox->asked = sandbox->inherited_answers = true;
+		sandbox->asked = sandbox->inherited_answers = sandbox->resolvers_known = true;
 	}
 	return 0;
 }

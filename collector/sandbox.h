@@ -49,7 +49,7 @@ struct sandbox {
 	enum gate gates[CLASS_COUNT];
 	struct profile_traits traits;
 	bool dormant; /* before its first exec */
-	bool uses_io_uring;
+	bool resolvers_known, uses_io_uring;
 
 	enum sandbox_state state;
 	char *why; /* of the last decision that had a reason */
@@ -116,6 +116,8 @@ int64_t sandboxes_cycle(struct collector *collector, int64_t now);
 extern const char *const origin_names[];
 int sandbox_start(struct collector *collector, const struct enrolment *enrolment,
 		  struct sandbox **out, struct error *err);
+/* At its first call, so that what it writes to resolv.conf later opens no egress list. */
+void sandbox_learn_resolvers(struct sandbox *sandbox, pid_t pid);
 /* Connects one that was recovered to its cgroup and to the kernel programs. */
 void sandbox_resume(struct sandbox *sandbox);
 /* New info, a policy or more filtered classes; a NULL info only follows a reload. */

@@ -87,7 +87,7 @@ char *xstrdup(const char *text); /* NULL stays NULL */
 
 /* Appends a zeroed element to a heap array that only ever grew this way; yields its address. */
 #define ARRAY_PUSH(items, count) \
-	((items) = array_grow((items), (count), sizeof(*(items))), &(items)[(count)++])
+	((items) = array_grow((items), (count), sizeof(__typeof__(*(items)))), &(items)[(count)++])
 ALLOCATES void *array_grow(void *items, size_t count, size_t size);
 
 /* One line that names the thing, the cause and the mend. */

@@ -222,3 +222,23 @@ def test_doctor(warden):
     done = warden.cli("doctor", check=False)
     assert done.returncode == 1
     assert 'did you mean "journal"' in done.stdout
+
+
+def test_an_egress_list_allows_the_resolver_that_the_sandbox_started_with(warden, cgroups):
+    profile = {"allow": {"egress": [], "loopback": False, "otherwise": "deny"}}
+    selector = {"cgroup": f"{cgroups.parent}/*", "profile": "closed"}
+    warden.configure({"profiles": {"closed": profile}, "sandboxes": [selector]})
+    warden.daemon()
+    (warden.work / "resolv.conf").write_text("nameserver 127.0.0.11\n")
+    script = """
+import socket
+def reach(address):
+    return socket.socket(socket.AF_INET, socket.SOCK_DGRAM).connect_ex((address, 53))
+print(reach("127.0.0.11"))
+open("/etc/resolv.conf", "w").write("nameserver 127.0.0.12")
+print(reach("127.0.0.12"))
+"""
+    own_resolver = 'mount --bind resolv.conf /etc/resolv.conf && exec "$@"'
+    inside = cgroups.argv(cgroups.make("box"), "/usr/bin/python3", "-c", script)
+    job = warden.spawn(["unshare", "-m", "sh", "-c", own_resolver, "sh", *inside])
+    assert job.communicate(timeout=60)[0].split() == ["0", "1"]
