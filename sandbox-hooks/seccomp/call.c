@@ -117,7 +117,8 @@ static int describe_open_how(struct call *call)
 static int describe_path(struct call *call, enum kind kind, unsigned int lookup, bool may_be_empty)
 {
 	PLACE(place);
-	int err = call_lookup(call, call->row->path, lookup, may_be_empty, &place);
+	int err =
+		call_lookup(call, call->row->path, lookup | LOOKUP_PATH_ONLY, may_be_empty, &place);
 
 	if (place.pathless)
 		call->classes = 0; /* sizing a memfd changes no file */
@@ -136,7 +137,7 @@ static int describe_delete(struct call *call)
 static int describe_rename(struct call *call)
 {
 	PLACE(from);
-	int err = call_lookup(call, call->row->from, 0, false, &from);
+	int err = call_lookup(call, call->row->from, LOOKUP_PATH_ONLY, false, &from);
 
 	call->event.file.from = from.path;
 	call->exchange = call_has_flag(call, RENAME_EXCHANGE);

@@ -248,12 +248,18 @@ static bool walk_at_last(const struct walk *walk)
 	return !walk->rest[strspn(walk->rest, "/")];
 }
 
+static bool is_in_proc(int fd)
+{
+	struct statfs fs;
+
+	return fstatfs(fd, &fs) == 0 && fs.f_type == PROC_SUPER_MAGIC;
+}
+
 static int walk_link(struct walk *walk)
 {
 	const char *name = walk->component, *target;
-	struct statfs fs;
+	bool in_proc = is_in_proc(walk->at);
 	struct stat dir;
-	bool in_proc = fstatfs(walk->at, &fs) == 0 && fs.f_type == PROC_SUPER_MAGIC;
 
 	if (++walk->links > LINKS_MAX)
 		return -ELOOP;
@@ -313,13 +319,50 @@ static void lookup_stepwise(struct task *task, int root, int start, const char *
 		place->fd = walk.at;
 }
 
-static int open_without_links(int start, const char *name, int flags)
+static int open_below(int start, const char *name, int flags, unsigned int resolve)
 {
-	struct open_how how = { .flags = O_PATH | O_CLOEXEC | flags,
-				.resolve = RESOLVE_NO_SYMLINKS | RESOLVE_BENEATH };
+	struct open_how how = { .flags = O_PATH | O_CLOEXEC | flags, .resolve = resolve };
 	long fd = syscall(SYS_openat2, start, name, &how, sizeof(how));
 
 	return fd < 0 ? -errno : (int)fd;
+}
+
+static int open_without_links(int start, const char *name, int flags)
+{
+	return open_below(start, name, flags, RESOLVE_NO_SYMLINKS | RESOLVE_BENEATH);
+}
+
+/* The kernel's lookup is the task's if it stays below start, and /proc/self has no part in it. */
+static bool lookup_confined(struct task *task, int start, bool is_root, const char *name,
+			    bool follow, struct place *place)
+{
+	AUTO(close)
+	int fd = open_below(start, name, follow ? 0 : O_NOFOLLOW,
+			    RESOLVE_NO_MAGICLINKS | (is_root ? RESOLVE_IN_ROOT : RESOLVE_BENEATH));
+
+	if (fd < 0 || is_in_proc(fd) || !place_name(task, fd, place))
+		return false;
+	place->fd = MOVE_FD(fd);
+	place->resolved = true;
+	return true;
+}
+
+/* A descriptor, or an entry of the folder that it stands for, needs no more than its link's text.
+ */
+static bool lookup_entry(struct task *task, int dir, const char *name, bool follow,
+			 struct place *place)
+{
+	char link[PROC_NAME_SIZE];
+	const char *base;
+
+	if (strchr(name, '/') || streq(name, "..") || (follow && *name))
+		return false;
+	base = link_read(task, task->proc, dir_link(task, dir, link));
+	if (!base || base[0] != '/' || strstr(base, DELETED))
+		return false;
+	place->path = joined(task, below_root(task, base), name);
+	place->resolved = true;
+	return true;
 }
 
 /* The usual case in one call: with no link and no ".." in it, a name means what it says. */
@@ -357,12 +400,15 @@ int task_lookup(struct task *task, int dir, const char *name, unsigned int flags
 
 	if (!absolute && dir < 0 && dir != AT_FDCWD)
 		return -EBADF;
+	*place = (struct place){ .fd = -1 };
+	if (flags & LOOKUP_PATH_ONLY && lookup_entry(task, dir, name, follow, place))
+		return 0;
 	start = dir_open(task, absolute ? TASK_ROOT : dir);
 	if (start < 0)
 		return start == -ENOENT ? -EBADF : start;
 
-	*place = (struct place){ .fd = -1 };
-	if (!lookup_plain(task, start, name, follow, place)) {
+	if (!lookup_plain(task, start, name, follow, place) &&
+	    !lookup_confined(task, start, absolute || in_root, name, follow, place)) {
 		AUTO(close) int root = absolute || in_root ? -1 : dir_open(task, TASK_ROOT);
 
 		lookup_stepwise(task, root < 0 ? start : root, start, name, follow, place);

@@ -33,6 +33,7 @@ int task_read_string(struct task *task, uint64_t address, size_t max, struct buf
 enum lookup_flags {
 	LOOKUP_FOLLOW = 1, /* a symbolic link in the last component */
 	LOOKUP_IN_ROOT = 2, /* dir stands for the root, as with RESOLVE_IN_ROOT */
+	LOOKUP_PATH_ONLY = 4, /* the caller will not look at fd and error */
 };
 
 struct place {
