@@ -1,11 +1,10 @@
-#include <linux/capability.h>
 #include <pwd.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 #include "cli/command.h"
+#include "cli/service.h"
 #include "cli/token.h"
 #include "common/json.h"
 #include "common/text.h"
@@ -38,17 +37,13 @@ static void print_link(const struct cli *cli, const char *url, const char *secre
 }
 
 /* Root needs none of its capabilities to read a folder of its own. */
-static int drop_capabilities(const char *path, struct error *err)
+static int give_up_privilege(const char *path, struct error *err)
 {
-	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
 	struct stat status;
 
 	if (stat(path, &status) || status.st_uid != geteuid() || access(path, R_OK))
 		return 0;
-	if (syscall(SYS_capset, &header, none))
-		return error_set(err, -errno, "cannot drop capabilities: %s", strerror(errno));
-	return 0;
+	return capabilities_drop(err);
 }
 
 /* A state folder may get its journal later; anything else that does not open is a mistake. */
@@ -82,7 +77,7 @@ static int serve(const struct cli *cli, const char *path, const struct token *to
 	sigaddset(&ending, SIGTERM);
 	sigprocmask(SIG_BLOCK, &ending, NULL);
 	signal(SIGPIPE, SIG_IGN);
-	if (cli_config(cli, &config, &err) || drop_capabilities(path, &err) ||
+	if (cli_config(cli, &config, &err) || give_up_privilege(path, &err) ||
 	    check_source(path, &err))
 		return cli_fail(&err);
 	options.config = config;

@@ -10,6 +10,7 @@
 #define ADDRESS_FILE "console.url"
 #define STRANGER_TIMEOUT_S 10u
 #define IDLE_TIMEOUT_S 60u
+#define DRAINED_MAX (32 << 20)
 
 static const struct {
 	int code;
@@ -107,7 +108,6 @@ static bool path_matches(const char *pattern, const char *path, char **id)
 /* Everything that can be refused before the body is read. */
 static int admit(struct exchange *exchange, const char *method, const char *path)
 {
-	const char *length = exchange_header(exchange, "Content-Length");
 	const struct route *route = routes;
 	int code = guard_origin(exchange);
 
@@ -123,43 +123,49 @@ static int admit(struct exchange *exchange, const char *method, const char *path
 	exchange->route = route;
 	if (!streq(route->method, streq(method, "HEAD") ? "GET" : method))
 		return error_set(&exchange->error, -EOPNOTSUPP, "use %s here", route->method);
-	if (length && strtoull(length, NULL, 10) > CONSOLE_MAX_BODY)
-		return -EMSGSIZE;
 	if (!route->open)
 		MHD_set_connection_option(exchange->connection, MHD_CONNECTION_OPTION_TIMEOUT,
 					  IDLE_TIMEOUT_S);
 	return 0;
 }
 
-/* Called once for the headers, once for each piece of the body, and once at its end. */
+static int refuse_size(struct exchange *exchange)
+{
+	return exchange->refusal ?:
+				   error_set(&exchange->error, -EMSGSIZE, "the body is over %d bytes",
+					     CONSOLE_MAX_BODY);
+}
+
+/*
+ * Called once for the headers, once for each piece of the body, and once at its end. A refused body
+ * is read and dropped, within reason: a client that is cut off while it sends never learns why.
+ */
 static enum MHD_Result on_request(void *console, struct MHD_Connection *connection,
 				  const char *path, const char *method, UNUSED const char *version,
 				  const char *piece, size_t *piece_len, void **slot)
 {
 	struct exchange *exchange = *slot;
-	int code;
+	const char *length;
 
-	if (!exchange) {
-		*slot = exchange = xalloc(sizeof(*exchange));
-		exchange->console = console;
-		exchange->connection = connection;
-		code = admit(exchange, method, path);
-		if (!code)
-			return MHD_YES;
-	} else if (*piece_len) {
-		/* No reply can be sent in mid-body: a chunked one that runs far over is cut off. */
-		if (exchange->body.len > (size_t)64 * CONSOLE_MAX_BODY)
-			return MHD_NO;
-		buf_add(&exchange->body, piece, *piece_len);
+	if (exchange && !*piece_len)
+		return respond(exchange, exchange->refusal ?: exchange->route->handle(exchange));
+	if (exchange) {
+		exchange->received += *piece_len;
+		if (exchange->received > CONSOLE_MAX_BODY)
+			exchange->refusal = refuse_size(exchange);
+		if (!exchange->refusal)
+			buf_add(&exchange->body, piece, *piece_len);
 		*piece_len = 0;
-		return MHD_YES;
-	} else {
-		code = exchange->body.len > CONSOLE_MAX_BODY ? -EMSGSIZE :
-							       exchange->route->handle(exchange);
+		return exchange->received > DRAINED_MAX ? MHD_NO : MHD_YES;
 	}
-	if (code == -EMSGSIZE)
-		error_set(&exchange->error, code, "the body is over %d bytes", CONSOLE_MAX_BODY);
-	return respond(exchange, code);
+	*slot = exchange = xalloc(sizeof(*exchange));
+	exchange->console = console;
+	exchange->connection = connection;
+	exchange->refusal = admit(exchange, method, path);
+	length = exchange_header(exchange, "Content-Length");
+	if (length && strtoull(length, NULL, 10) > DRAINED_MAX)
+		return respond(exchange, refuse_size(exchange));
+	return MHD_YES;
 }
 
 static void on_completed(UNUSED void *console, UNUSED struct MHD_Connection *connection,

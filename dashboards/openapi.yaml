@@ -59,6 +59,7 @@ paths:
         - {$ref: "#/components/parameters/sandbox"}
         - {$ref: "#/components/parameters/kind"}
         - {$ref: "#/components/parameters/findings"}
+        - {$ref: "#/components/parameters/brief"}
         - {$ref: "#/components/parameters/where"}
         - {$ref: "#/components/parameters/q"}
         - {$ref: "#/components/parameters/since"}
@@ -99,6 +100,7 @@ paths:
         - {$ref: "#/components/parameters/sandbox"}
         - {$ref: "#/components/parameters/kind"}
         - {$ref: "#/components/parameters/findings"}
+        - {$ref: "#/components/parameters/brief"}
         - {$ref: "#/components/parameters/where"}
         - {$ref: "#/components/parameters/q"}
         - {$ref: "#/components/parameters/since"}
@@ -246,10 +248,17 @@ components:
     sandbox: {name: sandbox, in: query, description: A name or an id, schema: {type: string}}
     kind: {name: kind, in: query, description: "Kinds, with commas between", schema: {type: string}}
     findings: {name: findings, in: query, description: Only with findings, schema: {type: boolean}}
+    brief:
+      name: brief
+      in: query
+      description: >-
+        Leave out routine that has no finding: reads of system files, missing files, files under
+        .git, usage and clean exits
+      schema: {type: boolean}
     where:
       name: where
       in: query
-      description: FIELD=GLOB, as in file.path=/etc/*
+      description: FIELD=GLOB or FIELD!=GLOB, as in file.path=/etc/*
       schema: {type: array, maxItems: 16, items: {type: string}}
     q:
       name: q

@@ -28,24 +28,31 @@ static void curve_thin(struct outline *outline)
 	outline->curve_len = kept;
 }
 
+static void curve_push(struct outline *outline, int64_t time, int64_t risk)
+{
+	if (!outline->curve)
+		outline->curve = xalloc(outline->curve_max * sizeof(*outline->curve));
+	if (outline->curve_len == outline->curve_max)
+		curve_thin(outline);
+	outline->curve[outline->curve_len++] = (struct risk_point){ time, risk };
+}
+
 /* Risk decays with every record, so a fall makes a point only now and then. */
 static void curve_add(struct outline *outline, const struct event *event)
 {
-	struct risk_point point = { event->time, event->risk.value };
+	bool taken_back = event->op == OP_APPROVE || event->op == OP_RESUME;
+	bool sudden = taken_back || event->risk.value > outline->risk;
 
-	if (!outline->curve)
-		outline->curve = xalloc(outline->curve_max * sizeof(point));
 	if (outline->curve_len) {
-		const struct risk_point *last = &outline->curve[outline->curve_len - 1];
-		bool sudden = point.risk > outline->risk || event->op;
+		struct risk_point last = outline->curve[outline->curve_len - 1];
 
-		if (point.time < last->time || point.risk == last->risk ||
-		    (!sudden && point.time - last->time < CURVE_FALL_INTERVAL_NS))
+		if (event->time < last.time || event->risk.value == last.risk ||
+		    (!sudden && event->time - last.time < CURVE_FALL_INTERVAL_NS))
 			return;
+		if (taken_back)
+			curve_push(outline, event->time, outline->risk);
 	}
-	if (outline->curve_len == outline->curve_max)
-		curve_thin(outline);
-	outline->curve[outline->curve_len++] = point;
+	curve_push(outline, event->time, event->risk.value);
 }
 
 static void identify(struct outline *outline, const struct event *event)

@@ -112,7 +112,9 @@ static void fold_findings(struct overview *overview, const struct event *event)
 		struct rule_tally *rule = tally_of(overview, finding);
 
 		rule->hits++;
-		rule->interventions += event_intervenes(event) && event->enforced != FLAG_FALSE;
+		rule->interventions += finding->action > ACTION_ALERT &&
+				       finding->shadow != FLAG_TRUE &&
+				       event->enforced != FLAG_FALSE;
 		rule->latest = event->time;
 		overview->counters.findings[finding->level % LEVEL_COUNT]++;
 	}

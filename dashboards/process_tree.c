@@ -7,10 +7,12 @@
 #define PROGRAMS_PLAIN_MAX 5000
 #define PROGRAMS_MAX 7000
 #define COMMAND_MAX 500
+#define RESULT_DISTANCE 256 /* programs that may start between a gated exec and its result */
 
 struct program {
 	size_t parent; /* an index plus one; 0 for a root */
-	const char *command;
+	const char *command, *process;
+	const char *id, *result; /* of a gated exec's record, and why it failed */
 	int64_t pid, started, ended, signal;
 	struct opt exit_code;
 	enum level level;
@@ -67,6 +69,8 @@ static size_t program_add(struct process_tree *tree, const struct event *event)
 	*ARRAY_PUSH(tree->programs, tree->count) = (struct program){
 		.parent = parent,
 		.command = command_text(&tree->arena, process),
+		.id = event->gate ? arena_strdup(&tree->arena, event->id) : NULL,
+		.process = arena_strdup(&tree->arena, process->id),
 		.pid = process->pid,
 		.started = event->time,
 	};
@@ -81,7 +85,7 @@ static void program_end(struct process_tree *tree, size_t index, const struct ev
 {
 	const struct process *process = event->process;
 
-	if (index) {
+	if (index && tree->programs[index - 1].pid == process->pid) {
 		tree->programs[index - 1].exit_code = process->exit_code;
 		tree->programs[index - 1].signal = process->signal;
 	}
@@ -90,12 +94,30 @@ static void program_end(struct process_tree *tree, size_t index, const struct ev
 		tree->programs[index - 1].ended = event->time;
 }
 
+/* A gated exec that then fails leaves its process to the program that had it. */
+static void program_fail(struct process_tree *tree, const struct event *result)
+{
+	for (size_t index = tree->count; index && tree->count - index < RESULT_DISTANCE; index--) {
+		struct program *program = &tree->programs[index - 1];
+
+		if (!program->id || !streq(program->id, result->ref))
+			continue;
+		program->result = arena_strdup(&tree->arena, result->result);
+		if (program->process)
+			table_put(&tree->by_process, STR_KEY(program->process),
+				  (void *)(uintptr_t)program->parent);
+		return;
+	}
+}
+
 void process_tree_add(struct process_tree *tree, const struct event *event)
 {
 	const struct process *process = event->process;
 	struct program *program;
 	size_t index;
 
+	if (event->kind == KIND_RESULT)
+		program_fail(tree, event);
 	if (!process || event->kind == KIND_RESULT)
 		return;
 	if (event->kind == KIND_EXIT) {
@@ -138,6 +160,7 @@ void process_tree_to_json(const struct process_tree *tree, const char *key, stru
 			json_int(json, "exit_code", program->exit_code.value);
 		if (program->signal)
 			json_int(json, "signal", program->signal);
+		json_str(json, "result", program->result);
 		json_str(json, "level", program->level ? level_names[program->level] : NULL);
 		json_str(json, "action", program->action ? action_names[program->action] : NULL);
 		json_close(json);

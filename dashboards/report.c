@@ -39,21 +39,21 @@ static void add_hash_source(struct buf *html, const char *directive, const struc
 	buf_printf(html, "; %s 'sha256-%s'", directive, (const char *)encoded);
 }
 
-/* With no angle bracket left in it, nothing that a sandbox wrote can end the element. */
-static void add_data(struct buf *html, const char *json)
+/* With no angle bracket left in it, nothing that a sandbox wrote can end or start an element. */
+static void add_inert(struct buf *html, const char *text, bool json)
 {
-	for (size_t plain; *json; json += plain) {
-		plain = strcspn(json, "<>&");
-		if (plain) {
-			buf_add(html, json, plain);
-		} else {
-			buf_printf(html, "\\u%04x", (unsigned int)*json);
-			plain = 1;
-		}
+	for (size_t plain; *text; text += plain ?: 1) {
+		plain = strcspn(text, "<>&");
+		if (plain)
+			buf_add(html, text, plain);
+		else if (json)
+			buf_printf(html, "\\u%04x", (unsigned int)*text);
+		else
+			buf_add_str(html, *text == '<' ? "&lt;" : *text == '>' ? "&gt;" : "&amp;");
 	}
 }
 
-static void add_page(struct buf *html, const char *story)
+static void add_page(struct buf *html, const char *json, const char *lines)
 {
 	AUTO(buf_free) struct buf script = { 0 };
 	AUTO(buf_free) struct buf style = { 0 };
@@ -68,15 +68,18 @@ static void add_page(struct buf *html, const char *story)
 		    "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'");
 	add_hash_source(html, "script-src", &script);
 	add_hash_source(html, "style-src", &style);
-	buf_printf(html,
-		   "\">\n<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
-		   "<title>cgwarden incident report</title>\n<style>%s</style>\n</head>\n"
-		   "<body data-made=\"%s\" data-version=\"" CGWARDEN_VERSION "\">\n"
-		   "<noscript>This report draws itself with JavaScript, and loads nothing. "
-		   "Its data is plain JSON in the page's source.</noscript>\n"
-		   "<script type=\"application/json\" id=\"story\">",
-		   style.data, now);
-	add_data(html, story);
+	buf_printf(
+		html,
+		"\">\n<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
+		"<title>cgwarden incident report</title>\n<style>%s</style>\n</head>\n"
+		"<body data-made=\"%s\" data-version=\"" CGWARDEN_VERSION "\">\n"
+		"<noscript><main><h1>cgwarden incident report</h1>\n"
+		"<p>The full report needs JavaScript. These are its findings and answers.</p>\n<pre>",
+		style.data, now);
+	add_inert(html, lines, false);
+	buf_add_str(html,
+		    "</pre></main></noscript>\n<script type=\"application/json\" id=\"story\">");
+	add_inert(html, json, true);
 	buf_printf(html, "</script>\n<script type=\"module\">%s</script>\n</body>\n</html>\n",
 		   script.data);
 }
@@ -90,6 +93,6 @@ int report_write(const char *path, const char *sandbox, struct buf *html, struct
 	if (code)
 		return code;
 	story_to_json(story, &json);
-	add_page(html, json.data);
+	add_page(html, json.data, story_lines(story));
 	return 0;
 }

@@ -21,50 +21,11 @@ static int parse_number(const char *value, int64_t min, int64_t max, int64_t *ou
 			 (long long)max);
 }
 
-static int parse_moment(const char *value, int64_t *ns, struct error *err)
-{
-	int64_t ago;
-
-	if (!time_parse(value, ns))
-		return 0;
-	if (duration_parse(value, &ago))
-		return error_set(err, -EINVAL,
-				 "give a time like 2026-12-25T10:00:00Z, or an age like 15m");
-	*ns = MAX(clock_wall_ns() - ago, 1);
-	return 0;
-}
-
 static int parse_choice(const char *value, const char *no, const char *yes, bool *out,
 			struct error *err)
 {
 	*out = streq(value, yes);
 	return *out || streq(value, no) ? 0 : error_set(err, -EINVAL, "give %s or %s", no, yes);
-}
-
-static int parse_kinds(char *value, uint32_t *kinds, struct error *err)
-{
-	for (const char *name; (name = strsep(&value, ","));) {
-		int index = word_index(name, kind_names + 1);
-
-		if (index < 0)
-			return word_unknown(err, "kind", name, kind_names + 1);
-		*kinds |= 1u << (index + 1);
-	}
-	return 0;
-}
-
-static int parse_condition(char *value, struct selection *selection, struct error *err)
-{
-	const char *name = strsep(&value, "=");
-	struct condition *condition;
-
-	if (!value)
-		return error_set(err, -EINVAL, "write FIELD=GLOB, as in file.path=/etc/*");
-	if (selection->condition_count == CONDITIONS_MAX)
-		return error_set(err, -EINVAL, "give at most %d", CONDITIONS_MAX);
-	condition = ARRAY_PUSH(selection->conditions, selection->condition_count);
-	condition->glob = value;
-	return field_path_parse(name, &condition->path, err);
 }
 
 enum parameter {
@@ -74,20 +35,19 @@ enum parameter {
 	UNTIL,
 	WHERE,
 	FINDINGS,
+	BRIEF,
 	TEXT,
 	AFTER,
 	BEFORE,
 	LIMIT,
-	ORDER
+	ORDER,
 };
 
-static const char *const parameters[] = {
-	[SANDBOX] = "sandbox", [KIND] = "kind",		[SINCE] = "since", [UNTIL] = "until",
-	[WHERE] = "where",     [FINDINGS] = "findings", [TEXT] = "q",	   [AFTER] = "after",
-	[BEFORE] = "before",   [LIMIT] = "limit",	[ORDER] = "order", NULL,
-};
+static const char *const parameters[] = { "sandbox",  "kind",  "since", "until", "where",
+					  "findings", "brief", "q",	"after", "before",
+					  "limit",    "order", NULL };
 
-static int parse_parameter(struct selection *selection, enum parameter parameter, char *value,
+static int parse_parameter(struct selection *selection, enum parameter parameter, const char *value,
 			   struct error *err)
 {
 	struct reader_query *query = &selection->query;
@@ -100,13 +60,17 @@ static int parse_parameter(struct selection *selection, enum parameter parameter
 		selection->text = value;
 		return 0;
 	case KIND:
-		return parse_kinds(value, &query->kinds, err);
+		return kinds_parse(value, &query->kinds, err);
 	case SINCE:
-		return parse_moment(value, &query->since, err);
+		return moment_parse(value, clock_wall_ns(), &query->since, err);
 	case UNTIL:
-		return parse_moment(value, &query->until, err);
+		return moment_parse(value, clock_wall_ns(), &query->until, err);
 	case WHERE:
-		return parse_condition(value, selection, err);
+		if (selection->conditions.count == CONDITIONS_MAX)
+			return error_set(err, -EINVAL, "give at most %d", CONDITIONS_MAX);
+		return conditions_add(&selection->conditions, value, err);
+	case BRIEF:
+		return parse_choice(value, "false", "true", &selection->brief, err);
 	case FINDINGS:
 		return parse_choice(value, "false", "true", &query->findings, err);
 	case AFTER:
@@ -132,7 +96,7 @@ static enum MHD_Result on_parameter(void *context, UNUSED enum MHD_ValueKind kin
 		word_unknown(parse->err, "parameter", key, parameters);
 		parse->code = -EINVAL;
 	} else if (index >= 0 && (!value || *value)) {
-		char *copy = arena_strdup(&parse->selection->arena, value ?: "true");
+		const char *copy = arena_strdup(&parse->selection->arena, value ?: "true");
 
 		if (parse_parameter(parse->selection, index, copy, parse->err))
 			parse->code = error_prefix(parse->err, -EINVAL, "%s", key);
@@ -151,16 +115,32 @@ int selection_parse(struct exchange *exchange, struct selection *selection)
 	return parse.code;
 }
 
-static bool condition_holds(const struct condition *condition, const struct event *event,
-			    struct buf *values)
+static bool is_system_file(const char *path)
 {
-	buf_truncate(values, 0);
-	field_path_values(&condition->path, event, values);
-	STRLIST_EACH(value, strlist_of(values)) {
-		if (glob_match(condition->glob, value))
+	static const char *const folders[] = { "/usr", "/lib", "/etc", "/proc", "/sys", "/dev" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
+		if (path_is_under(path, folders[i]))
 			return true;
 	}
 	return false;
+}
+
+/* Loading libraries, looking for files that are not there, git's bookkeeping, clean exits. */
+static bool is_routine(const struct event *event)
+{
+	const char *path = event->file.path ?: "";
+	bool missing = streq(event->result, "ENOENT");
+
+	if (event->finding_count || event->action)
+		return false;
+	if (event->kind == KIND_EXIT)
+		return !event->process ||
+		       !(event->process->signal || event->process->exit_code.value);
+	if (event->kind == KIND_USAGE || missing || streq(event->net.path, "/var/run/nscd/socket"))
+		return true;
+	return streq(path, "/dev/null") || streq(path, "/dev/tty") || strstr(path, "/.git/") ||
+	       (event->file.access == ACCESS_READ && is_system_file(path));
 }
 
 static bool mentions(const struct event *event, const char *text, struct buf *command)
@@ -186,16 +166,15 @@ static bool mentions(const struct event *event, const char *text, struct buf *co
 
 bool selection_matches(struct selection *selection, const struct event *event)
 {
-	for (size_t i = 0; i < selection->condition_count; i++) {
-		if (!condition_holds(&selection->conditions[i], event, &selection->scratch))
-			return false;
-	}
+	if ((selection->brief && is_routine(event)) ||
+	    !conditions_hold(&selection->conditions, event))
+		return false;
 	return !selection->text || mentions(event, selection->text, &selection->scratch);
 }
 
 void selection_free(struct selection *selection)
 {
 	arena_free(&selection->arena);
-	free(selection->conditions);
+	conditions_free(&selection->conditions);
 	buf_free(&selection->scratch);
 }

@@ -1,25 +1,20 @@
 /* Which records a request asks for: the query parameters of /events and /stream. */
 #pragma once
 
-#include "common/field.h"
 #include "dashboards/server.h"
+#include "journal/filter.h"
 #include "journal/reader.h"
 
 #define SELECTION_DEFAULT_LIMIT 1000
 #define SELECTION_MAX_LIMIT 10000
 
-struct condition {
-	struct field_path path;
-	const char *glob;
-};
-
 struct selection {
 	struct arena arena;
 	struct reader_query query; /* the part that the reader applies */
-	struct condition *conditions;
-	size_t condition_count;
+	struct conditions conditions;
 	const char *text; /* to be found anywhere, in any case */
 	int64_t before, limit;
+	bool brief; /* without what every program does all the time */
 	bool newest_first;
 	bool after_given;
 	struct buf scratch;

@@ -44,6 +44,8 @@ struct exchange {
 	const char *secret;
 	struct token caller;
 	struct buf body;
+	size_t received; /* of the body, kept or not */
+	int refusal; /* the negative errno to answer with once the body has ended */
 
 	const char *type; /* of out; NULL for JSON */
 	struct buf out;

@@ -1,6 +1,7 @@
 #include "dashboards/story.h"
 
 #include "common/json.h"
+#include "common/text.h"
 #include "dashboards/follow.h"
 #include "dashboards/outline.h"
 #include "dashboards/process_tree.h"
@@ -21,6 +22,7 @@ struct tale {
 	struct process_tree tree;
 	struct targets targets;
 	struct excerpt alerts, interventions, changes;
+	struct buf lines; /* the excerpts, for a person */
 	int64_t records, kinds[KIND_COUNT];
 	int64_t cpu_ms, memory_bytes, sent_bytes, received_bytes;
 };
@@ -36,13 +38,34 @@ static void tale_reset(struct tale *tale)
 	outline_free(&tale->outline);
 	process_tree_free(&tale->tree);
 	targets_free(&tale->targets);
+	buf_free(&tale->lines);
 	buf_free(&tale->alerts.json);
 	buf_free(&tale->interventions.json);
 	buf_free(&tale->changes.json);
 	*tale = (struct tale){ .outline.curve_max = CURVE_POINTS };
 }
 
-static void excerpt_add(struct excerpt *excerpt, struct event *event)
+static void line_add(struct buf *lines, const struct event *event)
+{
+	char time[TIME_TEXT_SIZE];
+
+	time_format(time, event->time);
+	buf_printf(lines, "%.19sZ  %-9s ", time, kind_names[event->kind]);
+	event_describe(lines, event);
+	for (size_t i = 0; i < event->finding_count; i++) {
+		const char *title = event->findings[i].title ?: "";
+
+		buf_add_str(lines, "  [");
+		text_add_visible(lines, title, strlen(title));
+		buf_add_char(lines, ']');
+	}
+	if (event_intervenes(event))
+		buf_printf(lines, "  %s%s", event->enforced == FLAG_FALSE ? "would " : "",
+			   action_names[event->action]);
+	buf_add_char(lines, '\n');
+}
+
+static void excerpt_add(struct tale *tale, struct excerpt *excerpt, struct event *event)
 {
 	AUTO(buf_free) struct buf record = { 0 };
 
@@ -51,6 +74,7 @@ static void excerpt_add(struct excerpt *excerpt, struct event *event)
 		return;
 	}
 	excerpt->count++;
+	line_add(&tale->lines, event);
 	event->sandbox = NULL;
 	event->event = NULL;
 	event_to_json(&record, event);
@@ -69,11 +93,11 @@ static void tale_add(struct tale *tale, struct event *event)
 	process_tree_add(&tale->tree, event);
 	targets_add(&tale->targets, event);
 	if (event_intervenes(event))
-		excerpt_add(&tale->interventions, event);
+		excerpt_add(tale, &tale->interventions, event);
 	else if (event->op)
-		excerpt_add(&tale->changes, event);
+		excerpt_add(tale, &tale->changes, event);
 	else if (event->finding_count)
-		excerpt_add(&tale->alerts, event);
+		excerpt_add(tale, &tale->alerts, event);
 }
 
 struct story *story_new(const char *path, const char *sandbox)
@@ -108,7 +132,7 @@ int story_update(struct story *story, struct error *err)
 		if (!event->sandbox) {
 			/* A loss on the whole host may have been this sandbox's. */
 			if (event->op == OP_LOST && known && !tale->outline.ended)
-				excerpt_add(&tale->changes, event);
+				excerpt_add(tale, &tale->changes, event);
 			continue;
 		}
 		if (known && !streq(known->sandbox->id, event->sandbox->id)) {
@@ -175,4 +199,9 @@ void story_to_json(const struct story *story, struct buf *json)
 	target_list_to_json(&tale->targets.files, "files", json);
 	target_list_to_json(&tale->targets.destinations, "destinations", json);
 	json_close(json);
+}
+
+const char *story_lines(const struct story *story)
+{
+	return buf_str(&story->tale.lines);
 }

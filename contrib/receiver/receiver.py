@@ -29,6 +29,10 @@ TIMEOUT_SECONDS = 30
 Record = dict[str, Any]
 
 
+def read_secret(path: Path) -> str:
+    return path.read_text("utf-8-sig").strip()
+
+
 def is_signed(key: bytes, headers: Message, body: bytes) -> bool:
     """Standard Webhooks: an HMAC over the id, the time and the exact bytes of the body."""
     stamp = headers.get("webhook-timestamp", "")
@@ -43,8 +47,8 @@ def is_signed(key: bytes, headers: Message, body: bytes) -> bool:
 class Receiver(HTTPServer):
     def __init__(self, options: argparse.Namespace) -> None:
         self.options = options
-        self.key = base64.b64decode(options.secret_file.read_text().strip().removeprefix("whsec_"))
-        self.token = options.token_file.read_text().strip()
+        self.key = base64.b64decode(read_secret(options.secret_file).removeprefix("whsec_"))
+        self.token = read_secret(options.token_file)
         super().__init__(("127.0.0.1", options.port), Delivery)
 
     def answer(self, request_id: str, verb: str, reason: str) -> str:

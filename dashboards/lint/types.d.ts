@@ -120,6 +120,7 @@ interface Program {
   command: string;
   started: number;
   ended?: number;
+  result?: string;
   exit_code?: number;
   signal?: number;
   level?: string;

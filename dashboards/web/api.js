@@ -49,9 +49,12 @@ export async function call(path, options) {
   return response;
 }
 
-/** @param {string} path */
-export async function get(path) {
-  return (await call(path)).json();
+/**
+ * @param {string} path
+ * @param {AbortSignal} [signal]
+ */
+export async function get(path, signal) {
+  return (await call(path, { signal })).json();
 }
 
 /**

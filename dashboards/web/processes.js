@@ -23,7 +23,8 @@ function branches(programs) {
   for (let top = stack.pop(); top; top = stack.pop()) {
     const [index, depth] = top;
     const [program, last] = [programs[index], rows.at(-1)];
-    const plainLeaf = !children[index].length && !program.level && !program.action;
+    const plainLeaf =
+      !children[index].length && !(program.level ?? program.action ?? program.result);
     if (
       plainLeaf &&
       last?.plainLeaf &&
@@ -41,7 +42,7 @@ function branches(programs) {
 /** @param {Branch} branch */
 function branchRow({ program, depth, times }) {
   const { command, started, pid, level, action } = program;
-  const exit = describeExit(program);
+  const exit = program.result ?? describeExit(program);
   const title = `${clock(started)} pid ${pid}: ${command}`;
   const row = h(
     "li",

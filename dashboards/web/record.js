@@ -32,6 +32,15 @@ const ACTION_WORDS = {
   kill: "killed",
 };
 
+const LEVELS = ["informational", "low", "medium", "high", "critical"];
+
+/** @param {Finding[] | undefined} findings */
+export function gravestFirst(findings = []) {
+  return [...findings].sort(
+    (a, b) => LEVELS.indexOf(b.level ?? "") - LEVELS.indexOf(a.level ?? ""),
+  );
+}
+
 /** @param {Entry} record */
 function describeNet({ net = {} }) {
   if (net.path) return net.path;
@@ -122,7 +131,9 @@ export function recordLine(record) {
       "span",
       "marks",
       failure && failure !== "ok" && badge("none", failure),
-      record.findings?.slice(0, 1).map((f) => badge(f.level ?? "none", f.title ?? f.name)),
+      gravestFirst(record.findings)
+        .slice(0, 1)
+        .map((f) => badge(f.level ?? "none", f.title ?? f.name)),
       actionBadge(record),
     ),
   ];
@@ -134,7 +145,7 @@ export function findingList(findings = []) {
     h(
       "li",
       "",
-      badge(finding.level ?? "none"),
+      badge(finding.level ?? "none", finding.level?.replace("informational", "info")),
       h(
         "div",
         "",
@@ -151,7 +162,7 @@ export function findingList(findings = []) {
         finding.message && h("div", "quiet", finding.message),
       ),
     );
-  return h("ul", "findings", findings.map(item));
+  return h("ul", "findings", gravestFirst(findings).map(item));
 }
 
 /** @param {Omit<Answer, "id">} answer */

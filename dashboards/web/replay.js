@@ -9,7 +9,7 @@ export class Replay {
   /** @param {() => void} onMove */
   constructor(onMove) {
     this.onMove = onMove;
-    this.frame = { from: 0, to: 0 };
+    this.frame = { from: 0, to: 0, top: 0 };
     /** @type {number | null} null while the page shows the present */
     this.time = null;
     this.playing = 0;

@@ -6,8 +6,7 @@ import { answerLine, describe, findingList, recordLine } from "./record.js";
 import { sandboxLink } from "./sandbox-controls.js";
 
 const RECENT_SHOWN = 6;
-const SYSTEM_FILES = /^\/(usr|lib|proc|sys|dev|etc)\//;
-const ROUTINE_KINDS = ["exit", "usage", "result", "sandbox"];
+const LEAD_UP_PATIENCE_MS = 1500;
 const URGENT_MS = 30_000;
 const LONG_SUBJECT = 600;
 const LIFETIMES = [
@@ -30,7 +29,7 @@ function heldAction(event) {
     ["as", user],
   ].filter(([, value]) => value);
   return [
-    h("p", "eyebrow", event.gate ? `Wants to ${verb}` : `Paused just after this ${verb}`),
+    h("p", "eyebrow", event.gate ? `Wants to ${verb}` : `Paused after this had happened: ${verb}`),
     h("pre", { class: "held", tabindex: long && 0 }, lines),
     long &&
       h("p", "warning", `This is ${whole(subject.length)} characters long: scroll to its end.`),
@@ -47,7 +46,9 @@ function heldAction(event) {
 /** @param {Entry} event */
 function ancestry({ process, kind }) {
   const older = (process?.ancestors ?? []).slice(process?.parent ? 1 : 0).reverse();
-  const chain = [...older, commandLine(process?.parent), commandLine(process)].filter(Boolean);
+  const chain = [...older, commandLine(process?.parent), commandLine(process)].filter(
+    (command, i, all) => command && command !== all[i - 1],
+  );
   const row = (/** @type {string} */ command, /** @type {number} */ depth) => {
     const item = h(
       "li",
@@ -67,25 +68,19 @@ function ancestry({ process, kind }) {
   );
 }
 
-/** @param {Entry} record */
-function isRoutine({ kind, file, findings, result }) {
-  const read = file?.access === "read" && (result !== "ok" || SYSTEM_FILES.test(file.path ?? ""));
-  return !findings && (read || file?.path === "/dev/null" || ROUTINE_KINDS.includes(kind));
-}
-
 /**
- * The last few records that mean something to a person, with findings before all else.
+ * The last few records, with findings before all else.
  * @param {Entry[]} records
  */
 function telling(records) {
   const unique = [...new Map(records.map((record) => [record.seq, record])).values()];
-  const newest = unique.filter((record) => !isRoutine(record)).sort((a, b) => b.seq - a.seq);
+  const newest = unique.sort((a, b) => b.seq - a.seq);
   const found = newest.filter((record) => record.findings).slice(0, RECENT_SHOWN / 2);
   return [...new Set([...found, ...newest])].slice(0, RECENT_SHOWN).sort((a, b) => a.seq - b.seq);
 }
 
 /**
- * The request's own recent records are mostly libraries being loaded, so the journal adds more.
+ * The request's own recent records are mostly libraries being loaded: only their findings count.
  * @param {OpenRequest} request
  */
 export async function leadUp({ recent = [], event, sandbox }) {
@@ -94,9 +89,12 @@ export async function leadUp({ recent = [], event, sandbox }) {
     before: `${event.seq}`,
     order: "desc",
     limit: `${RECENT_SHOWN}`,
-    kind: "exec,connect,delete,rename,change",
+    brief: "true",
   });
-  const records = telling([...recent, ...(await get(`events?${query}`).catch(() => []))]);
+  const records = telling([
+    ...recent.filter((record) => record.findings),
+    ...(await get(`events?${query}`, AbortSignal.timeout(LEAD_UP_PATIENCE_MS)).catch(() => [])),
+  ]);
   const row = (/** @type {Entry} */ record) =>
     h("li", "row", h("time", "", clock(record.time)), recordLine(record));
   return h(

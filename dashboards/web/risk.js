@@ -1,7 +1,7 @@
 // The risk curve, large and as a sparkline.
 import { h, svg } from "./dom.js";
 import { clock, millis, whole } from "./format.js";
-import { describe } from "./record.js";
+import { describe, gravestFirst } from "./record.js";
 
 /**
  * @typedef {object} Frame
@@ -109,7 +109,7 @@ export function riskChart(sandbox, marked, frame) {
     const { verb, subject } = describe(record);
     const time = millis(record.time);
     const tone = record.action && record.action !== "alert" ? record.action : "alert";
-    const title = `${clock(time)} ${record.findings?.[0]?.title ?? ""}: ${verb} ${subject}`;
+    const title = `${clock(time)} ${gravestFirst(record.findings)[0]?.title ?? ""}: ${verb} ${subject}`;
     return placed(
       h("span", { class: "pin", "data-tone": tone, title: title.slice(0, 300) }),
       across(frame, time),

@@ -132,8 +132,6 @@ class SandboxPage {
     const present = await get(this.path);
     const live = isLive(present);
     this.heading.show({ ...present, risk: 0, usage: {}, history: [] });
-    // A replay holds the picture still.
-    if (this.replay.time !== null) return;
     /** @type {Story} */
     const story = await get(`${this.path}/story`);
     const grew = story.records !== this.story?.records;
@@ -151,10 +149,11 @@ class SandboxPage {
   draw(story) {
     const { sandbox, interventions, alerts, changes, omitted, processes, files, destinations } =
       story;
-    const frame = riskFrame(sandbox, now());
-    this.replay.frame = frame;
+    // During a replay the time axis stays as it was, so that the slider keeps its meaning.
+    if (this.replay.time === null) this.replay.frame = riskFrame(sandbox, now());
     fill(this.summary, storyWarnings(story), storyTiles(story));
-    fill(this.chart, riskChart(sandbox, [...alerts, ...interventions], frame));
+    if (this.replay.time === null)
+      fill(this.chart, riskChart(sandbox, [...alerts, ...interventions], this.replay.frame));
     this.tree.show({ processes, omitted });
     this.incidents.show({ interventions, alerts, changes, omitted });
     this.targets.show({ files, destinations, omitted });
@@ -168,7 +167,7 @@ class SandboxPage {
     this.node.style.setProperty("--future", `${this.replay.remaining()}%`);
     for (const row of this.tree.node.querySelectorAll("li"))
       row.classList.toggle("later", time !== null && Number(row.dataset.started) > time);
-    if (time === null) return void fill(this.replay.label, "Drag the slider to go back in time.");
+    if (time === null) return void fill(this.replay.label, "Drag to go back in time.");
     const state = changes.filter((r) => r.op === "state" && millis(r.time) <= time).at(-1)?.state;
     fill(
       this.replay.label,

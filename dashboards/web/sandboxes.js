@@ -125,7 +125,7 @@ export function sandboxesPage(refresh) {
   const search = h("input", {
     type: "search",
     "aria-label": "Search sandboxes",
-    placeholder: "Search names and labels",
+    placeholder: "Name or label",
     input: () => draw(),
   });
   const rank = (/** @type {Sandbox} */ { state }) => (URGENCY.indexOf(state) + 4) % 4;

@@ -61,8 +61,8 @@ function incident(record, outcome, extra) {
         record.op ? h("span", "", subject) : [h("span", "verb", verb), h("code", "", subject)],
         actionBadge(record),
       ),
-      record.findings && findingList(record.findings),
       outcome && h("div", "", outcome),
+      record.findings && findingList(record.findings),
       extra?.(record),
     ),
   );

@@ -7,6 +7,7 @@ import { recordLine } from "./record.js";
 const PAGE = 100;
 const TYPING_MS = 200;
 const FILTERS = [
+  ["brief=true", "Without routine"],
   ["", "Everything"],
   ["findings=true", "Findings"],
   ["kind=exec,exit", "Programs"],
@@ -66,6 +67,8 @@ export class Timeline {
   }
 
   loadSoon() {
+    // A search should find what it names, routine or not.
+    if (this.filter.selectedIndex === 0) this.filter.value = "";
     clearTimeout(this.typing);
     this.typing = setTimeout(() => this.load(false), TYPING_MS);
   }
