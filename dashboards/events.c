@@ -51,58 +51,70 @@ static int next_match(struct follower *follower, struct selection *selection, st
 	return got;
 }
 
-/* Counts the matches between two seqs; if there are wanted, *oldest is the first of the newest. */
-static int64_t search_span(const char *path, struct selection *selection, int64_t after,
-			   int64_t before, int64_t wanted, int64_t *oldest, struct error *err)
+/* The newest matches found so far, going backwards. */
+struct search {
+	int64_t wanted; /* how many more */
+	int64_t oldest, newest; /* zeroes until there is one */
+};
+
+static int search_span(const char *path, struct selection *selection, int64_t after, int64_t before,
+		       struct search *search, struct error *err)
 {
 	AUTO(follower_close)
 	struct follower follower = follow_between(path, selection, after, before);
-	AUTO(free) int64_t *ring = xalloc(wanted * sizeof(*ring));
+	AUTO(free) int64_t *ring = xalloc(search->wanted * sizeof(*ring));
 	struct event *event;
 	int64_t count = 0;
 	int got;
 
-	while ((got = next_match(&follower, selection, &event, err)) > 0)
-		ring[count++ % wanted] = event->seq;
-	if (got < 0)
-		return got;
-	if (count >= wanted)
-		*oldest = ring[count % wanted];
-	else if (count)
-		*oldest = ring[0];
-	return count;
+	while ((got = next_match(&follower, selection, &event, err)) > 0) {
+		ring[count++ % search->wanted] = event->seq;
+		search->newest = MAX(search->newest, event->seq);
+	}
+	if (count)
+		search->oldest = ring[count < search->wanted ? 0 : count % search->wanted];
+	search->wanted -= count;
+	return got;
 }
 
-/* Lowers selection->before to the end of the journal, where that is known. */
+/* Lowers selection->before to where matches must end. Returns the first span to search. */
 static int64_t bound_search(const char *path, struct selection *selection)
 {
-	int64_t first = 0, last = 0;
+	AUTO(follower_close) struct follower later = { .path = path };
+	int64_t first = 0, last = 0, until = selection->query.until;
+	struct event *event;
 
 	if (journal_extent(path, &first, &last, NULL) || !last)
 		return INT64_MAX;
+	if (until && until < INT64_MAX) {
+		later.query.since = until + 1;
+		if (follower_next(&later, &event, NULL) > 0)
+			last = event->seq;
+	}
 	selection->before = MIN(selection->before, last + 1);
 	return FIRST_SPAN;
 }
 
-/* Moves the selection's start up to where its newest page begins. */
+/* Narrows the selection to the seqs of its newest page. */
 static int seek_newest(const char *path, struct selection *selection, struct page *page,
 		       struct error *err)
 {
-	int64_t span = bound_search(path, selection), wanted = selection->limit;
-	int64_t floor = selection->query.after_seq, before = selection->before, oldest = before;
+	int64_t span = bound_search(path, selection);
+	int64_t floor = selection->query.after_seq, before = selection->before;
+	struct search search = { .wanted = selection->limit };
 
-	while (wanted > 0 && before - 1 > floor) {
+	while (search.wanted > 0 && before - 1 > floor) {
 		int64_t after = span < before - 1 - floor ? before - 1 - span : floor;
-		int64_t found = search_span(path, selection, after, before, wanted, &oldest, err);
+		int code = search_span(path, selection, after, before, &search, err);
 
-		if (found < 0)
-			return (int)found;
-		wanted -= found;
+		if (code)
+			return code;
 		before = after + 1;
 		span = span < INT64_MAX / 4 ? span * 4 : span;
 	}
-	page->more = wanted <= 0;
-	selection->query.after_seq = oldest - 1;
+	page->more = search.wanted <= 0;
+	selection->query.after_seq = MAX(search.oldest - 1, 0);
+	selection->before = search.newest + 1;
 	return 0;
 }
 

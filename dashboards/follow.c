@@ -1,5 +1,7 @@
 #include "dashboards/follow.h"
 
+#include "common/text.h"
+
 int follower_next(struct follower *follower, struct event **event, struct error *err)
 {
 	if (!follower->reader) {
@@ -17,6 +19,27 @@ int follower_next(struct follower *follower, struct event **event, struct error 
 			return item == READER_EVENT;
 		follower->damaged += item == READER_DAMAGE;
 	}
+}
+
+int64_t record_id_seq(const char *id)
+{
+	const char *dash = strrchr(id, '-');
+	int64_t seq;
+
+	return dash && !int_parse(dash + 1, &seq) && seq < INT64_MAX ? seq : -1;
+}
+
+const struct event *follower_find_findings(struct follower *follower, const char *id)
+{
+	int64_t seq = record_id_seq(id);
+	struct event *event;
+
+	follower->query = (struct reader_query){ .after_seq = seq - 1,
+						 .before_seq = seq + 1,
+						 .findings = true };
+	if (seq < 1 || follower_next(follower, &event, NULL) <= 0)
+		return NULL;
+	return streq(event->id, id) ? event : NULL;
 }
 
 void follower_close(struct follower *follower)

@@ -13,7 +13,12 @@ struct follower {
 
 /* Returns 1 with the next record, 0 if there is none for now, or a negative errno. */
 int follower_next(struct follower *follower, struct event **event, struct error *err);
+/* On a follower that has read nothing yet: the record with that id, if it has findings. */
+const struct event *follower_find_findings(struct follower *follower, const char *id);
 void follower_close(struct follower *follower);
+
+/* The seq in a record's id, or -1. */
+int64_t record_id_seq(const char *id);
 
 static inline void follower_close_auto(struct follower *follower)
 {

@@ -1,6 +1,7 @@
 /* The routes that go to the collector: what is open now, and people's orders. */
 #include "common/control.h"
 #include "common/text.h"
+#include "dashboards/follow.h"
 #include "dashboards/overview.h"
 #include "dashboards/server.h"
 
@@ -145,12 +146,13 @@ static int add_body(struct exchange *exchange, const char *const *keys, struct b
 	struct error *err = &exchange->error;
 	const cJSON *member;
 
-	if (strspn(text, " \t\r\n") == exchange->body.len)
-		return 0;
-	if (json_parse(text, exchange->body.len, &body, NULL) || !cJSON_IsObject(body))
+	if (strspn(text, " \t\r\n") < exchange->body.len &&
+	    (json_parse(text, exchange->body.len, &body, NULL) || !cJSON_IsObject(body)))
 		return error_set(
 			err, -EINVAL,
 			"the body must be empty or a JSON object, as in {\"reason\":\"...\"}");
+	if (streq(keys[0], "justified") && !cJSON_IsBool(json_get(body, keys[0])))
+		return error_set(err, -EINVAL, "the body needs \"justified\": true or false");
 	cJSON_ArrayForEach(member, body) {
 		int index = word_index(member->string, keys);
 		bool flag = index >= 0 && streq(keys[index], "justified");
@@ -225,6 +227,11 @@ int live_command(struct exchange *exchange)
 int live_annotate(struct exchange *exchange)
 {
 	static const char *const keys[] = { "justified", "reason", NULL };
+	AUTO(follower_close) struct follower lookup = { .path = exchange->console->state };
 
+	live_ask(exchange, "sync", NULL);
+	if (!follower_find_findings(&lookup, exchange->id))
+		return error_set(&exchange->error, -ENOENT, "no record \"%s\" with findings",
+				 exchange->id);
 	return give_order(exchange, "id", keys);
 }

@@ -2,7 +2,6 @@
 
 #include "common/json.h"
 #include "common/table.h"
-#include "common/text.h"
 #include "dashboards/follow.h"
 #include "dashboards/lock.h"
 #include "dashboards/outline.h"
@@ -126,17 +125,12 @@ static void fold_findings(struct overview *overview, const struct event *event)
 static void fold_annotation(struct overview *overview, const struct event *note)
 {
 	AUTO(follower_close) struct follower lookup = { .path = overview->marks.follower.path };
-	const char *dash = strrchr(note->ref, '-');
-	struct event *event;
+	const struct event *event = follower_find_findings(&lookup, note->ref);
 	enum flag before;
-	int64_t seq;
 
-	if (int_parse(dash ? dash + 1 : note->ref, &seq) || streq(lookup.path, "-"))
+	if (!event)
 		return;
-	lookup.query.after_seq = seq - 1;
-	if (follower_next(&lookup, &event, NULL) <= 0 || event->seq != seq)
-		return;
-	before = (uintptr_t)table_put(&overview->judged, KEY(seq),
+	before = (uintptr_t)table_put(&overview->judged, STR_KEY(note->ref),
 				      (void *)(uintptr_t)note->justified);
 	for (size_t i = 0; i < event->finding_count; i++) {
 		struct rule_tally *rule = tally_of(overview, &event->findings[i]);

@@ -22,6 +22,7 @@ struct tale {
 	struct process_tree tree;
 	struct targets targets;
 	struct excerpt alerts, interventions, changes;
+	struct table excerpted; /* the ids of their records with findings */
 	struct buf lines; /* the excerpts, for a person */
 	int64_t records, kinds[KIND_COUNT];
 	int64_t cpu_ms, memory_bytes, sent_bytes, received_bytes;
@@ -38,6 +39,7 @@ static void tale_reset(struct tale *tale)
 	outline_free(&tale->outline);
 	process_tree_free(&tale->tree);
 	targets_free(&tale->targets);
+	table_free(&tale->excerpted, NULL);
 	buf_free(&tale->lines);
 	buf_free(&tale->alerts.json);
 	buf_free(&tale->interventions.json);
@@ -74,6 +76,8 @@ static void excerpt_add(struct tale *tale, struct excerpt *excerpt, struct event
 		return;
 	}
 	excerpt->count++;
+	if (event->finding_count && event->id)
+		table_put(&tale->excerpted, STR_KEY(event->id), excerpt);
 	line_add(&tale->lines, event);
 	event->sandbox = NULL;
 	event->event = NULL;
@@ -98,6 +102,14 @@ static void tale_add(struct tale *tale, struct event *event)
 		excerpt_add(tale, &tale->changes, event);
 	else if (event->finding_count)
 		excerpt_add(tale, &tale->alerts, event);
+}
+
+/* For a record without a sandbox. A loss on the whole host may have been this one's. */
+static bool tale_concerns(const struct tale *tale, const struct event *event)
+{
+	if (event->op == OP_ANNOTATE && event->ref)
+		return table_get(&tale->excerpted, STR_KEY(event->ref));
+	return event->op == OP_LOST && tale->records && !tale->outline.ended;
 }
 
 struct story *story_new(const char *path, const char *sandbox)
@@ -130,8 +142,7 @@ int story_update(struct story *story, struct error *err)
 		const struct event *known = tale->outline.identity;
 
 		if (!event->sandbox) {
-			/* A loss on the whole host may have been this sandbox's. */
-			if (event->op == OP_LOST && known && !tale->outline.ended)
+			if (tale_concerns(tale, event))
 				excerpt_add(tale, &tale->changes, event);
 			continue;
 		}

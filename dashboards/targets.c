@@ -2,6 +2,7 @@
 
 #include "common/json.h"
 #include "common/text.h"
+#include "dashboards/follow.h"
 
 /* Beyond the first bound, only targets with findings are added. */
 #define TARGETS_PLAIN_MAX 5000
@@ -63,14 +64,6 @@ static struct target *target_of(struct targets *targets, const char *verb,
 	return target;
 }
 
-static int64_t seq_of(const char *id)
-{
-	const char *dash = strrchr(id, '-');
-	int64_t seq;
-
-	return dash && !int_parse(dash + 1, &seq) ? seq : -1;
-}
-
 static void await_result(struct targets *targets, int64_t seq, struct target *target)
 {
 	size_t slot = targets->recent_count++ % TARGETS_RECENT;
@@ -81,7 +74,7 @@ static void await_result(struct targets *targets, int64_t seq, struct target *ta
 
 static void note_result(struct targets *targets, const struct event *event)
 {
-	int64_t seq = seq_of(event->ref);
+	int64_t seq = record_id_seq(event->ref);
 
 	for (size_t i = 0; i < TARGETS_RECENT && !streq(event->result, "ok"); i++) {
 		if (targets->recent[i].target && targets->recent[i].seq == seq)
@@ -95,7 +88,7 @@ static void note_approval(struct targets *targets, const char *request)
 
 	if (target) {
 		target->failed--;
-		await_result(targets, seq_of(request), target);
+		await_result(targets, record_id_seq(request), target);
 	}
 }
 

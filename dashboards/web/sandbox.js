@@ -15,6 +15,8 @@ import {
 } from "./story.js";
 import { Timeline } from "./timeline.js";
 
+const TARGETS_SHOWN = 200;
+
 /** @param {Sandbox} sandbox */
 async function downloadReport({ id, name }) {
   const response = await call(`sandboxes/${encodeURIComponent(id)}/report`);
@@ -41,12 +43,12 @@ function drawHeading(sandbox, refresh) {
       "title",
       h("h1", "", sandbox.name ?? sandbox.id),
       badge(sandbox.state),
+      sandbox.state === "paused" &&
+        isLive(sandbox) &&
+        h("a", { href: "#/requests" }, "See its request"),
       h(
         "div",
         "buttons",
-        sandbox.state === "paused" &&
-          isLive(sandbox) &&
-          h("a", { href: "#/requests" }, "See its request"),
         h("button", { click: () => downloadReport(sandbox) }, "Save report"),
         sandboxButtons(sandbox, refresh),
       ),
@@ -112,8 +114,8 @@ class SandboxPage {
       },
     );
     this.targets = slot((/** @type {Pick<Story, "files" | "destinations" | "omitted">} */ part) => [
-      targetPanel("Files changed", part.files, part.omitted.files),
-      targetPanel("Destinations", part.destinations, part.omitted.destinations),
+      targetPanel("Files changed", part.files, part.omitted.files, TARGETS_SHOWN),
+      targetPanel("Destinations", part.destinations, part.omitted.destinations, TARGETS_SHOWN),
     ]);
     this.node = h(
       "div",
@@ -134,7 +136,8 @@ class SandboxPage {
     this.heading.show({ ...present, risk: 0, usage: {}, history: [] });
     /** @type {Story} */
     const story = await get(`${this.path}/story`);
-    const grew = story.records !== this.story?.records;
+    const size = (/** @type {Story | null} */ told) => told && told.records + told.changes.length;
+    const grew = size(story) !== size(this.story);
     if (live) {
       const latest = new Date(Math.max(now(), millis(story.sandbox.latest))).toISOString();
       Object.assign(story.sandbox, { latest, risk: present.risk, thresholds: present.thresholds });

@@ -1,11 +1,18 @@
 // The parts of a sandbox's story that its page in the console and its report both show.
-import { badge, h, note, panel, table, tiles } from "./dom.js";
+import { badge, fill, h, note, panel, table, tiles } from "./dom.js";
 import { clock, duration, millis, size, whole } from "./format.js";
 import { processTree } from "./processes.js";
 import { actionBadge, answerLine, describe, findingList } from "./record.js";
 
 const ANSWER_OPS = ["approve", "deny", "timeout"];
 const ORDER_OPS = ["suspend", "resume", "kill", "timeout", "set", "refreeze", "reject"];
+/** @type {[string, string][]} */
+const TARGET_COLUMNS = [
+  ["First", "time"],
+  ["How", "quiet"],
+  ["What", "wide"],
+  ["Times", "number"],
+];
 
 /** @typedef {(record: Entry) => Child} Extra something more to show beside a record */
 
@@ -148,22 +155,19 @@ function targetRow({ verb, subject, first, count, failed, level }) {
  * @param {string} title
  * @param {Target[]} targets
  * @param {number} omitted
+ * @param {number} [shown] how many to draw before the person asks for the rest
  */
-export function targetPanel(title, targets, omitted) {
+export function targetPanel(title, targets, omitted, shown = Infinity) {
   const sorted = [...targets].sort((a, b) => Number(!a.level) - Number(!b.level));
+  const body = h("div");
+  const draw = (/** @type {Target[]} */ some) =>
+    fill(body, table(TARGET_COLUMNS, some.map(targetRow)));
+  const rest = h("button", { click: () => draw(sorted) }, `Show all ${whole(targets.length)}`);
+  draw(sorted.slice(0, shown));
+  if (targets.length > shown) body.append(note(rest));
   return panel(
     [title, h("span", "count", whole(targets.length))],
-    targets.length
-      ? table(
-          [
-            ["First", "time"],
-            ["How", "quiet"],
-            ["What", "wide"],
-            ["Times", "number"],
-          ],
-          sorted.map(targetRow),
-        )
-      : note("None."),
+    targets.length ? body : note("None."),
     omittedNote(omitted, "calls"),
   );
 }

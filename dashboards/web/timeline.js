@@ -7,7 +7,7 @@ import { recordLine } from "./record.js";
 const PAGE = 100;
 const TYPING_MS = 200;
 const FILTERS = [
-  ["brief=true", "Without routine"],
+  ["brief=true", "Notable"],
   ["", "Everything"],
   ["findings=true", "Findings"],
   ["kind=exec,exit", "Programs"],

@@ -289,6 +289,8 @@ def test_health_counts_hits_and_the_latest_judgement_of_each(site, operator):
         path = f"events/{found[-1]['id']}/annotate"
         assert operator.post(path, {"justified": justified}).status == 200
         assert tally() == (len(found), int(justified), int(not justified))
+    assert operator.post(path).status == 400
+    assert operator.post("events/0-1/annotate", {"justified": True}).status == 404
 
 
 def test_the_server_has_no_capabilities_and_a_strict_policy(site):
