@@ -2,7 +2,7 @@
 
 #include <pcre2.h>
 
-#include "common/secrets.h"
+#include "common/secrets/scan.h"
 
 #define REPLACEMENT "[redacted]"
 #define MATCH_LIMIT 1000000
