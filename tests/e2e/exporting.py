@@ -31,18 +31,18 @@ for number in range(300):
 """
 
 OPENS = """
-import os, subprocess, sys
-for number in range(int(sys.argv[1])):
-    os.close(os.open("/dev/null", os.O_RDONLY))
-    if number % 10000 == 9999:
-        subprocess.run(["/bin/true", "marked", str(number)])
+number=0
+while [ $((number += 1)) -le "$1" ]; do
+    : </dev/null
+    [ $((number % 10000)) != 0 ] || /bin/true marked $number
+done
 """
 
 
-def python_job(warden, source, *args):
-    """A command line that runs the source from a file, so that it is not in the records."""
-    (warden.work / "job.py").write_text(source)
-    return [sys.executable, "-I", "-S", "job.py", *args]
+def opens_job(warden, count):
+    """A command that opens a file so many times, with a finding after every 10,000."""
+    (warden.work / "job").write_text(OPENS)
+    return ["sh", "-c", f"sh job {count}; true"]  # a short parent makes for short records
 
 
 class Server:
@@ -107,7 +107,8 @@ def small_journal():
     """A few hundred records: among them hostile text, a long command, and two findings."""
 
     def work(warden):
-        warden.run(*python_job(warden, SMALL_JOB), flags=["--name", "small"])
+        (warden.work / "job.py").write_text(SMALL_JOB)
+        warden.run(sys.executable, "-I", "-S", "job.py", flags=["--name", "small"])
 
     return Journal(work)
 
@@ -117,7 +118,7 @@ def large_journal():
     """More than 200,000 records, from eight sandboxes that run at the same time."""
 
     def work(warden):
-        job = python_job(warden, OPENS, 25000)
+        job = opens_job(warden, 25000)
         flags = ["--profile", "observe", "--name"]
         runs = [warden.start(*job, flags=[*flags, f"box-{number}"]) for number in range(8)]
         assert [run.wait(TIMEOUT) for run in runs] == [0] * 8

@@ -5,7 +5,7 @@ import re
 import shutil
 
 import pytest
-from exporting import OPENS, Server, first_error, python_job, set_aside, small_journal, status
+from exporting import Server, first_error, opens_job, set_aside, small_journal, status
 from harness import TIMEOUT, free_port, json_lines, wait_for
 
 FILE = {"type": "file", "path": "out/events.jsonl"}
@@ -137,7 +137,7 @@ def test_a_cursor_of_a_later_release_is_left_alone(warden):
 def test_exports_beside_a_collector_repeat_nothing(warden):
     warden.configure({"exporters": [FILE], "collector": {"heartbeat": "1s"}})
     warden.daemon()
-    run = warden.start(*python_job(warden, OPENS, 20000))
+    run = warden.start(*opens_job(warden, 20000))
     exports = [warden.spawn(warden.argv("export")) for _ in range(3)]
     assert [process.wait(TIMEOUT) for process in (run, *exports)] == [0] * 4
     wait_for(lambda: '"op":"alive"' in (warden.folder / FILE["path"]).read_text(), "a heartbeat")

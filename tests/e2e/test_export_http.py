@@ -8,10 +8,9 @@ import subprocess
 import pytest
 from exporting import (
     LONG,
-    OPENS,
     first_error,
     once,
-    python_job,
+    opens_job,
     set_aside,
     small_journal,
     status,
@@ -149,7 +148,7 @@ def test_a_stopped_sink_gets_every_id_after_a_collector_restart(warden):
     port = free_port()
     warden.configure({"exporters": [{"type": "webhook", "url": f"http://127.0.0.1:{port}/hook"}]})
     warden.daemon()
-    warden.run(*python_job(warden, OPENS, 10000))
+    warden.run(*opens_job(warden, 10000))
     wait_for(lambda: "Connection refused" in status(warden).get("last_error", ""), "the error")
     assert "Connection refused" in warden.cli("doctor", check=False).stdout
     warden.stop(signal.SIGKILL)
