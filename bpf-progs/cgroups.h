@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* Cgroups that are made and removed, and tasks that move between them. */
+/*
+ * Cgroups that are made and removed, and tasks that move between them. These tracepoints run with
+ * interrupts off, so a CPU's own map value is safe to work in.
+ */
 #pragma once
 
 #include "bpf-progs/process.h"
@@ -9,6 +12,49 @@
 static __always_inline bool in_unified_hierarchy(struct cgroup *cgroup)
 {
 	return cgroup->root->hierarchy_id == 0;
+}
+
+/* Counts the levels above the collector's root, then passes as many names in the path. */
+struct top_search {
+	__u64 cgroup, path;
+	__u32 level, slashes;
+};
+
+MAP(own_top, PERCPU_ARRAY, __u32, struct top_search, 1, 0);
+
+static long top_level_step(__u64 level, struct top_search **context)
+{
+	struct top_search *search = *context;
+	__u64 id = ancestor_id(search->cgroup, level);
+
+	if (id == settings.top_cgroup)
+		search->level = level;
+	return !id || search->level;
+}
+
+static long top_path_step(__u64 step, struct top_search **context)
+{
+	struct top_search *search = *context;
+	char byte = 0;
+
+	bpf_probe_read_kernel(&byte, 1, (void *)search->path);
+	if (!byte || (byte == '/' && search->slashes++ == search->level))
+		return 1;
+	search->path++;
+	return 0;
+}
+
+/* The end of a cgroup's path that a collector in a cgroup namespace sees; zero if it sees none. */
+__noinline __u64 path_below_top(__u64 cgroup, __u64 path)
+{
+	struct top_search *search = array_at(&own_top, 0);
+
+	if (!settings.top_cgroup || !search)
+		return path;
+	*search = (struct top_search){ .cgroup = cgroup, .path = path };
+	bpf_loop(LEVELS_MAX, top_level_step, &search, 0);
+	bpf_loop(CGROUP_PATH_BYTES, top_path_step, &search, 0);
+	return search->level ? search->path : 0;
 }
 
 struct glob_run {
@@ -38,7 +84,6 @@ static long glob_step(__u64 at, struct glob_run *run)
 	return alive ? 0 : 1;
 }
 
-/* The tracepoint runs under a lock, with interrupts off. */
 MAP(own_glob, PERCPU_ARRAY, __u32, __u64[GLOB_WORDS], 1, 0);
 
 __noinline int pattern_matches(int index, __u64 path)
@@ -101,8 +146,10 @@ __noinline int enrol_by_pattern(__u64 cgroup_id, __u32 level, int matched, __u64
 	bpf_loop(SLOTS_MAX, slot_search_step, &search, 0);
 	struct slot *slot = slot_at(search.found);
 
-	if (!slot)
+	if (!slot) {
+		__sync_fetch_and_add(&b->unenrolled, 1);
 		return 0;
+	}
 	slot->gates.whole = pattern->gates.whole;
 	slot->dormant = true;
 	slot->pattern = matched;
@@ -124,9 +171,9 @@ int on_mkdir(__u64 *context)
 	if (!b || !b->pattern_count || !in_unified_hierarchy(cgroup) || !generation_acts(b) ||
 	    cgroup->level >= LEVELS_MAX || slot_of_cgroup(address_of(cgroup)) != NO_SLOT)
 		return 0;
-	__u64 path = address_of((void *)context[1]);
+	__u64 path = path_below_top(address_of(cgroup), address_of((void *)context[1]));
 
-	for (__u32 i = 0; i < PATTERNS_MAX && i < ONCE(b->pattern_count); i++)
+	for (__u32 i = 0; path && i < PATTERNS_MAX && i < ONCE(b->pattern_count); i++)
 		if (pattern_matches(i, path)) {
 			enrol_by_pattern(cgroup->kn->id, cgroup->level, i, path);
 			break;

@@ -7,5 +7,6 @@
 #include "bpf-progs/lsm_net.h"
 #include "bpf-progs/net_hooks.h"
 #include "bpf-progs/process.h"
+#include "bpf-progs/uring.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";

@@ -24,15 +24,18 @@ __noinline int put_target(struct scratch *s)
 	return put_given(s, PART_PATH, dir_arg(s, shape->dir), syscall_arg(&s->args, shape->path));
 }
 
+static __always_inline bool flags_write(__u64 flags)
+{
+	return !(flags & O_PATH) && flags & (O_ACCMODE | O_CREAT | O_TRUNC);
+}
+
 static __always_inline bool open_writes(struct scratch *s)
 {
 	__u64 flags = s->record.value;
 
 	if (s->args.call == SYS_CREAT)
 		return true;
-	if (s->args.call == SYS_OPENAT2)
-		flags = user_word(flags, false);
-	return !(flags & O_PATH) && flags & (O_ACCMODE | O_CREAT | O_TRUNC);
+	return flags_write(s->args.call == SYS_OPENAT2 ? user_word(flags, false) : flags);
 }
 
 /* False if the file has no path, as a pipe behind /dev/stdout has none. */

@@ -265,6 +265,24 @@ struct unix_sock {
 	struct sock *peer;
 };
 
+struct io_cqe {
+	int res;
+};
+
+struct io_kiocb {
+	__u8 opcode;
+	struct io_cqe cqe;
+};
+
+struct open_how {
+	__u64 flags;
+};
+
+struct io_open {
+	__u32 file_slot;
+	struct open_how how;
+};
+
 #pragma clang attribute pop
 
 extern void *bpf_rdonly_cast(const void *object, __u32 btf_id) __ksym __weak;

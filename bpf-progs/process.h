@@ -146,8 +146,10 @@ static __always_inline void trace_join(int index, struct task_struct *task, bool
 {
 	struct scratch *s = record_claim(index, RECORD_JOIN, false);
 
-	if (!s)
+	if (!s) {
+		count_loss(index, RECORD_JOIN);
 		return;
+	}
 	record_set_task(s, task);
 	member_set(s, task);
 	put_exe(s, address_of(task->mm->exe_file));

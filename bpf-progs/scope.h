@@ -50,7 +50,7 @@ struct slot_walk {
                                                                 \
 		if (id_)                                        \
 			(walk)->found = slot_by_id(id_);        \
-		(walk)->found != NO_SLOT || rest_ <= 1 ? 1 : 0; \
+		(walk)->found != NO_SLOT || rest_ <= 1 || (rest_ & 1 && !id_); \
 	})
 
 static __always_inline int slot_walk_as(struct slot_walk *walk, void *step, bool any_generation)

@@ -298,18 +298,21 @@ struct board {
 	__u32 lost_any; /* an event found no room */
 	__u32 stale_any; /* any record found none */
 	__u32 unsaid_any;
-	__u64 reserved[5];
+	__u64 unenrolled; /* cgroups that matched a pattern and found no slot */
+	__u64 reserved[4];
 };
 
 /* Fixed when the programs are loaded. */
 struct settings {
 	__u64 ring_size;
+	__u64 top_cgroup; /* the id of what the collector sees as the root; zero for the real one */
 	__u32 generation;
 	__u32 cpus;
 	__u32 pid_namespace; /* its inode number; zero for the host's */
 	__u8 direct_reads; /* the kernel has bpf_rdonly_cast() */
 	__u8 task_work; /* and bpf_task_work_schedule_signal() */
-	__u16 reserved;
+	__u8 io_uring;
+	__u8 reserved;
 };
 
 #define SCRATCH_PER_CPU 2
@@ -347,4 +350,4 @@ _Static_assert(sizeof(struct member) == 16, "layout");
 _Static_assert(sizeof(struct slot) == 64, "layout");
 _Static_assert(sizeof(struct pattern) == 8296, "layout");
 _Static_assert(sizeof(struct board) == 128, "layout");
-_Static_assert(sizeof(struct settings) == 24, "layout");
+_Static_assert(sizeof(struct settings) == 32, "layout");

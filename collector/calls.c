@@ -288,7 +288,7 @@ static void blind_spot_record(struct sandbox *sandbox, const struct event *event
 				 .op = OP_MISSING,
 				 .sandbox = sandbox->info,
 				 .process = event->process,
-				 .reason = "file operations through io_uring are not traced" });
+				 .reason = "of the file operations through io_uring, only opens are traced" });
 }
 
 void call_observe(struct collector *collector, struct sandbox *sandbox, struct traced *traced)

@@ -201,12 +201,30 @@ static void heartbeat_record(struct collector *collector)
 		&(struct event){ .kind = KIND_HEARTBEAT, .op = OP_ALIVE, .detail = detail.data });
 }
 
+static void misses_record(struct collector *collector)
+{
+	struct tracer_misses misses = tracer_misses(collector->tracer);
+	struct event gap = { .kind = KIND_GAP, .op = OP_LOST };
+
+	if (misses.runs && collector->sandboxes.by_id.count) {
+		gap.count = (int64_t)misses.runs;
+		gap.reason = "the kernel skipped a probe, for tasks that may have been in a sandbox";
+		recorder_note(collector, &gap);
+	}
+	if (misses.cgroups) {
+		gap = (struct event){ .kind = KIND_GAP, .op = OP_MISSING, .count = (int64_t)misses.cgroups,
+		.reason = "cgroups that match a pattern were not enrolled: there are too many sandboxes" };
+		recorder_note(collector, &gap);
+	}
+}
+
 static void tick(struct collector *collector, struct schedule *schedule)
 {
 	size_t count = collector->sandboxes.by_id.count;
 
 	host_notify("WATCHDOG=1");
 	tracer_tick(collector->tracer);
+	misses_record(collector);
 	sandboxes_review(collector, false);
 	if (count < schedule->most_sandboxes / 2 || (!count && schedule->most_sandboxes)) {
 		malloc_trim(0);

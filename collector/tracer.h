@@ -60,6 +60,12 @@ struct tracer_counts {
 	uint64_t sent_bytes, received_bytes;
 };
 
+/* What was missed and belongs to no known sandbox. */
+struct tracer_misses {
+	uint64_t runs; /* of a probe, for any task on the host, that the kernel skipped */
+	uint64_t cgroups; /* that matched a pattern while TRACER_MAX_SANDBOXES were enrolled */
+};
+
 /* Fails with the cause and the mend: no root, no BTF, a program that the kernel refuses. */
 int tracer_open(const struct tracer_options *options, struct tracer **out, struct error *err);
 /* Programs and maps stay pinned if a sandbox is enrolled; otherwise nothing is left. */
@@ -93,6 +99,9 @@ void tracer_ack_lost(struct tracer *tracer, uint64_t cgroup_id, uint64_t count);
 /* Whether any sandbox has lost a record since the last call. It makes no system call. */
 bool tracer_lost_any(struct tracer *tracer);
 
+/* Since the last call. */
+struct tracer_misses tracer_misses(struct tracer *tracer);
+
 /* Readable when a call waits at a gate, the ring is filling, or anything came while armed. */
 int tracer_fd(const struct tracer *tracer);
 /* Asks for a wake-up at the next record; false if one is there already. */
@@ -110,7 +119,7 @@ void tracer_release(struct tracer *tracer, uint64_t position);
 void tracer_skip(struct tracer *tracer, uint64_t position);
 /* While recovering, in journal order: learns a process that may be gone before it is asked for. */
 void tracer_remember(struct tracer *tracer, uint64_t cgroup_id, const struct event *event);
-/* About once a second: continues tasks that stopped to wait for a collector. */
+/* About once a second: continues tasks that stopped to wait for a collector, and tidies up. */
 void tracer_tick(struct tracer *tracer);
 
 /*

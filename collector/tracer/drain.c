@@ -6,7 +6,6 @@
 struct drain {
 	struct tracer *tracer;
 	const struct tracer_sink *sink;
-	int64_t boot_time; /* nanoseconds since 1970 */
 };
 
 int tracer_fd(const struct tracer *tracer)
@@ -51,12 +50,17 @@ void tracer_skip(struct tracer *tracer, uint64_t position)
 		tracer->ring.consumed = position;
 }
 
-static int64_t boot_time(void)
+/* It moves only when the wall clock is set, so that a slow reading cannot reorder events. */
+static void boot_time_update(struct tracer *tracer)
 {
+	int64_t before = clock_wall_ns();
 	struct timespec up;
 
 	clock_gettime(CLOCK_BOOTTIME, &up);
-	return clock_wall_ns() - (up.tv_sec * NS_PER_SEC + up.tv_nsec);
+
+	int64_t up_ns = up.tv_sec * NS_PER_SEC + up.tv_nsec, after = clock_wall_ns();
+
+	tracer->boot_time = MIN(MAX(tracer->boot_time, before - up_ns), after - up_ns);
 }
 
 /* A call that was put to an earlier collector asks again. */
@@ -72,7 +76,7 @@ static void call_deliver(const struct drain *drain, struct enrolment *enrolment,
 			 const struct parsed *record, size_t size)
 {
 	struct tracer *tracer = drain->tracer;
-	struct scene scene = { &tracer->source, &enrolment->processes, &enrolment->hosts, false };
+	struct scene scene = { .source = &tracer->source, .processes = &enrolment->processes, .hosts = &enrolment->hosts };
 	struct traced traced;
 
 	if (record->head->gate && !ask_note(tracer, record))
@@ -80,10 +84,12 @@ static void call_deliver(const struct drain *drain, struct enrolment *enrolment,
 	bool is_event = record_decode(&tracer->decoder, &scene, record, &traced);
 
 	tracer->sweep_due |= scene.discovered;
+	if (scene.ended && scene.ended->in_census)
+		member_remove(tracer, enrolment, scene.ended);
 	if (!is_event)
 		return;
 	traced.size = size;
-	traced.event.time = drain->boot_time + (int64_t)record->head->time;
+	traced.event.time = tracer->boot_time + (int64_t)record->head->time;
 	drain->sink->call(drain->sink->context, &traced);
 }
 
@@ -99,7 +105,7 @@ static void record_deliver(const struct drain *drain, const struct parsed *recor
 	const struct record *head = record->head;
 	struct tracer *tracer = drain->tracer;
 	struct enrolment *enrolment = enrolment_known(tracer, head->cgroup_id);
-	int64_t time = drain->boot_time + (int64_t)head->time;
+	int64_t time = tracer->boot_time + (int64_t)head->time;
 
 	if (head->type == RECORD_APPEARED && record->parts[PART_PATH].data) {
 		patterns_appeared(tracer, head->cgroup_id, record->parts[PART_PATH].data, time,
@@ -118,11 +124,12 @@ static void record_deliver(const struct drain *drain, const struct parsed *recor
 
 void tracer_drain(struct tracer *tracer, uint64_t until, const struct tracer_sink *sink)
 {
-	struct drain drain = { tracer, sink, boot_time() };
+	struct drain drain = { tracer, sink };
 	uint64_t produced = tracer_produced(tracer);
 	const void *data;
 	size_t len;
 
+	boot_time_update(tracer);
 	while ((data = ring_next(&tracer->ring, MIN(until, produced), &len))) {
 		struct parsed record;
 

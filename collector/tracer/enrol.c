@@ -122,8 +122,12 @@ static void census_take(struct tracer *tracer, struct enrolment *enrolment, int 
 		struct member member = { enrolment->cgroup_id, id.start };
 
 		bpf_map_update_elem(tracer->maps.members, &id.pid, &member, BPF_ANY);
-		if (!proc_find(&enrolment->processes, id))
-			proc_discover(&tracer->source, &enrolment->processes, id);
+
+		struct proc *proc = proc_find(&enrolment->processes, id);
+
+		if (!proc)
+			proc = proc_discover(&tracer->source, &enrolment->processes, id);
+		proc->in_census = true;
 		tracer->sweep_due = true;
 	}
 	free(census.processes);
@@ -141,13 +145,14 @@ static unsigned int path_depth(const char *path)
 static int enrolment_activate(struct tracer *tracer, struct enrolment *enrolment, int cgroup_fd,
 			      struct error *err)
 {
+	/* From inside a cgroup namespace the real depth cannot be told. */
+	uint64_t levels = (tracer->settings.top_cgroup ? UINT64_MAX : 1) << path_depth(enrolment->path);
 	uint32_t index = enrolment->slot - tracer->slots;
 	int code = anchors_cover(tracer, enrolment, cgroup_fd, err);
 
 	if (code)
 		return code;
-	__atomic_or_fetch(&tracer->board->levels, 1ULL << path_depth(enrolment->path),
-			  __ATOMIC_SEQ_CST);
+	__atomic_or_fetch(&tracer->board->levels, levels, __ATOMIC_SEQ_CST);
 	code = bpf_map_update_elem(tracer->maps.enrolled, &enrolment->cgroup_id, &index,
 				   BPF_NOEXIST);
 	if (code && code != -EEXIST)
@@ -192,16 +197,13 @@ int tracer_enrol(struct tracer *tracer, uint64_t cgroup_id, int cgroup_fd, const
 	return code;
 }
 
-static void members_remove(struct tracer *tracer, const struct enrolment *enrolment)
+void member_remove(struct tracer *tracer, const struct enrolment *enrolment, const struct proc *proc)
 {
-	TABLE_EACH(entry, &enrolment->processes) {
-		const struct proc *proc = entry->value;
-		struct member member;
+	struct member member;
 
-		if (bpf_map_lookup_elem(tracer->maps.members, &proc->pid, &member) == 0 &&
-		    member.cgroup_id == enrolment->cgroup_id)
-			bpf_map_delete_elem(tracer->maps.members, &proc->pid);
-	}
+	if (bpf_map_lookup_elem(tracer->maps.members, &proc->pid, &member) == 0 &&
+	    member.cgroup_id == enrolment->cgroup_id && member.start == proc->start)
+		bpf_map_delete_elem(tracer->maps.members, &proc->pid);
 }
 
 void tracer_forget(struct tracer *tracer, uint64_t cgroup_id)
@@ -213,7 +215,8 @@ void tracer_forget(struct tracer *tracer, uint64_t cgroup_id)
 	table_remove(&tracer->enrolments, KEY(cgroup_id));
 	bpf_map_delete_elem(tracer->maps.enrolled, &cgroup_id);
 	slot_free(MOVE(enrolment->slot));
-	members_remove(tracer, enrolment);
+	TABLE_EACH(entry, &enrolment->processes)
+		member_remove(tracer, enrolment, entry->value);
 	if (enrolment->processes.count)
 		threads_tend(tracer);
 	if (enrolment->anchor)

@@ -30,15 +30,7 @@ PRINTF(2, 0) static int libbpf_said(enum libbpf_print_level level, const char *f
 	return 0;
 }
 
-static void features_find(struct kernel_features *features, const void *btf, size_t len)
-{
-	static const char cast[] = "\0bpf_rdonly_cast", work[] = "\0bpf_task_work_schedule_signal";
-	static const char truncate[] = "\0security_file_truncate";
-
-	features->file_truncate = memmem(btf, len, truncate, sizeof(truncate));
-	features->direct_reads = memmem(btf, len, cast, sizeof(cast));
-	features->task_work = memmem(btf, len, work, sizeof(work));
-}
+#define BTF_NAMES(btf, name) memmem((btf)->data, (btf)->len, "\0" name, sizeof(name) + 1)
 
 /* The names only say what is worth a try: a load that fails costs more than this search. */
 int kernel_features_read(struct kernel_features *features, struct error *err)
@@ -51,7 +43,12 @@ int kernel_features_read(struct kernel_features *features, struct error *err)
 		return error_set(err, -ENOENT,
 				 "this kernel has no BTF in " BTF_PATH
 				 ": use one built with CONFIG_DEBUG_INFO_BTF=y, and mount /sys");
-	features_find(features, btf.data, btf.len);
+	*features = (struct kernel_features){
+		.direct_reads = BTF_NAMES(&btf, "bpf_rdonly_cast"),
+		.task_work = BTF_NAMES(&btf, "bpf_task_work_schedule_signal"),
+		.io_uring = BTF_NAMES(&btf, "btf_trace_io_uring_complete"),
+		.file_truncate = BTF_NAMES(&btf, "security_file_truncate"),
+	};
 	return 0;
 }
 
@@ -92,6 +89,8 @@ int object_open(struct settings *settings, struct bpf_object **out, struct error
 
 	bpf_program__set_autoload(restart, settings->task_work);
 	bpf_program__set_flags(restart, BPF_F_SLEEPABLE);
+	bpf_program__set_autoload(bpf_object__find_program_by_name(object, "on_uring"),
+ settings->io_uring);
 	lsm_select(object, LSM_NONE, false);
 	*out = object;
 	return 0;
@@ -144,6 +143,7 @@ static int variant_load(struct tracer *tracer, struct kernel_features features, 
 	bpf_object__close(MOVE(tracer->object));
 	tracer->settings.direct_reads = features.direct_reads;
 	tracer->settings.task_work = features.task_work;
+	tracer->settings.io_uring = features.io_uring;
 	code = object_open(&tracer->settings, &tracer->object, err);
 	if (!code && tracer->taking_over)
 		code = maps_reuse(tracer, err);
@@ -164,6 +164,8 @@ static int variants_load(struct tracer *tracer, struct kernel_features features,
 			features.task_work = false;
 		else if (code && features.direct_reads)
 			features.direct_reads = false;
+		else if (code && features.io_uring)
+			features.io_uring = false;
 		else
 			return code;
 	}

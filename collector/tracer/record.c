@@ -183,6 +183,7 @@ static void process_remove(struct decoding *d)
 {
 	proc_free(d->decoder->ended);
 	d->decoder->ended = table_remove(d->scene->processes, KEY(d->head->pid));
+	d->scene->ended = d->decoder->ended;
 }
 
 static void cwd_update(struct decoding *d)

@@ -27,6 +27,7 @@ struct scene {
 	struct table *processes;
 	struct hosts *hosts;
 	bool discovered; /* set when a process had to be looked up */
+	const struct proc *ended; /* set when one exits or leaves */
 };
 
 struct decoder {

@@ -73,6 +73,8 @@ struct tracer {
 	struct process_source source;
 	struct decoder decoder;
 	bool sweep_due;
+	int64_t boot_time; /* nanoseconds since 1970 */
+	uint64_t runs_skipped;
 
 	/* The call that tracer_answer() is about. */
 	struct {
@@ -83,7 +85,7 @@ struct tracer {
 
 /* load.c */
 struct kernel_features {
-	bool direct_reads, task_work, file_truncate;
+	bool direct_reads, task_work, io_uring, file_truncate;
 };
 
 int kernel_features_read(struct kernel_features *features, struct error *err);
@@ -117,6 +119,7 @@ static inline struct enrolment *enrolment_find(const struct tracer *tracer, uint
 struct enrolment *enrolment_add(struct tracer *tracer, struct slot *slot);
 /* Also finds one that the kernel has made for a pattern. */
 struct enrolment *enrolment_adopt(struct tracer *tracer, uint64_t cgroup_id);
+void member_remove(struct tracer *tracer, const struct enrolment *enrolment, const struct proc *proc);
 void enrolment_free(void *enrolment);
 void enrolments_free_forgotten(struct tracer *tracer);
 union gates gates_for_kernel(struct tracer *tracer, const struct tracer_gates *gates);

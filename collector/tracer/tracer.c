@@ -5,8 +5,10 @@
 #include <time.h>
 
 #include "collector/tracer/state.h"
+#include "sandbox-hooks/cgroup.h"
 
 #define SLOTS_BYTES (SLOTS_MAX * sizeof(struct slot))
+#define ROOT_CGROUP_ID 1
 #define SETTLE_NS (5 * NS_PER_MS) /* far longer than a program runs */
 
 _Static_assert(TRACER_MAX_SANDBOXES == SLOTS_MAX && TRACER_MAX_PATTERNS == PATTERNS_MAX, "limits");
@@ -85,12 +87,21 @@ static int maps_open(struct tracer *tracer)
 	return 0;
 }
 
+static uint64_t top_cgroup(void)
+{
+	AUTO(close) int fd = cgroup_open("/");
+	uint64_t id = fd < 0 ? ROOT_CGROUP_ID : cgroup_id(fd);
+
+	return id == ROOT_CGROUP_ID ? 0 : id;
+}
+
 int tracer_open(const struct tracer_options *options, struct tracer **out, struct error *err)
 {
 	AUTO(tracer_close) struct tracer *tracer = xalloc(sizeof(*tracer));
 	int code;
 
 	tracer->source.redactor = options->redactor;
+	tracer->settings.top_cgroup = top_cgroup();
 	pins_init(&tracer->pins, options->state);
 	takeover_begin(tracer);
 	code = programs_load(tracer, options, err);
@@ -226,6 +237,7 @@ static bool process_sweep(struct tracer *tracer, struct enrolment *enrolment, st
 		proc->gone_at = tracer_produced(tracer) + 1;
 	if (!proc->gone_at || tracer_consumed(tracer) + 1 < proc->gone_at)
 		return proc->gone_at;
+	member_remove(tracer, enrolment, proc);
 	proc_free(table_remove(&enrolment->processes, KEY(proc->pid)));
 	return false;
 }
@@ -244,6 +256,35 @@ static void processes_sweep(struct tracer *tracer)
 		TABLE_EACH(entry, &enrolment->processes)
 			tracer->sweep_due |= process_sweep(tracer, enrolment, entry->value);
 	}
+}
+
+/* A kernel that can preempt a tracepoint's program does not run it again on that CPU meanwhile. */
+static uint64_t runs_skipped(const struct tracer *tracer)
+{
+	struct bpf_program *program;
+	uint64_t total = 0;
+
+	bpf_object__for_each_program(program, tracer->object) {
+		struct bpf_prog_info info = { 0 };
+		__u32 len = sizeof(info);
+
+		if (bpf_program__autoload(program) && !program_is_for_cgroups(program) &&
+		    !(bpf_program__flags(program) & BPF_F_SLEEPABLE) &&
+		    bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &len) == 0)
+			total += info.recursion_misses;
+	}
+	return total;
+}
+
+struct tracer_misses tracer_misses(struct tracer *tracer)
+{
+	uint64_t before = tracer->runs_skipped;
+
+	tracer->runs_skipped = runs_skipped(tracer);
+	return (struct tracer_misses){
+		.runs = tracer->runs_skipped - MIN(before, tracer->runs_skipped),
+		.cgroups = __atomic_exchange_n(&tracer->board->unenrolled, 0, __ATOMIC_SEQ_CST),
+	};
 }
 
 void tracer_tick(struct tracer *tracer)

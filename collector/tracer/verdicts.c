@@ -81,7 +81,7 @@ int tracer_complete(struct tracer *tracer, struct traced *traced)
 	if (!event->time)
 		event->time = clock_wall_ns();
 	if (event->kind == KIND_EXEC && event->process) {
-		struct scene scene = { &tracer->source, &enrolment->processes, NULL, false };
+		struct scene scene = { .source = &tracer->source, .processes = &enrolment->processes };
 
 		expect_exec(tracer, traced);
 		decode_asked_exec(&tracer->decoder, &scene, proc, event->process,
