@@ -105,7 +105,8 @@ static void page_field(struct page *page, const char *label, const char *raw, in
 
 static void page_gap(struct page *page)
 {
-	page_row(page, "", "", 0);
+	buf_add_str(page->out, "\r\n");
+	page->rows++;
 }
 
 static void page_title(struct page *page, const char *what, const struct question *question)
