@@ -1,5 +1,4 @@
-/* A writer in another process is killed at random points: while opening, writing, sealing,
- * rotating. */
+/* A writer in another process is killed while it opens, writes, seals, rotates or expires. */
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -7,7 +6,7 @@
 #include "tests/unit/journal_rig.h"
 
 #define KILLS 200
-#define SETTINGS "{max_size: 64kB, segment_size: 3kB, seal_interval: 1ms}"
+#define SETTINGS "{max_age: 1s, segment_size: 3kB, seal_interval: 1ms}"
 
 /* Shared with the writer. */
 struct progress {
@@ -19,6 +18,7 @@ static void write_until_killed(struct rig *rig, const struct yaml *settings,
 			       struct progress *progress)
 {
 	struct sandbox_info sandbox = { .id = "a" };
+	int64_t first_step = progress->steps;
 	struct journal *journal;
 
 	if (journal_open(rig->state, settings, &journal, NULL) ||
@@ -40,7 +40,17 @@ static void write_until_killed(struct rig *rig, const struct yaml *settings,
 		if (journal_segment_full(journal) && journal_rotate(journal, "c", 1, NULL))
 			_exit(1);
 		journal_maintain(journal);
+		if (progress->steps - first_step > 8)
+			usleep(5000);
 	}
+}
+
+static int64_t oldest_segment(const struct rig *rig)
+{
+	AUTO(segments_free) struct segments segments = { 0 };
+
+	ck_assert(!folder_list(rig->folder, &segments, NULL) && segments.count);
+	return segments.numbers[0];
 }
 
 START_TEST(a_killed_writer_leaves_a_journal_that_opens)
@@ -56,11 +66,15 @@ START_TEST(a_killed_writer_leaves_a_journal_that_opens)
 	rig_stop(rig);
 	for (int round = 0; round < KILLS; round++) {
 		int64_t steps = progress->steps + (int64_t)unit_random(&rig->seed, 4);
+		int64_t oldest = oldest_segment(rig);
 		pid_t writer = fork();
 
 		if (!writer)
 			write_until_killed(rig, settings->first, progress);
 		while (progress->steps < steps && !waitpid(writer, &status, WNOHANG))
+			usleep(100);
+		/* Retention takes longer than a writer lives, so some wait until it is removing. */
+		while (round % 25 == 24 && access(rig_segment(rig, oldest), F_OK) == 0)
 			usleep(100);
 		usleep(unit_random(&rig->seed, 4000));
 		ck_assert(!kill(writer, SIGKILL) && waitpid(writer, &status, 0) == writer);
