@@ -180,7 +180,8 @@ LSM_HOOK(file_open, security_file_open)
 	 * A file without a name is decided when it gets one. Older overlays open a layer's file
 	 * a second time, under their own name.
 	 */
-	if (flags & (O_EXEC_OPEN | O_NAMELESS) || inode != BPF_CORE_READ(file, f_path.dentry, d_inode))
+	if (flags & (O_EXEC_OPEN | O_NAMELESS) ||
+	    inode != BPF_CORE_READ(file, f_path.dentry, d_inode))
 		return GATE_PASS;
 	call.opening = true;
 	if (file->f_mode & FMODE_CREATED) {

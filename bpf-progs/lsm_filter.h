@@ -91,11 +91,14 @@ static __always_inline __u64 namespace_of(__u64 mount)
 static __always_inline __u64 mount_after(__u64 file_system, __u64 mount)
 {
 	if (!bpf_core_field_exists(struct mount, mnt_instance))
-		return (__u64)(mount ? BPF_CORE_READ((struct mount___chained *)mount, mnt_next_for_sb) :
-				       BPF_CORE_READ((struct super_block___chained *)file_system, s_mounts));
+		return (__u64)(mount ? BPF_CORE_READ((struct mount___chained *)mount,
+						     mnt_next_for_sb) :
+				       BPF_CORE_READ((struct super_block___chained *)file_system,
+						     s_mounts));
 	__u64 head = file_system + bpf_core_field_offset(struct super_block, s_mounts);
 	__u64 offset = bpf_core_field_offset(struct mount, mnt_instance);
-	__u64 link = (__u64)BPF_CORE_READ((struct list_head *)(mount ? mount + offset : head), prev);
+	__u64 link =
+		(__u64)BPF_CORE_READ((struct list_head *)(mount ? mount + offset : head), prev);
 
 	return link && link != head ? link - offset : 0;
 }

@@ -25,7 +25,8 @@ static __always_inline void address_set_ip4(struct address *address, __u32 ip4)
 }
 
 /* Reads an IP socket address into one that has the socket's family. */
-__noinline int address_from_name(struct address *address, __u64 name, __u32 len, int sending, int user)
+__noinline int address_from_name(struct address *address, __u64 name, __u32 len, int sending,
+				 int user)
 {
 	struct inet_name given = { 0 };
 

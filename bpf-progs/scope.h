@@ -43,13 +43,13 @@ struct slot_walk {
 
 /* The body of a bpf_loop() callback. id_at is evaluated if need be, and is zero below the cgroup.
  */
-#define SLOT_WALK_STEP(walk, level, id_at)                      \
-	({                                                      \
-		__u64 rest_ = (walk)->levels >> (level);        \
-		__u64 id_ = rest_ & 1 ? (id_at) : 0;            \
-                                                                \
-		if (id_)                                        \
-			(walk)->found = slot_by_id(id_);        \
+#define SLOT_WALK_STEP(walk, level, id_at)                                     \
+	({                                                                     \
+		__u64 rest_ = (walk)->levels >> (level);                       \
+		__u64 id_ = rest_ & 1 ? (id_at) : 0;                           \
+                                                                               \
+		if (id_)                                                       \
+			(walk)->found = slot_by_id(id_);                       \
 		(walk)->found != NO_SLOT || rest_ <= 1 || (rest_ & 1 && !id_); \
 	})
 

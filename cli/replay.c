@@ -49,11 +49,12 @@ COMMAND(replay) = {
 		"A journal and a bundle hold the rules and profiles that were in force, and those are "
 		"used unless the options say otherwise. JSON lines get the default pack and the "
 		"configuration's rules.",
-	.example = "cgwarden replay --diff --add-rules new-rule.yml\n"
-		   "cgwarden replay --sandbox fix-42 --profile production --diff\n"
-		   "cgwarden replay --sandbox fix-42 --speed 10\n"
-		   "cgwarden replay events.jsonl --rules my-rules/ --json\n"
-		   "cgwarden replay --kafka localhost:9092 --topic cgwarden --group soc --rules new/",
+	.example =
+		"cgwarden replay --diff --add-rules new-rule.yml\n"
+		"cgwarden replay --sandbox fix-42 --profile production --diff\n"
+		"cgwarden replay --sandbox fix-42 --speed 10\n"
+		"cgwarden replay events.jsonl --rules my-rules/ --json\n"
+		"cgwarden replay --kafka localhost:9092 --topic cgwarden --group soc --rules new/",
 	.options =
 		(const struct command_option[]){
 			SCORER_OPTIONS,

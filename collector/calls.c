@@ -284,11 +284,13 @@ static void blind_spot_record(struct sandbox *sandbox, const struct event *event
 	sandbox->uses_io_uring = true;
 	recorder_note(
 		sandbox->collector,
-		&(struct event){ .kind = KIND_GAP,
-				 .op = OP_MISSING,
-				 .sandbox = sandbox->info,
-				 .process = event->process,
-				 .reason = "of the file operations through io_uring, only opens are traced" });
+		&(struct event){
+			.kind = KIND_GAP,
+			.op = OP_MISSING,
+			.sandbox = sandbox->info,
+			.process = event->process,
+			.reason =
+				"of the file operations through io_uring, only opens are traced" });
 }
 
 void call_observe(struct collector *collector, struct sandbox *sandbox, struct traced *traced)

@@ -208,12 +208,18 @@ static void misses_record(struct collector *collector)
 
 	if (misses.runs && collector->sandboxes.by_id.count) {
 		gap.count = (int64_t)misses.runs;
-		gap.reason = "the kernel skipped a probe, for tasks that may have been in a sandbox";
+		gap.reason =
+			"the kernel skipped a probe, for tasks that may have been in a sandbox";
 		recorder_note(collector, &gap);
 	}
 	if (misses.cgroups) {
-		gap = (struct event){ .kind = KIND_GAP, .op = OP_MISSING, .count = (int64_t)misses.cgroups,
-		.reason = "cgroups that match a pattern were not enrolled: there are too many sandboxes" };
+		gap = (struct event){
+			.kind = KIND_GAP,
+			.op = OP_MISSING,
+			.count = (int64_t)misses.cgroups,
+			.reason =
+				"cgroups that match a pattern were not enrolled: there are too many sandboxes"
+		};
 		recorder_note(collector, &gap);
 	}
 }

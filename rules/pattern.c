@@ -115,7 +115,8 @@ static int jumble(const char *text, size_t len)
 	return changes;
 }
 
-/* It has four consonants in a row, or ends in fewer digits than a pid. len is RANDOM_MIN or more. */
+/* It has four consonants in a row, or ends in fewer digits than a pid. len is RANDOM_MIN or more.
+ */
 static bool is_unlike_a_word(const char *text, size_t len)
 {
 	for (size_t at = 0; at < len; at++)
@@ -264,7 +265,8 @@ static void name_generalise(struct buf *out, struct name *name)
 	}
 }
 
-static void path_generalise(const struct landscape *land, const char *path, bool widen, struct buf *out)
+static void path_generalise(const struct landscape *land, const char *path, bool widen,
+			    struct buf *out)
 {
 	bool in_proc = skip_prefix(path, "/proc/");
 
@@ -289,7 +291,8 @@ static void path_generalise(const struct landscape *land, const char *path, bool
 			name_generalise(out, &name);
 		/* A folder that the job removes, or would if it were there, is its own. */
 		if (widen && gone && !home &&
-		    (gone == &folder_mark || table_get(&land->written, path, end) == &folder_mark)) {
+		    (gone == &folder_mark ||
+		     table_get(&land->written, path, end) == &folder_mark)) {
 			buf_add_str(out, "/**");
 			return;
 		}

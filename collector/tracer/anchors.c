@@ -33,8 +33,7 @@ static int anchor_attach(struct tracer *tracer, int cgroup_fd, const char *path,
 
 	anchor->cgroup_id = cgroup_id(cgroup_fd);
 	anchor->path = xstrdup(path);
-	bpf_object__for_each_program(program, tracer->object)
-	{
+	bpf_object__for_each_program(program, tracer->object) {
 		if (!program_is_for_cgroups(program))
 			continue;
 		int fd = bpf_link_create(bpf_program__fd(program), cgroup_fd,

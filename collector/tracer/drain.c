@@ -76,7 +76,9 @@ static void call_deliver(const struct drain *drain, struct enrolment *enrolment,
 			 const struct parsed *record, size_t size)
 {
 	struct tracer *tracer = drain->tracer;
-	struct scene scene = { .source = &tracer->source, .processes = &enrolment->processes, .hosts = &enrolment->hosts };
+	struct scene scene = { .source = &tracer->source,
+			       .processes = &enrolment->processes,
+			       .hosts = &enrolment->hosts };
 	struct traced traced;
 
 	if (record->head->gate && !ask_note(tracer, record))

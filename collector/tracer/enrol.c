@@ -146,7 +146,8 @@ static int enrolment_activate(struct tracer *tracer, struct enrolment *enrolment
 			      struct error *err)
 {
 	/* From inside a cgroup namespace the real depth cannot be told. */
-	uint64_t levels = (tracer->settings.top_cgroup ? UINT64_MAX : 1) << path_depth(enrolment->path);
+	uint64_t levels = (tracer->settings.top_cgroup ? UINT64_MAX : 1)
+			  << path_depth(enrolment->path);
 	uint32_t index = enrolment->slot - tracer->slots;
 	int code = anchors_cover(tracer, enrolment, cgroup_fd, err);
 
@@ -197,7 +198,8 @@ int tracer_enrol(struct tracer *tracer, uint64_t cgroup_id, int cgroup_fd, const
 	return code;
 }
 
-void member_remove(struct tracer *tracer, const struct enrolment *enrolment, const struct proc *proc)
+void member_remove(struct tracer *tracer, const struct enrolment *enrolment,
+		   const struct proc *proc)
 {
 	struct member member;
 

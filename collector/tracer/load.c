@@ -90,7 +90,7 @@ int object_open(struct settings *settings, struct bpf_object **out, struct error
 	bpf_program__set_autoload(restart, settings->task_work);
 	bpf_program__set_flags(restart, BPF_F_SLEEPABLE);
 	bpf_program__set_autoload(bpf_object__find_program_by_name(object, "on_uring"),
- settings->io_uring);
+				  settings->io_uring);
 	lsm_select(object, LSM_NONE, false);
 	*out = object;
 	return 0;
@@ -120,8 +120,7 @@ static int maps_reuse(struct tracer *tracer, struct error *err)
 {
 	struct bpf_map *map;
 
-	bpf_object__for_each_map(map, tracer->object)
-	{
+	bpf_object__for_each_map(map, tracer->object) {
 		if (!map_is_shared(map))
 			continue;
 		AUTO(close) int fd = pins_get_map(&tracer->pins, bpf_map__name(map));
@@ -200,8 +199,7 @@ int programs_attach(struct tracer *tracer, struct error *err)
 {
 	struct bpf_program *program;
 
-	bpf_object__for_each_program(program, tracer->object)
-	{
+	bpf_object__for_each_program(program, tracer->object) {
 		if (!bpf_program__autoload(program) || program_is_for_cgroups(program))
 			continue;
 		int fd = tracer->link_count < LINKS_MAX ?

@@ -68,15 +68,15 @@ void lsm_select(struct bpf_object *object, enum lsm_mode mode, bool has_file_tru
 {
 	struct bpf_program *program;
 
-	bpf_object__for_each_program(program, object) for (enum lsm_mode its = LSM_BPF;
-							   its < ARRAY_SIZE(modes); its++)
-	{
-		const char *hook = skip_prefix(bpf_program__name(program), modes[its].prefix);
-		bool exists = has_file_truncate || !streq(hook, "file_truncate");
+	bpf_object__for_each_program(program, object)
+		for (enum lsm_mode its = LSM_BPF; its < ARRAY_SIZE(modes); its++) {
+			const char *hook =
+				skip_prefix(bpf_program__name(program), modes[its].prefix);
+			bool exists = has_file_truncate || !streq(hook, "file_truncate");
 
-		if (hook)
-			bpf_program__set_autoload(program, its == mode && exists);
-	}
+			if (hook)
+				bpf_program__set_autoload(program, its == mode && exists);
+		}
 }
 
 int lsm_check_attach(struct bpf_object *object, enum lsm_mode mode)

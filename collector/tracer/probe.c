@@ -21,9 +21,9 @@ static int half_load(struct settings settings, bool for_cgroups, struct error *e
 
 	if (code)
 		return code;
-	bpf_object__for_each_program(program,
-				     object) if (program_is_for_cgroups(program) != for_cgroups)
-		bpf_program__set_autoload(program, false);
+	bpf_object__for_each_program(program, object)
+		if (program_is_for_cgroups(program) != for_cgroups)
+			bpf_program__set_autoload(program, false);
 	code = object_load(object, &settings, err);
 	bpf_object__close(object);
 	return code;

@@ -303,9 +303,10 @@ static struct strlist argv_to_be(struct decoding *d)
 
 	buf_truncate(argv, 0);
 	buf_add(argv, d->record->argv.data, d->record->argv.len);
-	d->traced->exec.predicted = lsm_exec_argv(
-		argv, parts[PART_PATH].data ? parts[PART_PATH].data : "",
-		parts[PART_INTERPRETER].data, parts[PART_DATA].data, parts[PART_DATA].len / SCRIPT_HEAD);
+	d->traced->exec.predicted =
+		lsm_exec_argv(argv, parts[PART_PATH].data ? parts[PART_PATH].data : "",
+			      parts[PART_INTERPRETER].data, parts[PART_DATA].data,
+			      parts[PART_DATA].len / SCRIPT_HEAD);
 	d->traced->exec.argv_len = d->head->flags & RECORD_ARGV_CUT ? ARGV_MAX + 1 : argv->len;
 	return strlist_of(argv);
 }

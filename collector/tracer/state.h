@@ -119,7 +119,8 @@ static inline struct enrolment *enrolment_find(const struct tracer *tracer, uint
 struct enrolment *enrolment_add(struct tracer *tracer, struct slot *slot);
 /* Also finds one that the kernel has made for a pattern. */
 struct enrolment *enrolment_adopt(struct tracer *tracer, uint64_t cgroup_id);
-void member_remove(struct tracer *tracer, const struct enrolment *enrolment, const struct proc *proc);
+void member_remove(struct tracer *tracer, const struct enrolment *enrolment,
+		   const struct proc *proc);
 void enrolment_free(void *enrolment);
 void enrolments_free_forgotten(struct tracer *tracer);
 union gates gates_for_kernel(struct tracer *tracer, const struct tracer_gates *gates);

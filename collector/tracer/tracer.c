@@ -153,9 +153,9 @@ static int pin_maps(struct tracer *tracer)
 	struct bpf_map *map;
 	int code = pins_create(&tracer->pins);
 
-	bpf_object__for_each_map(map, tracer->object) if (!code && map_is_shared(map) &&
-							  !streq(bpf_map__name(map), "board"))
-		code = pins_put_map(&tracer->pins, bpf_map__name(map), bpf_map__fd(map));
+	bpf_object__for_each_map(map, tracer->object)
+		if (!code && map_is_shared(map) && !streq(bpf_map__name(map), "board"))
+			code = pins_put_map(&tracer->pins, bpf_map__name(map), bpf_map__fd(map));
 	return code ? code : pins_put_map(&tracer->pins, "board", map_fd(tracer, "board"));
 }
 

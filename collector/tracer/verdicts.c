@@ -81,7 +81,8 @@ int tracer_complete(struct tracer *tracer, struct traced *traced)
 	if (!event->time)
 		event->time = clock_wall_ns();
 	if (event->kind == KIND_EXEC && event->process) {
-		struct scene scene = { .source = &tracer->source, .processes = &enrolment->processes };
+		struct scene scene = { .source = &tracer->source,
+				       .processes = &enrolment->processes };
 
 		expect_exec(tracer, traced);
 		decode_asked_exec(&tracer->decoder, &scene, proc, event->process,
@@ -142,9 +143,9 @@ static int argv_list(struct tracer *tracer, const struct exec_identity *exec)
 {
 	const struct buf *argv = &tracer->decoder.argv;
 	uint64_t digest = digest_bytes(tracer->board, argv->data, MIN(argv->len, ARGV_DIGESTED));
-	struct call_key key = exec->predicted ?
-				      argv_key(tracer->last.key, digest, exec->argv_len > ARGV_MAX) :
-				      argv_key(tracer->last.key, 0, false);
+	struct call_key key =
+		exec->predicted ? argv_key(tracer->last.key, digest, exec->argv_len > ARGV_MAX) :
+				  argv_key(tracer->last.key, 0, false);
 
 	return bpf_map_update_elem(tracer->maps.calls, &key, &digest, BPF_ANY);
 }

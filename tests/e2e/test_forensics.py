@@ -249,7 +249,9 @@ def test_a_planted_token_appears_nowhere(warden):
     assert mark not in errors + warden.log.read_text()
 
 
-@pytest.mark.parametrize("kept", sorted((ROOT / "tests/formats").glob("[0-9]*")), ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "kept", sorted((ROOT / "tests/formats").glob("[0-9]*")), ids=lambda p: p.name
+)
 def test_each_released_format_opens_whole(warden, kept):
     expected = json_lines((kept / "records.jsonl").read_text())
     key = ["--key", kept / "journal/journal.pub"]

@@ -145,18 +145,25 @@ def test_an_unanswered_call_is_refused_and_a_forgotten_sandbox_is_killed(warden)
 
 def test_a_rate_limit_refuses_exactly_the_excess(warden):
     flags = profile(warden, limits=[{"exec": 6, "per": "1h", "action": "deny"}])
-    done = warden.run("/bin/sh", "-c", "for i in 1 2 3 4 5 6 7 8; do /bin/echo $i; done; :", flags=flags)
+    done = warden.run(
+        "/bin/sh", "-c", "for i in 1 2 3 4 5 6 7 8; do /bin/echo $i; done; :", flags=flags
+    )
     assert done.stdout.split() == list("12345")
 
 
 @pytest.mark.parametrize(
     ("limit", "script"),
-    [({"cpu_ms": 100, "per": "1h"}, "while :; do :; done"), ({"tasks": 2}, "sleep 99 | sleep 99 | cat")],
+    [
+        ({"cpu_ms": 100, "per": "1h"}, "while :; do :; done"),
+        ({"tasks": 2}, "sleep 99 | sleep 99 | cat"),
+    ],
     ids=["cpu_ms", "tasks"],
 )
 def test_a_resource_limit_acts(warden, limit, script):
     warden.configure({"collector": {"usage_interval": "100ms"}})
     flags = profile(warden, limits=[{**limit, "action": "kill"}])
-    assert warden.run("sh", "-c", script, flags=flags, check=False).returncode == 128 + signal.SIGKILL
+    assert (
+        warden.run("sh", "-c", script, flags=flags, check=False).returncode == 128 + signal.SIGKILL
+    )
     finding = warden.events("--findings")[0]["findings"][0]
     assert finding["name"] == f"limit-{next(iter(limit))}"

@@ -54,7 +54,8 @@ def test_written_events_get_the_default_pack_and_the_records_profile(warden):
 
 def test_one_write_in_three_contexts(warden):
     dev, production, observe = (
-        replay(warden, [ETC_WRITE], "--profile", name)[0] for name in ("dev", "production", "observe")
+        replay(warden, [ETC_WRITE], "--profile", name)[0]
+        for name in ("dev", "production", "observe")
     )
     assert (dev["action"], production["action"]) == ("alert", "pause")
     assert observe["findings"] and observe["enforced"] is False
@@ -118,7 +119,9 @@ SAVED = {
 SAVED_YAML = {
     **SAVED,
     "capitals": lambda text: text.replace("deny", "Deny").replace("suspend", "SUSPEND").encode(),
-    "documents": lambda text: ("---\n" + text.replace("\nrules:", "\n---\nrules:") + "---\n").encode(),
+    "documents": lambda text: (
+        "---\n" + text.replace("\nrules:", "\n---\nrules:") + "---\n"
+    ).encode(),
 }
 
 
@@ -163,7 +166,8 @@ def test_a_mistake_gives_file_line_and_cause(warden, wrong, line, said):
         ("description: " + "x" * (5 << 20), "4 MiB"),
         ("allow: " + "[" * 1000 + "]" * 1000, "32"),
         (
-            "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for i in range(28)),
+            "a0: &a0 [x, x]\n"
+            + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for i in range(28)),
             "200",
         ),
         ("", "empty"),
@@ -201,7 +205,9 @@ def test_a_journal_is_replayed_with_its_stored_rules(warden):
 
 def random_rules(chance):
     def marked(word, action, score):
-        return rule(word, "process_creation", {"CommandLine|startswith": f"env {word}"}, action, score=score)
+        return rule(
+            word, "process_creation", {"CommandLine|startswith": f"env {word}"}, action, score=score
+        )
 
     return [
         marked("ASK", "pause", 20),
@@ -213,7 +219,11 @@ def random_rules(chance):
         {
             "title": "Secret sent",
             "name": "leak",
-            "correlation": {"type": "temporal_ordered", "rules": ["secret", "out"], "timespan": "2s"},
+            "correlation": {
+                "type": "temporal_ordered",
+                "rules": ["secret", "out"],
+                "timespan": "2s",
+            },
             "cgwarden": {"action": "pause", "score": 15},
         },
     ]

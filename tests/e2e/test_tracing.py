@@ -447,7 +447,7 @@ def test_ancestry_holds_when_a_parents_pid_is_reused(tracer):
 
 
 def test_a_collector_in_a_pid_namespace_reports_that_namespaces_ids(warden):
-    script = 'echo $$; "$0" -c \'echo $$\'; :'
+    script = "echo $$; \"$0\" -c 'echo $$'; :"
     command = warden.argv("run", "--", "sh", "-c", script, "sh")
     run = warden.spawn(["unshare", "--pid", "--fork", "--mount-proc", *command])
     output, errors = run.communicate()

@@ -258,7 +258,11 @@ def test_answers_are_recorded_and_name_later_connects(tracer, resolver, profile,
 
 def test_an_egress_list_can_name_hosts(tracer, resolver, listener):
     server = (tracer.work / "resolv.conf").read_text().split()[1]
-    allow = {"egress": [f"api.test:{listener.port}", f"{server}:53"], "loopback": False, "otherwise": "deny"}
+    allow = {
+        "egress": [f"api.test:{listener.port}", f"{server}:53"],
+        "loopback": False,
+        "otherwise": "deny",
+    }
     profile = tracer.warden.rules({"extends": "standard", "allow": allow})
     command = python(LOOKUPS, listener.port, "127.0.0.1", "other.test", "api.test")
     records = tracer.run(*command, profile=profile, through=resolver)

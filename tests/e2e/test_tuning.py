@@ -81,15 +81,29 @@ def test_learn_leaves_out_what_was_refused(warden):
     assert allow["exec"] == ["/usr/bin/git", "/usr/bin/make"] and allow["write"] == []
     assert allow["egress"] == ["example.com:443", "[2001:db8::1]:22"]
     assert "rule push will stop a rerun" in done.stderr
-    assert warden.json("learn", "box", "--from", path, "--unused", "--profile", warden.rules(done.stdout)) == []
+    assert (
+        warden.json(
+            "learn", "box", "--from", path, "--unused", "--profile", warden.rules(done.stdout)
+        )
+        == []
+    )
     missing = warden.cli("learn", "box", "bax", "--from", path, check=False)
     assert (missing.returncode, missing.stdout) == (1, "") and '"bax"' in missing.stderr
 
 
 def test_unused_lists_what_a_profile_grants_in_vain(warden):
-    allow = {"exec": ["/usr/bin/*", "/opt/**"], "egress": ["example.com:443"], "write": ["$WORKSPACE"]}
+    allow = {
+        "exec": ["/usr/bin/*", "/opt/**"],
+        "egress": ["example.com:443"],
+        "write": ["$WORKSPACE"],
+    }
     profile = warden.rules({"name": "ci", "allow": allow})
-    warden.run("sh", "-c", "echo > f", flags=["--name", "box", "--profile", profile, "--workspace", warden.work])
+    warden.run(
+        "sh",
+        "-c",
+        "echo > f",
+        flags=["--name", "box", "--profile", profile, "--workspace", warden.work],
+    )
     assert warden.json("learn", "box", "--unused") == [
         {"profile": "ci", "list": "exec", "entry": "/opt/**"},
         {"profile": "ci", "list": "egress", "entry": "example.com:443"},
@@ -131,7 +145,9 @@ def test_approvals_become_advice_unless_someone_objected(warden):
 
 
 def test_thresholds_and_allow_lists_get_advice(warden):
-    rules = warden.rules(*(rule(n, "process_creation", {"Image|endswith": n}, score=55) for n in "ab"))
+    rules = warden.rules(
+        *(rule(n, "process_creation", {"Image|endswith": n}, score=55) for n in "ab")
+    )
     standard = {"thresholds": {"throttle": "off"}, "allow": {"write": []}}
     warden.configure({"rules": [str(rules)], "profiles": {"standard": standard}})
     write = {"kind": "open", "file": {"path": "/srv/x", "access": "write"}}

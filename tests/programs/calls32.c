@@ -2,8 +2,19 @@
  * A 32-bit program without a C library: it makes, renames and deletes a file, connects to the port
  * in its argument through socketcall(), sends it a datagram, and becomes /bin/true.
  */
-enum { EXIT = 1, OPEN = 5, UNLINK = 10, EXECVE = 11, RENAME = 38, SOCKETCALL = 102 };
-enum { SOCKET = 1, CONNECT = 3, SENDMSG = 370 };
+enum {
+	EXIT = 1,
+	OPEN = 5,
+	UNLINK = 10,
+	EXECVE = 11,
+	RENAME = 38,
+	SOCKETCALL = 102
+};
+enum {
+	SOCKET = 1,
+	CONNECT = 3,
+	SENDMSG = 370
+};
 
 static long call(long number, long first, long second, long third)
 {

@@ -1,4 +1,5 @@
-/* Work for the tracing tests that a script would do too slowly or not at all: workload MODE ARG... */
+/* Work for the tracing tests that a script would do too slowly or not at all: workload MODE ARG...
+ */
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -241,7 +242,8 @@ static const char *race_once(int of_path)
 	CHECK(wait(&status));
 	if (WIFSIGNALED(status))
 		return "killed";
-	return (const char *[]){ "allowed", "slipped", "refused", "failed" }[WEXITSTATUS(status) % 4];
+	return (const char *[]){ "allowed", "slipped", "refused",
+				 "failed" }[WEXITSTATUS(status) % 4];
 }
 
 /* COUNT: execs while a thread flips the path or an argument, at least until one is killed. */

@@ -52,7 +52,8 @@ START_TEST(made_up_names_become_wildcards_and_others_stay)
 		{ "/w/log-2026-12-25T10.txt", NULL, "/w/log-*-*-*T*.txt" },
 		{ "/w/0c5d7b1e-52f6-4d0b-abcd-3f1d2b8e6c44.json", NULL, "/w/*-*-*-*-*.json" },
 		{ "/w/objects/3f/9a6c0e1b2d", NULL, "/w/objects/?\?/??????????" },
-{ "/tmp/31337", "", "/tmp/?????" }, { "/w/output31337", "", "/w/output*" },
+		{ "/tmp/31337", "", "/tmp/?????" },
+		{ "/w/output31337", "", "/w/output*" },
 		{ "/proc/12/task/13/comm", NULL, "/proc/*/task/*/comm" },
 		{ "/w/a*b\n\xff\xc3\xa9", NULL, "/w/a?b??\xc3\xa9" },
 	};
@@ -90,7 +91,8 @@ START_TEST(a_temporary_name_matches_its_next_form)
 		{ "/tmp/########", python },
 		{ "/w/tmp########.json", python },
 		{ "/tmp/pip-unpack-########", python },
-		{ "/tmp/tmp########cacert.pem", python }, { "/w/x.pyc.###############", "0123456789" },
+		{ "/tmp/tmp########cacert.pem", python },
+		{ "/w/x.pyc.###############", "0123456789" },
 	};
 	AUTO(arena_free) struct arena arena = { 0 };
 	uint64_t seed = 3;

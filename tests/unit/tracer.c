@@ -112,7 +112,8 @@ START_TEST(test_paths)
 		ck_assert(decode());
 		ck_assert_str_eq(event->file.path, rows[i].path);
 		ck_assert_int_eq(event->file.resolved == FLAG_FALSE, rows[i].flags == PART_GIVEN);
-		ck_assert_int_eq(strlist_has(event->truncated, "file.path"), rows[i].path[0] == '.');
+		ck_assert_int_eq(strlist_has(event->truncated, "file.path"),
+				 rows[i].path[0] == '.');
 	}
 	world_free();
 }
