@@ -17,8 +17,10 @@ TRACED = "execve,openat,connect,unlinkat,unlink,renameat2,rename,fchmodat,exit_g
 BPFTRACE = """
 BEGIN { printf("ready\\n"); }
 tracepoint:syscalls:sys_enter_execve /cgroup == $1/ { join(args->argv); }
-tracepoint:syscalls:sys_enter_openat /cgroup == $1/ { printf("%d %s\\n", pid, str(args->filename)); }
-tracepoint:syscalls:sys_enter_unlinkat /cgroup == $1/ { printf("%d %s\\n", pid, str(args->pathname)); }
+tracepoint:syscalls:sys_enter_openat /cgroup == $1/
+  { printf("%d %s\\n", pid, str(args->filename)); }
+tracepoint:syscalls:sys_enter_unlinkat /cgroup == $1/
+  { printf("%d %s\\n", pid, str(args->pathname)); }
 tracepoint:syscalls:sys_enter_connect /cgroup == $1/ { printf("%d connect\\n", pid); }
 """
 

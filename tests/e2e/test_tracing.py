@@ -351,7 +351,8 @@ def test_paths_on_overlay_and_bind_mounts_and_in_a_chroot_are_the_sandboxs(trace
 def test_a_deep_path_is_whole_up_to_path_max_and_flagged_beyond(tracer):
     source = """
         import os
-        for step, depth, name in (("d", 100, "deep"), ("e" * 250, 15, "long"), ("f" * 250, 2, "cut")):
+        cases = ("d", 100, "deep"), ("e" * 250, 15, "long"), ("f" * 250, 2, "cut")
+        for step, depth, name in cases:
             for _ in range(depth):
                 os.mkdir(step)
                 os.chdir(step)

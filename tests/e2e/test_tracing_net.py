@@ -196,7 +196,7 @@ def test_a_call_waits_without_spinning_while_there_is_no_collector(tracer, liste
 
 @pytest.fixture
 def resolver(tracer):
-    """dnsmasq on a loopback address of its own, and a wrapper that makes it a command's resolver."""
+    """dnsmasq on its own loopback address, and a wrapper that makes it a command's resolver."""
     address = f"127.53.{random.randrange(256)}.{random.randrange(1, 255)}"
     server = tracer.warden.spawn(
         [
