@@ -21,8 +21,8 @@ int on_uring(__u64 *context)
 	int index = slot_of_current();
 	struct slot *slot = slot_at(index);
 
-	/* A request begins with the data of its operation. */
-	if (!slot || slot->dormant || PEEK(io_open, request, file_slot))
+	/* The lsm gate reports these opens itself. A request begins with its operation's data. */
+	if (!slot || slot->dormant || slot->gates.any_lsm || PEEK(io_open, request, file_slot))
 		return 0;
 	__u64 file = file_of(PEEK(io_kiocb, request, cqe.res));
 	struct scratch *s = file ? record_begin(index, RECORD_OPEN) : NULL;

@@ -5,10 +5,11 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import DATA, Cgroups, Listener, Warden
+from harness import DATA, GUEST, Cgroups, Listener, Warden
 
 # The tests that may be skipped in CI, by the end of their id, each with its reason.
 MAY_SKIP = {}
+KEPT = {}
 
 
 @contextlib.contextmanager
@@ -25,6 +26,18 @@ def fresh_warden():
             if log.exists():
                 print(log.read_text(errors="replace"), end="")
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def warden_for(settings):
+    """For a module. Under emulation a collector takes seconds to load, so in a guest all modules
+    with the same `collector:` settings take turns on one, which ends with the guest."""
+    if not GUEST:
+        return fresh_warden()
+    key = repr(settings)
+    if key not in KEPT:
+        manager = fresh_warden()
+        KEPT[key] = manager.__enter__(), manager
+    return contextlib.nullcontext(KEPT[key][0])
 
 
 @pytest.fixture

@@ -18,6 +18,7 @@ CACHE = Path(os.environ.get("CGWARDEN_TEST_CACHE", Path.home() / ".cache/cgwarde
 DATA = Path(os.environ.get("CGWARDEN_TEST_DATA", ROOT.parent / "shared/data"))
 SCALE = float(os.environ.get("CGWARDEN_TEST_SCALE", "1"))
 GATE = os.environ.get("CGWARDEN_TEST_GATE")
+GUEST = os.environ.get("CGWARDEN_TEST_GUEST")
 TIMEOUT = float(os.environ.get("CGWARDEN_TEST_TIMEOUT", "120"))
 
 
@@ -169,6 +170,13 @@ class Warden:
 
         wait_for(ready, "the collector")
         return self.collector
+
+    def serve(self, *flags):
+        """Starts the collector, or has the one that runs read the configuration again."""
+        if self.collector and self.collector.poll() is None:
+            self.cli("reload")
+        else:
+            self.daemon(*flags)
 
     def stop(self, how=signal.SIGTERM):
         """Ends the collector that daemon() started."""

@@ -11,7 +11,7 @@ import uuid
 from pathlib import Path
 
 import pytest
-from conftest import fresh_warden
+from conftest import warden_for
 from harness import (
     BINARY,
     ROOT,
@@ -104,7 +104,7 @@ class Way:
         self.started = []
         self.work = warden.work
         self.write_settings([], {})
-        warden.daemon("--no-default-rules")
+        warden.serve("--no-default-rules")
 
     def write_settings(self, rules, profile):
         inert = rule("inert", "process_creation", {"Image": "/no/such/program"})
@@ -241,8 +241,10 @@ def sandbox_fixtures(*names):
 
     @pytest.fixture(scope="module", params=names)
     def way(request):
-        with contextlib.closing(Cgroups()) as cgroups, fresh_warden() as warden:
-            yield WAYS[request.param](warden, cgroups)
+        kind = WAYS[request.param]
+        settings = kind.config.get("collector", {})
+        with contextlib.closing(Cgroups()) as cgroups, warden_for(settings) as warden:
+            yield kind(warden, cgroups)
 
     @pytest.fixture
     def sandbox(way):

@@ -8,7 +8,7 @@ import uuid
 from pathlib import Path
 
 import pytest
-from conftest import fresh_warden
+from conftest import fresh_warden, warden_for
 from harness import TIMEOUT, Cgroups, json_lines, rule
 
 PYTHON = ["/usr/bin/python3", "-ISBu"]
@@ -75,7 +75,7 @@ class Tracer:
         self.start()
 
     def start(self):
-        self.warden.daemon("--no-default-rules")
+        self.warden.serve("--no-default-rules")
 
     def configure(self, *rules):
         self.warden.rules(INERT, *rules).replace(self.rules_file)
@@ -165,8 +165,8 @@ def tracer_fixtures(**collector):
 
     @pytest.fixture(scope="module")
     def shared():
-        with fresh_tracer(**collector) as made:
-            yield made
+        with contextlib.closing(Cgroups()) as cgroups, warden_for(collector) as warden:
+            yield Tracer(warden, cgroups, **collector)
 
     @pytest.fixture
     def tracer(shared):

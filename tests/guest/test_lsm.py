@@ -174,8 +174,8 @@ def test_io_uring_works_where_no_rule_could_object(sandbox):
     sandbox.use(rule_on("read", sandbox.work / "guarded", "deny"))
     process, results = counts(sandbox, "ring", free)
     assert min(results.values()) >= 0 and not free.exists()
-    opens = [r["file"].get("access") for r in records_on(sandbox, process, free)]
-    assert opens[:3] == ["read", "read", "write"]
+    opens = [r["file"]["access"] for r in records_on(sandbox, process, free) if r["kind"] == "open"]
+    assert opens == ["read", "read", "write"]
 
 
 def test_scripts_run_by_scripts_are_decided_on_the_final_argv(sandbox):
@@ -253,10 +253,10 @@ def test_a_build_asks_about_under_one_file_operation_in_a_hundred(sandbox):
     sources = sorted((ROOT / "common").glob("*.c"), key=lambda path: path.stat().st_size)
     objects = [f"build/obj/common/{source.stem}.o" for source in sources[: scaled(len(sources))]]
     script = 'mkdir tree && cd tree && tar xf "$0" && make -s CFLAGS=-O0 "$@"'
-    sandbox.warden.stop()
-    sandbox.warden.daemon()
-    sandbox.warden.run("sh", "-c", script, archive, *objects, flags=["--name", "build"],
-                       cwd=sandbox.work, timeout=10 * TIMEOUT)  # fmt: skip
+    sandbox.use()
+    flags = ["--name", "build", "--rules", ROOT / "rules/default"]
+    command = ["sh", "-c", script, archive, *objects]
+    sandbox.warden.run(*command, flags=flags, cwd=sandbox.work, timeout=10 * TIMEOUT)
     records = sandbox.warden.events("--sandbox", "build")
     assert "read=lsm" in json.dumps(records[0]).replace('": "', "=")
     operations = [record for record in records if record["kind"] in FILE_KINDS]
