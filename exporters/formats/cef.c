@@ -1,6 +1,7 @@
 /* ArcSight's Common Event Format, version 0. */
 #include <stdio.h>
 
+#include "common/json.h"
 #include "common/text.h"
 #include "exporters/formats/mapping.h"
 
@@ -126,6 +127,16 @@ static void add_findings(struct buf *out, const struct event *event)
 	add_custom(out, "cs6", "tags", tags.data);
 }
 
+/* A seal is of use only whole, and CEF has no field of its own left for it. */
+static void summary_add_seal(struct buf *summary, const struct event *event)
+{
+	AUTO(cJSON_Delete) cJSON *detail = NULL;
+
+	if (event->op == OP_SEAL && event->detail &&
+	    !json_parse(event->detail, strlen(event->detail), &detail, NULL))
+		buf_printf(summary, " %s", json_get_str(detail, "seal") ?: "");
+}
+
 void cef_write(struct buf *out, const struct event *event)
 {
 	enum action action = record_action(event);
@@ -151,5 +162,6 @@ void cef_write(struct buf *out, const struct event *event)
 		add_value(out, "suser", event->by);
 	add_subject(out, event);
 	record_add_summary(&summary, event);
+	summary_add_seal(&summary, event);
 	add_value(out, "msg", summary.data);
 }
