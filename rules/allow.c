@@ -152,6 +152,12 @@ static int list_parse(struct arena *arena, const struct yaml *node, enum allow_k
 	struct allow_entry *entries = arena_alloc(arena, (count + 1) * sizeof(*entries));
 	const struct yaml *item = many ? node->first : node;
 
+	/* Commenting out a list's last entry must not turn it into one that allows all. */
+	if (node->type == YAML_NULL)
+		return yaml_error(
+			node, err,
+			"\"%s\" has no entries; write [] to allow nothing, or remove the key to set no list",
+			allow_keys[kind]);
 	for (size_t i = 0; i < count; i++, item = item->next) {
 		int ret;
 
@@ -187,10 +193,10 @@ int allow_parse(struct arena *arena, const struct yaml *node, struct allow *allo
 
 	if (ret || !node)
 		return ret;
-	for (enum allow_kind kind = 0; kind < ALLOW_KINDS && !ret; kind++) {
-		const struct yaml *list = yaml_get(node, allow_keys[kind]);
+	YAML_EACH(list, node) {
+		int kind = word_index(list->key, allow_keys);
 
-		if (list)
+		if (!ret && kind >= 0 && kind < ALLOW_KINDS)
 			ret = list_parse(arena, list, kind, &allow->lists[kind], err);
 	}
 	if (!ret)

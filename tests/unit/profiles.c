@@ -203,6 +203,7 @@ START_TEST(a_mistake_names_its_line_and_the_nearest_word)
 		{ "gate: [exce]", "did you mean \"exec\"" },
 		{ "allow: {writes: []}", "did you mean \"write\"" },
 		{ "allow: {write: [~/x]}", "not an absolute path" },
+		{ "allow: {egress: }", "write [] to allow nothing" },
 		{ "allow: {otherwise: denny}", "did you mean \"deny\"" },
 		{ "allow: {egress: ['https://example.com']}", "not a destination" },
 		{ "allow: {egress: [10.0.0.0/33]}", "not a destination" },
