@@ -8,6 +8,7 @@
 #include "common/text.h"
 
 #define TABLE_COLUMNS 16
+#define WARNINGS_SHOWN 5
 
 static const char *value_of(const char *pair, const char *name)
 {
@@ -78,6 +79,17 @@ int cli_usage(const struct cli *cli, const char *fmt, ...)
 	log_line("%s; see \"cgwarden %s%s--help\"", problem.text,
 		 cli->command ? cli->command->name : "", cli->command ? " " : "");
 	return EXIT_USAGE;
+}
+
+void cli_warn_rules(const struct buf *warnings)
+{
+	size_t count = 0;
+
+	STRLIST_EACH(warning, strlist_of(warnings))
+		if (++count <= WARNINGS_SHOWN)
+			log_line("warning: %s", warning);
+	if (count > WARNINGS_SHOWN)
+		log_line("%zu warnings in all; \"cgwarden rules check\" lists them", count);
 }
 
 bool cli_colour(int fd)

@@ -76,6 +76,9 @@ int cli_add_labels(const struct cli *cli, struct buf *request, struct error *err
 int cli_fail(const struct error *err);
 PRINTF(2, 3) int cli_usage(const struct cli *cli, const char *fmt, ...);
 
+/* Prints the first few warnings about rule files on stderr. */
+void cli_warn_rules(const struct buf *warnings);
+
 /* Whether to colour what goes to fd: a terminal, and NO_COLOR is not set. */
 bool cli_colour(int fd);
 /* Prints rows of tab-separated cells, one a line, in aligned columns. */

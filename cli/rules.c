@@ -16,7 +16,7 @@ struct loaded {
 	size_t source_count;
 	struct table named; /* the files that the operands stand for */
 	struct sigma_set *set;
-	bool json;
+	bool has_operands, json;
 };
 
 static void loaded_free_auto(struct loaded *loaded)
@@ -73,7 +73,12 @@ static int gather(const struct cli *cli, struct loaded *loaded, struct error *er
 		strlist_add(&paths, cli->args[i]);
 	wanted = (struct policy_sources){ .rule_paths = strlist_of(&paths),
 					  .no_default_rules = true };
-	return add_sources(loaded, &wanted, true, err);
+	loaded->has_operands = true;
+	status = add_sources(loaded, &wanted, true, err);
+	if (!status && !loaded->named.count)
+		log_line("warning: no .yml or .yaml file is in %s%s", cli->args[0],
+			 cli->arg_count > 1 ? " or the other folders" : "");
+	return status;
 }
 
 static void print_json(struct buf *object)
@@ -135,7 +140,7 @@ static const struct sigma_rule *next_rule(const struct loaded *loaded,
 {
 	do
 		rule = sigma_rule_at(loaded->set, rule ? rule->index + 1 : 0);
-	while (rule && loaded->named.count && !table_get(&loaded->named, STR_KEY(rule->file)));
+	while (rule && loaded->has_operands && !table_get(&loaded->named, STR_KEY(rule->file)));
 	return rule;
 }
 

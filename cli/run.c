@@ -26,16 +26,18 @@ static int add_workspace(const struct cli *cli, struct buf *request, struct erro
 
 static int add_policy(const struct cli *cli, struct buf *request, struct error *err)
 {
-	AUTO(buf_free) struct buf paths = { 0 }, policy = { 0 }, profile = { 0 };
+	AUTO(buf_free) struct buf paths = { 0 }, policy = { 0 }, profile = { 0 }, warnings = { 0 };
 	struct policy_sources sources = {
 		.no_default_rules = cli_flag(cli, "no-default-rules"),
 		.profile = cli_value(cli, "profile"),
+		.warnings = &warnings,
 	};
 	int ret;
 
 	cli_values(cli, "rules", &paths);
 	sources.rule_paths = strlist_of(&paths);
 	ret = policy_gather_sandbox(&sources, &policy, &profile, err);
+	cli_warn_rules(&warnings);
 	json_str(request, "policy", policy.len ? policy.data : NULL);
 	json_str(request, "profile", profile.len ? profile.data : NULL);
 	return ret;

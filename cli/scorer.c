@@ -27,10 +27,11 @@ static int overlay_gather(const struct cli *cli, struct buf *policy, struct buf 
 			  struct error *err)
 {
 	AUTO(config_free) struct config *config = NULL;
-	AUTO(buf_free) struct buf paths = { 0 };
+	AUTO(buf_free) struct buf paths = { 0 }, warnings = { 0 };
 	struct policy_sources sources = {
 		.no_default_rules = cli_flag(cli, "no-default-rules"),
 		.profile = cli_value(cli, "profile"),
+		.warnings = &warnings,
 	};
 	bool replace = cli_value(cli, "rules");
 	int ret = replace || sources.profile ? config_get(cli, &config, err) : 0;
@@ -41,7 +42,9 @@ static int overlay_gather(const struct cli *cli, struct buf *policy, struct buf 
 		return ret;
 	sources.config = config;
 	sources.rule_paths = strlist_of(&paths);
-	return policy_gather_overlay(&sources, replace, policy, profile, err);
+	ret = policy_gather_overlay(&sources, replace, policy, profile, err);
+	cli_warn_rules(&warnings);
+	return ret;
 }
 
 int scorer_new(const struct cli *cli, const char *overlay, struct scorer **out, struct error *err)

@@ -42,6 +42,16 @@ static int settings_try(struct collector *collector, struct event *record, struc
 	return selectors_check(collector, trial, err);
 }
 
+static void warnings_log(const struct buf *summary)
+{
+	AUTO(cJSON_Delete) cJSON *described = NULL;
+	const cJSON *warning;
+
+	json_parse(summary->data, summary->len, &described, NULL);
+	cJSON_ArrayForEach(warning, json_get(described, "warnings"))
+		log_line("warning: %s", cJSON_GetStringValue(warning));
+}
+
 int policy_apply(struct collector *collector, struct settings **settings, const char *by,
 		 struct error *err)
 {
@@ -62,6 +72,7 @@ int policy_apply(struct collector *collector, struct settings **settings, const 
 	}
 	if (settings)
 		*settings = old;
+	warnings_log(&summary);
 	record.detail = summary.data;
 	recorder_note(collector, &record);
 	recorder_flush(collector);

@@ -342,6 +342,8 @@ static int gather(const struct policy_sources *sources, struct parts parts, stru
 		return ret;
 	json_close(&out);
 	buf_add(policy, out.data, out.len);
+	if (sources->warnings && rules.count)
+		sigma_lint(rules.items, rules.count, sources->warnings);
 	if (profile && name.len)
 		buf_add(profile, name.data, name.len);
 	return 0;

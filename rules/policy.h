@@ -24,6 +24,7 @@ struct policy_sources {
 	struct strlist rule_paths; /* files and folders */
 	bool no_default_rules;
 	const char *profile; /* a name, or a YAML file to include; may be NULL */
+	struct buf *warnings; /* receives a strlist about the rule files of a policy; may be NULL */
 };
 
 /* The collector's: it holds the text of the default pack and of the built-in profiles too. */

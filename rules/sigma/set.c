@@ -19,6 +19,10 @@ static int source_read(struct sigma_set *set, const struct sigma_source *source,
 
 	if (status)
 		return status;
+	if (!documents->count) {
+		buf_printf(&set->warnings, "%s:1: the file holds no rule", source->name);
+		buf_add_char(&set->warnings, '\0');
+	}
 	YAML_EACH(document, documents)
 		if (document_read(set, document, err))
 			return -EINVAL;
@@ -36,14 +40,32 @@ static void indexes_build(struct sigma_set *set)
 	}
 }
 
-int sigma_compile(const struct sigma_source *sources, size_t count, struct sigma_set **out,
-		  struct error *err)
+static struct sigma_set *set_new(void)
 {
-	AUTO(sigma_free) struct sigma_set *set = xalloc(sizeof(*set));
-	int status = 0;
+	struct sigma_set *set = xalloc(sizeof(*set));
 
 	set->stamp = stamp_next();
 	set->regexes = regex_pool_new();
+	return set;
+}
+
+void sigma_lint(const struct sigma_source *sources, size_t count, struct buf *warnings)
+{
+	AUTO(sigma_free) struct sigma_set *set = set_new();
+	struct error err;
+
+	for (size_t i = 0; i < count; i++)
+		if (source_read(set, &sources[i], &err))
+			return;
+	buf_add(warnings, buf_str(&set->warnings), set->warnings.len);
+}
+
+int sigma_compile(const struct sigma_source *sources, size_t count, struct sigma_set **out,
+		  struct error *err)
+{
+	AUTO(sigma_free) struct sigma_set *set = set_new();
+	int status = 0;
+
 	for (size_t i = 0; i < count && !status; i++)
 		status = source_read(set, &sources[i], err);
 	if (!status)

@@ -51,6 +51,8 @@ struct sigma_summary {
  */
 int sigma_compile(const struct sigma_source *sources, size_t count, struct sigma_set **out,
 		  struct error *err);
+/* Appends the warnings that need no other file to a strlist. Mistakes are left to the compiler. */
+void sigma_lint(const struct sigma_source *sources, size_t count, struct buf *warnings);
 void sigma_free(struct sigma_set *set);
 DEFINE_AUTO(struct sigma_set *, sigma_free)
 

@@ -136,3 +136,33 @@ def test_list_shows_a_replaced_rule_once_and_titles_as_text(warden):
     ).stdout
     (row,) = [line.split() for line in table.splitlines() if line.startswith("force-push ")]
     assert row == ["force-push", "process_creation", "high", "kill", "0", "a\\x1b[2J"]
+
+
+def test_a_folder_without_rules_is_not_taken_for_the_default_pack(warden):
+    (warden.work / "rule.txt").write_text(CLEAN)
+    for command in ("check", "test"):
+        done = warden.cli("rules", command, warden.work, "--json")
+        assert json.loads(done.stdout)["rules"] == 0
+        assert f"no .yml or .yaml file is in {warden.work}" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        (
+            CLEAN.replace("Image", "Imge"),
+            '7: the field "Imge" is never filled (did you mean "Image"?)',
+        ),
+        ("# nothing yet", "1: the file holds no rule"),
+    ],
+    ids=["misspelt", "empty"],
+)
+def test_whatever_loads_a_rule_that_cannot_match_says_so(warden, text, said):
+    path = warden.rules(text)
+    warning = f"cgwarden: warning: {path}:{said}\n"
+    warden.daemon("--rules", path)
+    assert warning in warden.log.read_text()
+    assert warden.cli("rules", "check", path).stderr == warning
+    assert warden.cli("replay", "-", "--rules", path, input=EVENTS).stderr == warning
+    assert warden.run("true", flags=["--rules", path]).stderr == warning
+    assert warden.run("true", flags=["--rules", warden.rules(CLEAN)]).stderr == ""
