@@ -175,11 +175,31 @@ void json_pairs(struct buf *out, const char *key, struct strlist pairs)
 	json_close(out);
 }
 
+/* How many arrays and objects are open at the end of the text. */
+static int depth_at(const char *text, const char *end)
+{
+	bool quoted = false;
+	int depth = 0;
+
+	for (; text < end; text++) {
+		if (quoted && *text == '\\')
+			text++;
+		else if (*text == '"')
+			quoted = !quoted;
+		else if (!quoted)
+			depth += (*text == '[' || *text == '{') - (*text == ']' || *text == '}');
+	}
+	return depth;
+}
+
 int json_parse(const char *text, size_t len, cJSON **out, struct error *err)
 {
 	const char *end = text;
 	AUTO(cJSON_Delete) cJSON *value = cJSON_ParseWithLengthOpts(text, len, &end, false);
 
+	if (!value && end && depth_at(text, end) >= CJSON_NESTING_LIMIT)
+		return error_set(err, -EINVAL, "nested too deeply: the limit is %d levels",
+				 CJSON_NESTING_LIMIT);
 	if (!value)
 		return error_set(err, -EINVAL, "not valid JSON at column %zu",
 				 end ? (size_t)(end - text) + 1 : 1);

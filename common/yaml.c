@@ -56,6 +56,31 @@ static const char *syntax_hint(const char *problem)
 	return "";
 }
 
+/* What a copy from a web page or a chat leaves behind, and the eye does not find. */
+static int paste_check(const struct builder *builder)
+{
+	const char *text = (const char *)builder->parser.input.string.start;
+	const char *end = (const char *)builder->parser.input.string.end;
+	size_t failed = builder->parser.problem_mark.line + 1;
+
+	for (size_t line = 1; text && line <= failed; line++) {
+		const char *stop = memchr(text, '\n', end - text);
+		size_t len = (stop ?: end) - text;
+
+		if (line == failed && len >= 3 && memcmp(text, "```", 3) == 0)
+			return error_set(builder->err, -EINVAL,
+					 "%s:%zu: not valid YAML: remove this Markdown fence",
+					 builder->file, line);
+		if (line + 1 >= failed && memmem(text, len, "\xc2\xa0", 2))
+			return error_set(
+				builder->err, -EINVAL,
+				"%s:%zu: not valid YAML: this line has a no-break space (U+00A0); type a plain one",
+				builder->file, line);
+		text = stop ? stop + 1 : NULL;
+	}
+	return 0;
+}
+
 static int builder_next(struct builder *builder)
 {
 	const yaml_parser_t *parser = &builder->parser;
@@ -71,6 +96,8 @@ static int builder_next(struct builder *builder)
 		return error_set(builder->err, -EINVAL, "%s:%zu: %s; save the file as UTF-8 text",
 				 builder->file, line, parser->problem);
 	}
+	if (paste_check(builder))
+		return -EINVAL;
 	return error_set(builder->err, -EINVAL, "%s:%zu: not valid YAML: %s%s%s%s", builder->file,
 			 line, parser->problem, parser->context ? " " : "",
 			 parser->context ? parser->context : "", syntax_hint(parser->problem));

@@ -296,3 +296,12 @@ def test_replay_repeats_a_random_live_run_from_any_segment(warden, listener, see
         again = warden.json("replay")
         assert again and again == live[-len(again) :]
         segment.unlink()
+
+
+def test_a_record_that_is_too_deep_is_refused_at_a_stated_limit(warden):
+    def nested(levels):
+        return '{"kind":"exit","host":"[[\\"[","x":' + "[" * levels + "]" * levels + "}\n"
+
+    done = warden.cli("replay", "-", "--json", input=nested(1000) + nested(999), check=False)
+    assert (done.returncode, len(json_lines(done.stdout))) == (1, 1)
+    assert done.stderr.endswith(":1: nested too deeply: the limit is 1000 levels\n")

@@ -30,6 +30,9 @@ START_TEST(mistakes_name_their_line)
 	expect("a:\n\tb: 2\n", "f.yml:2: not valid YAML");
 	expect("a: 1\nb: *nothing\n", "f.yml:2: the alias *nothing");
 	expect("a: 1\nb: \xff\n", "f.yml:2: ");
+	expect("z: 0\na:\xc2\xa0x\nb: 2\n",
+	       "f.yml:2: not valid YAML: this line has a no-break space");
+	expect("```yaml\na: 1\n```\n", "f.yml:1: not valid YAML: remove this Markdown fence");
 	expect("a: &a [*a]\n", "has no anchor");
 }
 END_TEST
