@@ -1,5 +1,6 @@
 /* cgwarden events: the records that match some filters, as lines or as a tree. */
 #include "cli/input.h"
+#include "cli/scorer.h"
 #include "cli/tree.h"
 #include "journal/filter.h"
 
@@ -119,6 +120,26 @@ static void print_lines(struct input *input, struct filter *filter, struct print
 	}
 }
 
+/* No output for a mistyped name would read as a sandbox that did nothing wrong. */
+static void warn_unknown_sandboxes(const char *path, const struct filter *filter)
+{
+	if (input_is_stream(path))
+		return;
+	STRLIST_EACH(name, strlist_of(&filter->sandboxes)) {
+		AUTO(reader_close) struct reader *reader = NULL;
+		struct event *event;
+		struct error err;
+		int item;
+
+		if (reader_open(path, &(struct reader_query){ .sandbox = name }, &reader, &err))
+			return;
+		while ((item = reader_next(reader, &event, &err)) > READER_EVENT)
+			continue;
+		if (item == READER_END)
+			log_line(SCORER_NO_SANDBOX, name);
+	}
+}
+
 static int choose_format(const struct cli *cli, struct printer *printer)
 {
 	const char *name = cli_value(cli, "format");
@@ -148,6 +169,8 @@ static int events_run(const struct cli *cli)
 
 	if (input_open(&input, input_path(cli), tree ? &whole : &filter.query))
 		return EXIT_FAILURE;
+	if (!cli_flag(cli, "follow"))
+		warn_unknown_sandboxes(input_path(cli), &filter);
 	if (tree)
 		print_tree(&input, &filter, &printer);
 	else

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 #define PROGRESS_DELAY NS_PER_SEC
 #define PROGRESS_INTERVAL (200 * NS_PER_MS)
@@ -31,6 +32,14 @@ void progress_clear(struct progress *progress)
 const char *input_path(const struct cli *cli)
 {
 	return cli->arg_count ? cli->args[0] : cli->state;
+}
+
+bool input_is_stream(const char *path)
+{
+	struct stat status;
+
+	return streq(path, "-") ||
+	       (!stat(path, &status) && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode));
 }
 
 int input_open(struct input *input, const char *path, const struct reader_query *query)

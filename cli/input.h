@@ -27,6 +27,8 @@ struct input {
 
 /* The path that the command was pointed at. */
 const char *input_path(const struct cli *cli);
+/* Whether it can be read only once, as standard input and a pipe can. */
+bool input_is_stream(const char *path);
 /* Returns the exit code, after saying why if it is not 0. query may be NULL. */
 int input_open(struct input *input, const char *path, const struct reader_query *query);
 /* READER_EVENT, READER_CHECKPOINT or READER_END; or negative, when it cannot go on. */

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "cli/command.h"
+#include "cli/input.h"
 #include "common/file.h"
 #include "common/json.h"
 #include "dashboards/report.h"
@@ -54,7 +54,12 @@ static int make(const struct cli *cli, struct buf *html, struct error *err)
 	if (second)
 		return report_write(first, second, html, err);
 	code = report_write(cli->state, first, html, err);
-	if (!code || access(first, F_OK))
+	if (code >= 0)
+		return code;
+	if (input_is_stream(first))
+		return error_set(err, -EINVAL,
+				 "%s can be read only once; name the sandbox after it", first);
+	if (access(first, F_OK))
 		return code;
 	code = only_sandbox(first, &sandbox, is_file(first) || strchr(first, '/') ? err : &unread);
 	return code ?: report_write(first, sandbox, html, err);
@@ -78,12 +83,14 @@ static int report_run(const struct cli *cli)
 	AUTO(buf_free) struct buf html = { 0 };
 	AUTO(buf_free) struct buf json = { 0 };
 	struct error err;
+	int damaged;
 
 	if (!output && isatty(STDOUT_FILENO) && !cli_flag(cli, "json"))
 		return cli_usage(cli, "the report is HTML: give -o FILE, or redirect the output");
 	if (streq(output, "-"))
 		output = NULL;
-	if (make(cli, &html, &err))
+	damaged = make(cli, &html, &err);
+	if (damaged < 0)
 		return cli_fail(&err);
 	if ((output || !cli_flag(cli, "json")) && save(output, &html, &err))
 		return cli_fail(&err);
@@ -93,7 +100,10 @@ static int report_run(const struct cli *cli)
 		json_close(&json);
 		puts(json.data);
 	}
-	return 0;
+	if (damaged)
+		log_line(
+			"some records could not be read, and the report says so; \"cgwarden events\" names the places");
+	return damaged ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 COMMAND(report) = {

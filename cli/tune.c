@@ -172,7 +172,7 @@ static int tune_run(const struct cli *cli)
 	struct tuning tuning = { .cli = cli, .tuner = tuner };
 	struct printer printer;
 
-	if (streq(input_path(cli), "-"))
+	if (input_is_stream(input_path(cli)))
 		return cli_usage(cli, "tune reads the records three times; give it a file");
 	if (judgements_read(&tuning) || pass_run(&tuning, NULL, record_weigh))
 		return EXIT_FAILURE;

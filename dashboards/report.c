@@ -94,5 +94,5 @@ int report_write(const char *path, const char *sandbox, struct buf *html, struct
 		return code;
 	story_to_json(story, &json);
 	add_page(html, json.data, story_lines(story));
-	return 0;
+	return story_damaged(story) > 0;
 }

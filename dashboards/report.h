@@ -3,5 +3,5 @@
 
 #include "common/buf.h"
 
-/* path is anything that reader_open() takes. */
+/* path is anything that reader_open() takes. Returns 1 if parts of it could not be read. */
 int report_write(const char *path, const char *sandbox, struct buf *html, struct error *err);

@@ -95,9 +95,11 @@ static int get_story(struct exchange *exchange)
 
 static int get_report(struct exchange *exchange)
 {
+	int code = report_write(exchange->console->state, exchange->id, &exchange->out,
+				&exchange->error);
+
 	exchange->type = "text/html; charset=utf-8";
-	return report_write(exchange->console->state, exchange->id, &exchange->out,
-			    &exchange->error);
+	return MIN(code, 0);
 }
 
 #define API "/api/v1"

@@ -212,6 +212,11 @@ void story_to_json(const struct story *story, struct buf *json)
 	json_close(json);
 }
 
+int64_t story_damaged(const struct story *story)
+{
+	return story->follower.damaged;
+}
+
 const char *story_lines(const struct story *story)
 {
 	return buf_str(&story->tale.lines);

@@ -17,5 +17,7 @@ DEFINE_AUTO(struct story *, story_free)
 int story_update(struct story *story, struct error *err);
 /* After an update that succeeded. The object is described as Story in openapi.yaml. */
 void story_to_json(const struct story *story, struct buf *json);
+/* How many places in its source could not be read. */
+int64_t story_damaged(const struct story *story);
 /* Its findings, interventions and answers as plain text, one a line. */
 const char *story_lines(const struct story *story);

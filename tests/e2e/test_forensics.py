@@ -41,6 +41,13 @@ def copy_of(warden, tmp_path):
     return shutil.copytree(warden.state / "journal", tmp_path / "journal")
 
 
+def test_a_mistyped_sandbox_is_told_from_one_without_findings(incident):
+    clean = incident.cli("events", "--findings", "--sandbox", "earlier")
+    assert (clean.stdout, clean.stderr) == ("", "")
+    mistyped = incident.cli("events", "--findings", "--sandbox", "earlier", "--sandbox", "fx")
+    assert mistyped.stdout == "" and 'no records of sandbox "fx"' in mistyped.stderr
+
+
 def test_each_filter_selects_what_it_says(incident):
     everything = incident.events()
     middle = everything[len(everything) // 2]["time"]

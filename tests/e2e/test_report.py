@@ -122,3 +122,18 @@ def test_what_does_not_fit_is_counted_and_findings_still_get_in(warden):
     story = story_of(warden.cli("report", "records.jsonl").stdout)
     assert (len(story["files"]), story["omitted"]["files"]) == (5001, 100)
     assert (story["files"][-1]["subject"], len(story["alerts"])) == ("/w/late", 1)
+
+
+def test_a_report_of_damaged_records_is_written_and_fails(warden):
+    (warden.work / "r.jsonl").write_text('{"kind":"exit","sandbox":{"id":"s"}}\n{"kind":\n')
+    done = warden.cli("report", "r.jsonl", check=False)
+    assert done.returncode == 1 and "could not be read" in done.stderr
+    assert (story_of(done.stdout)["records"], story_of(done.stdout)["damaged"]) == (1, 1)
+
+
+@pytest.mark.parametrize("pipe", ["-", "/dev/stdin"])
+def test_a_report_from_a_pipe_needs_the_sandbox_named(warden, pipe):
+    record = '{"kind":"exit","sandbox":{"id":"s"}}\n'
+    assert story_of(warden.cli("report", pipe, "s", input=record).stdout)["records"] == 1
+    done = warden.cli("report", pipe, input=record, check=False)
+    assert done.returncode == 1 and "name the sandbox after it" in done.stderr

@@ -158,3 +158,9 @@ def test_thresholds_and_allow_lists_get_advice(warden):
     assert (tally["before"]["interventions"], tally["after"]["interventions"]) == (2, 1)
     upheld = scored(warden, *records, annotation(4, True))
     assert [advice["type"] for advice in warden.json("tune", upheld)] == ["allow", "replay"]
+
+
+def test_tune_refuses_a_pipe_under_any_name(warden):
+    for pipe in ("-", "/dev/stdin"):
+        done = warden.cli("tune", pipe, input=json.dumps(execution("id")), check=False)
+        assert done.returncode == 2 and "give it a file" in done.stderr
