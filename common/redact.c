@@ -156,3 +156,17 @@ void redact_argv(struct redactor *redactor, struct strlist argv, struct buf *out
 	}
 	buf_add(out, done, argv.data + argv.len - done);
 }
+
+bool redact_url_in_path(struct redactor *redactor, const char *path, struct buf *out)
+{
+	AUTO(buf_free) struct buf url = { 0 };
+	const char *colon = strstr(path, ":/");
+
+	if (!colon)
+		return false;
+	/* Making the path absolute has merged the scheme's two slashes. */
+	buf_printf(&url, "%.*s:/%s", (int)(colon - path), path, colon + 1);
+	buf_truncate(out, 0);
+	redact_argv(redactor, (struct strlist){ url.data, url.len + 1 }, out);
+	return !streq(out->data, url.data);
+}

@@ -18,3 +18,8 @@ DEFINE_AUTO(struct redactor *, redactor_free)
 
 /* Appends the arguments, as many as came in, to a strlist. */
 void redact_argv(struct redactor *redactor, struct strlist argv, struct buf *out);
+/*
+ * A shell takes an unquoted URL with "?" in it for a pattern, and tries to open its start as a
+ * folder. If the path holds such a URL with a secret, this replaces out's text and returns true.
+ */
+bool redact_url_in_path(struct redactor *redactor, const char *path, struct buf *out);

@@ -109,7 +109,7 @@ static const char *const untouched[] = {
 	"sh¦-c¦$1¦--password¦rm -rf /",
 	"sh¦-c¦TOKEN=rm${IFS}-rf${IFS}x",
 	"sh¦-c¦echo a://b:$(reboot)@c",
-	"sh¦-c¦echo -----BEGIN " "PRIVATE KEY----- ; rm -rf / ; -----END PRIVATE KEY-----",
+	("sh¦-c¦echo -----BEGIN " "PRIVATE KEY----- ; rm -rf / ; -----END PRIVATE KEY-----"),
 	"sh¦-c¦curl -H \"Authorization: Bearer $TOKEN\" x",
 	"git¦push¦--token¦--force",
 	"git¦-C¦--token¦push¦-f",
@@ -170,5 +170,19 @@ START_TEST(a_bad_pattern_names_its_line)
 }
 END_TEST
 
+START_TEST(a_url_that_a_shell_took_for_a_folder_loses_its_password)
+{
+	AUTO(redactor_free) struct redactor *redactor = NULL;
+	AUTO(buf_free) struct buf path = { 0 };
+	struct error err;
+
+	ck_assert_int_eq(redactor_new(NULL, &redactor, &err), 0);
+	ck_assert(!redact_url_in_path(redactor, "/srv/token=abc", &path));
+	ck_assert(!redact_url_in_path(redactor, "/srv/https:/example.com/v1", &path));
+	ck_assert(redact_url_in_path(redactor, "/srv/https:/bob:hunter2@example.com/v1", &path));
+	ck_assert_str_eq(path.data, "/srv/https://bob:" R "@example.com/v1");
+}
+END_TEST
+
 UNIT_SUITE(redact, secrets_go, commands_stay, own_patterns_hide_their_group_or_all,
-	   a_bad_pattern_names_its_line);
+	   a_bad_pattern_names_its_line, a_url_that_a_shell_took_for_a_folder_loses_its_password);
