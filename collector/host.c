@@ -20,8 +20,6 @@
 #define RESOLV_CONF_LINES 64
 #define SMALL_FILE_MAX (1 << 20)
 
-DEFINE_AUTO(FILE *, fclose)
-
 const char *host_boot_id(void)
 {
 	static struct buf id;

@@ -2,11 +2,9 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <mntent.h>
 #include <stdio.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
 
 #include "common/file.h"
 #include "common/text.h"
@@ -14,13 +12,21 @@
 #define CGROUP_FILE_MAX (16 << 20)
 #define CGROUP_DEPTH_MAX 256
 
-/* Only the top of the hierarchy lacks cgroup.events. */
+/* Paths in /proc start at the top of our cgroup namespace, so the mount must start there too. */
 static bool is_hierarchy_top(const char *folder)
 {
-	AUTO(free) char *events = xprintf("%s/cgroup.events", folder);
-	struct statfs info;
+	AUTO(fclose) FILE *mounts = fopen("/proc/self/mountinfo", "re");
+	AUTO(free) char *line = NULL;
+	struct statx info;
+	char root[3];
 
-	return !statfs(folder, &info) && info.f_type == CGROUP2_SUPER_MAGIC && access(events, F_OK);
+	if (!mounts || statx(AT_FDCWD, folder, 0, STATX_MNT_ID, &info))
+		return false;
+	for (size_t size = 0; getline(&line, &size, mounts) > 0;)
+		if (strtoull(line, NULL, 10) == info.stx_mnt_id)
+			return sscanf(line, "%*s %*s %*s %2s", root) == 1 && streq(root, "/") &&
+			       strstr(line, " - cgroup2 ");
+	return false;
 }
 
 const char *cgroup_mount(struct error *err)

@@ -258,6 +258,7 @@ def test_a_collector_in_a_cgroup_namespace(warden, cgroups):
     inside = ["unshare", "--cgroup", "--mount", "sh", "-c", script, "sh", *warden.argv("daemon")]
     collector = warden.spawn(cgroups.argv(cgroups.make("pod/container"), *inside))
     wait_for(lambda: warden.control("ps") or collector.poll() is not None, "the collector")
+    assert collector.poll() is None, collector.stderr.read()
     watched = cgroups.make("pod/container/watched")
     assert warden.control("watch", cgroup="/watched")["ok"]
     for folder in (watched, cgroups.make("pod/container/agents/a"), cgroups.make("pod/b/agents/b")):
