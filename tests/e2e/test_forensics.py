@@ -29,7 +29,7 @@ def incident(module_warden):
     other = warden.start("cat", flags=flags, stdin=subprocess.PIPE)
     warden.sandbox("bystander")
     warden.run("ls", "/", flags=["--name", "earlier"])
-    script = "echo x > note; (sh -c 'cat note; true'; true); rm note; true"
+    script = "PATH=/usr/bin; echo x > note; (sh -c 'cat note; true'; true); rm note; true"
     warden.run("sh", "-c", script, flags=["--name", "fix", "--label", "role=coder"])
     other.communicate("", timeout=TIMEOUT)
     warden.stop()

@@ -82,6 +82,7 @@ def test_the_examples_in_the_configuration_work(prefix, warden):
     text = re.sub(r"^#(?=\w|  )", "", shipped, flags=re.M)
     # Nothing but the test's own cgroups, files and ports may be named.
     text = text.replace("/agents.slice/", f"/{warden.folder.name}/")
+    text = text.replace("select: findings", "select: all")
     text = text.replace("/var/log/cgwarden", str(warden.folder)).replace(":7466", f":{free_port()}")
     (warden.folder / "rules").mkdir()
     with socket.create_server(("127.0.0.1", 0)) as broker:
