@@ -108,7 +108,7 @@ __noinline int put_string(struct scratch *s, int tag, __u64 address, int user)
 	if (!s || !part)
 		return -1;
 	__u8 *text = (__u8 *)(part + 1);
-	long len = user ? bpf_probe_read_user_str(text, PATH_BYTES + 1, (void *)address) :
+	long len = user ? user_string_read(text, PATH_BYTES + 1, address) :
 			  bpf_probe_read_kernel_str(text, PATH_BYTES + 1, (void *)address);
 
 	if (len <= 0) {

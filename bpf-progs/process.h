@@ -37,8 +37,8 @@ static long argv_step(__u64 step, struct argv_buffer **context)
 	}
 	if (buffer->whole || len >= ARGV_BYTES)
 		return 1;
-	long got = bpf_probe_read_user_str(&buffer->bytes[AT_MOST(len, ARGV_BYTES)], PATH_BYTES,
-					   (void *)buffer->text);
+	long got = user_string_read(&buffer->bytes[AT_MOST(len, ARGV_BYTES)], PATH_BYTES,
+				    buffer->text);
 
 	if (got <= 0)
 		return 1;

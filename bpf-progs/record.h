@@ -195,6 +195,17 @@ static __always_inline long span_read(void *to, __u64 len, __u64 address, bool u
 		      bpf_probe_read_kernel(to, len, (void *)address);
 }
 
+/* The length with the NUL, or an errno. Older kernels return zero for an empty string. */
+static __always_inline long user_string_read(__u8 *to, __u32 size, __u64 address)
+{
+	long len = bpf_probe_read_user_str(to, size, (void *)address);
+
+	if (len)
+		return len;
+	to[0] = '\0';
+	return 1;
+}
+
 static long digest_step(__u64 step, struct scratch **context)
 {
 	struct scratch *s = *context;

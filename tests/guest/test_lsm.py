@@ -39,6 +39,47 @@ def test_it_is_chosen_named_and_preferred_by_run(sandbox):
     assert refused["gate"] == "lsm"
 
 
+def test_doctor_and_ps_name_it(sandbox):
+    sandbox.use()
+    process = sandbox.start("cat")
+    (row,) = [row for row in sandbox.warden.cli("ps").stdout.splitlines() if process.name in row]
+    assert "lsm" in row
+    checks = {check["check"]: check for check in sandbox.warden.json("doctor")}
+    assert checks["lsm"]["detail"] == sandbox.warden.control("status")["lsm"]
+    assert all(checks[f"gate_{name}"]["detail"].startswith("lsm") for name in CLASSES)
+
+
+def test_a_reload_gives_a_running_sandbox_its_new_filter(sandbox):
+    target = sandbox.work / "file"
+    target.touch()
+    sandbox.use()
+    process = sandbox.start("sh", "-c", 'while read -r _; do true <"$0"; echo $?; done', target)
+    for rules in ([], [rule_on("read", target, "deny")], []):
+        sandbox.use(*rules)
+        process.stdin.write("\n")
+        process.stdin.flush()
+        assert (process.stdout.readline() != "0\n") == bool(rules)
+    opens = [record for record in records_on(sandbox, process, target) if record["kind"] == "open"]
+    assert [record.get("gate") for record in opens] == [None, "lsm", None]
+
+
+def test_empty_strings_are_read_as_such(sandbox):
+    """An empty argument hides none of the later ones, and an empty path is the descriptor's."""
+    sandbox.use(rule("last", "process_creation", {"CommandLine|endswith": " refused"}, "deny"))
+    source = sandbox.work / "source"
+    source.touch()
+    script = """import ctypes, os
+for last in "allowed", "refused":
+    for before in "", "x" * 4095:
+        print(os.spawnv(os.P_WAIT, "/bin/true", ["true", before, last]))
+ctypes.CDLL(None).linkat(os.open("source", os.O_PATH), b"", -100, b"linked", 0x1000)"""
+    process = sandbox.start(*PYTHON, "-c", script)
+    assert outcomes(process) == ["0", "0", "127", "127"]
+    assert not [record for record in sandbox.events(process) if "truncated" in record]
+    (link,) = records_on(sandbox, process, sandbox.work / "linked")
+    assert link["file"]["from"] == str(source)
+
+
 def test_a_read_is_held_whatever_name_it_comes_by(sandbox):
     for folder in ("real", "bound"):
         (sandbox.work / folder).mkdir()
