@@ -150,9 +150,11 @@ class Way:
 
     def container(self, name, argv, runtime):
         folder = self.warden.folder / name
-        system = [p for p in ("/usr", "/bin", "/lib", "/lib64", "/etc") if Path(p).exists()]
-        shared = [*system, ROOT, self.work]
+        system = [p for p in map(Path, ("/usr", "/bin", "/lib", "/lib64", "/etc")) if p.exists()]
+        shared = [*(p for p in system if not p.is_symlink()), ROOT, self.work]
         bundle_make(folder, argv, f"{self.cgroups.parent}/{name}", self.work, shared)
+        for link in filter(Path.is_symlink, system):
+            (folder / "rootfs" / link.name).symlink_to(link.readlink())
         return self.spawn(runc_argv(self.warden, runtime, "run", "--bundle", folder, name))
 
     def request(self, process):

@@ -7,10 +7,11 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import BINARY, TIMEOUT, is_frozen, rule, scaled, wait_for
+from harness import BINARY, GUEST, TIMEOUT, is_frozen, rule, scaled, wait_for
 from sandboxes import attempt, outcomes, rule_on, sandbox_fixtures
 
-way, sandbox = sandbox_fixtures("run")
+# In a guest the lsm gate holds every class of a watched cgroup too.
+way, sandbox = sandbox_fixtures("run", *["watched"] * bool(GUEST))
 
 
 def touch(sandbox, *names):
@@ -19,6 +20,7 @@ def touch(sandbox, *names):
     return [sandbox.work / name for name in names]
 
 
+@pytest.mark.guest
 def test_the_collector_is_killed_at_100_random_moments(sandbox, listener):
     warden, chance = sandbox.warden, random.Random(3)
     guarded, asked, free = touch(sandbox, "guarded", "asked", "free")
@@ -110,6 +112,7 @@ def test_run_replaces_a_collector_that_it_started(warden):
     wait_for(lambda: not warden.helpers(), "the collector and both keepers to end")
 
 
+@pytest.mark.guest
 def test_a_sandbox_cannot_approve(sandbox):
     (target,) = touch(sandbox, "file")
     sandbox.use(rule_on("delete", target, "pause"))
@@ -145,7 +148,9 @@ def test_a_throttled_job_runs_at_its_share_and_recovers(sandbox):
 
     def share(seconds):
         def sample():
-            return sum(map(int, schedstat.read_text().split()[:2])), time.monotonic_ns()
+            stat = dict(map(str.split, (process.cgroup / "cpu.stat").read_text().splitlines()))
+            runnable = sum(map(int, schedstat.read_text().split()[:2]))
+            return runnable - 1000 * int(stat.get("throttled_usec", 0)), time.monotonic_ns()
 
         before = sample()
         time.sleep(seconds)

@@ -1,0 +1,25 @@
+# make guest runs the tracing and gate tests under QEMU: on two kernels, each with and without the
+# BPF LSM. The four boots share the tests out (tests/guest/plan.py). With GUEST_FULL=1 each boot
+# runs them all. GUEST_TESTS is for pytest, as in GUEST_TESTS='-k io_uring'.
+GUEST_KERNELS := 6.1 6.12
+GUEST_BOOTS := $(foreach mode,bpf_lsm fmod_ret,$(GUEST_KERNELS:%=guest-%-$(mode)))
+GUEST_JOBS ?= $(JOBS)
+GUEST_SCALE ?= $(if $(GUEST_FULL),0.02,0.005)
+
+.PHONY: guest guest-fetch guest-build $(GUEST_BOOTS)
+
+test-fetch: guest-fetch
+test: guest
+
+guest-fetch:
+	@for series in $(GUEST_KERNELS); do tests/guest/fetch $$series >/dev/null || exit; done
+
+guest-build: all guest-fetch
+	@$(AS_ROOT) tests/guest/run prepare
+
+guest:
+	@$(MAKE) --no-print-directory -k -j$(GUEST_JOBS) $(GUEST_BOOTS)
+
+$(GUEST_BOOTS): guest-%: guest-build
+	@CGWARDEN_TEST_SCALE=$(GUEST_SCALE) CGWARDEN_TEST_FULL=$(GUEST_FULL) \
+		$(AS_ROOT) tests/guest/run $(subst -, ,$*) $(GUEST_TESTS)

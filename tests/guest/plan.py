@@ -1,0 +1,66 @@
+"""A pytest plugin: which tests a boot runs, and the line that says that they all passed.
+
+Emulation is too slow to run every test in every boot. So a few run in all, and the others are
+dealt out in turn, which puts the cases of one test on different kernels.
+"""
+
+import os
+import platform
+from pathlib import Path
+
+import pytest
+from harness import GUEST, program
+
+BOOTS = [("6.1", "bpf_lsm"), ("6.12", "fmod_ret"), ("6.1", "fmod_ret"), ("6.12", "bpf_lsm")]
+# By the start of a test's name.
+IN_EVERY_BOOT = (
+    "test_it_is_chosen_named_and_preferred_by_run",
+    "test_every_alias_is_gated[watched-deny",
+    "test_every_alias_is_gated[runc-deny",
+    "test_a_read_is_held_whatever_name_it_comes_by",
+    "test_a_bind_mount_under_another_name",
+    "test_a_thread_that_rewrites_the_path",
+    "test_5000_gated_opens",
+    "test_a_creation_is_held_once",
+    "test_a_build_asks_about",
+)
+IN_FULL_RUNS_ONLY = ("test_the_collector_is_killed_at_100_random_moments",)
+# Their many records would slow down the tests that share their journal.
+LAST = ("test_5000_gated_opens", "test_a_build_asks_about")
+
+
+def programs_build():
+    for name in ("attempt", "lsm_calls", "workload"):
+        program(name)
+    program("calls32", "-m32", "-nostdlib", "-static", "-fno-stack-protector")
+
+
+def this_boot():
+    series = ".".join(platform.release().split(".")[:2])
+    active = Path("/sys/kernel/security/lsm").read_text().split(",")
+    return series, "bpf_lsm" if "bpf" in active else "fmod_ret"
+
+
+def share_of(items, boot):
+    dealt = [item for item in items if not item.name.startswith(IN_EVERY_BOOT + IN_FULL_RUNS_ONLY)]
+    dealt.sort(key=lambda item: item.nodeid)
+    own = set(dealt[BOOTS.index(boot) :: len(BOOTS)])
+    return [item for item in items if item in own or item.name.startswith(IN_EVERY_BOOT)]
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    if config.option.keyword:
+        return
+    for start in IN_EVERY_BOOT + IN_FULL_RUNS_ONLY:
+        if not any(item.name.startswith(start) for item in items):
+            raise pytest.UsageError(f"{__file__} names {start}, which is no guest test")
+    if GUEST and not os.environ.get("CGWARDEN_TEST_FULL"):
+        items[:] = share_of(items, this_boot())
+    items.sort(key=lambda item: item.name.startswith(LAST))
+
+
+def pytest_terminal_summary(terminalreporter, exitstatus):
+    outcomes = set(terminalreporter.stats) - {"", "deselected", "warnings"}
+    if GUEST and exitstatus == 0 and outcomes == {"passed"}:
+        terminalreporter.write_line("guest tests passed on {} with {}".format(*this_boot()))
