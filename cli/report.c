@@ -117,7 +117,7 @@ COMMAND(report) = {
 		"It reads the state folder, or FILE: a bundle, a copied journal or JSON lines. "
 		"If FILE holds one sandbox, SANDBOX can be left out.",
 	.example =
-		"cgwarden report fix-42 -o fix-42.html\ncgwarden report fix-42.bundle -o fix-42.html",
+		"cgwarden report fix-42 -o fix-42.html\ncgwarden report fix-42.cgb -o fix-42.html",
 	.options =
 		(const struct command_option[]){
 			{ .name = "output",
