@@ -154,7 +154,7 @@ export function findingList(findings = []) {
           "span",
           "quiet small",
           [
-            finding.score ? ` +${whole(finding.score)} risk` : "",
+            finding.score ? ` score ${whole(finding.score)}` : "",
             finding.shadow ? " · in shadow" : "",
             finding.author && finding.author !== "cgwarden" ? ` · rule by ${finding.author}` : "",
           ].join(""),
