@@ -196,6 +196,18 @@ static bool is_gated(const struct sandbox *sandbox, const struct event *event)
 	return false;
 }
 
+/* Before anything is keyed by them, so that a call, its retries and its landing all agree. */
+static void paths_redact(struct collector *collector, struct event *event)
+{
+	struct recorder *recorder = &collector->recorder;
+	struct redactor *redactor = collector->redactor;
+
+	if (event->file.path && redact_url_in_path(redactor, event->file.path, &recorder->path))
+		event->file.path = recorder->path.data;
+	if (event->file.from && redact_url_in_path(redactor, event->file.from, &recorder->from))
+		event->file.from = recorder->from.data;
+}
+
 enum verdict call_decide(struct collector *collector, struct sandbox *sandbox,
 			 struct traced *traced)
 {
@@ -208,6 +220,7 @@ enum verdict call_decide(struct collector *collector, struct sandbox *sandbox,
 		return VERDICT_ALLOW;
 	if (sandbox->state == STATE_KILLED)
 		return VERDICT_DENY;
+	paths_redact(collector, event);
 	flight = flight_repeated(sandbox, traced);
 	if (flight && (flight->verdict == VERDICT_DENY || !sandbox_is_stopped(sandbox)))
 		return flight->verdict;
@@ -298,6 +311,7 @@ void call_observe(struct collector *collector, struct sandbox *sandbox, struct t
 	struct event *event = &traced->event;
 	char id[EVENT_ID_SIZE];
 
+	paths_redact(collector, event);
 	sandbox->dormant = false;
 	event->sandbox = sandbox->info;
 	if (sandbox->flights.count || sandbox->inherited_answers) {

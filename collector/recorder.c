@@ -116,9 +116,6 @@ void recorder_write(struct collector *collector, struct event *event, char id[EV
 	id_format(recorder, id);
 	event->id = id;
 	event->host = recorder->host;
-	if (event->file.path && streq(event->result, "ENOENT") &&
-	    redact_url_in_path(collector->redactor, event->file.path, &recorder->path))
-		event->file.path = recorder->path.data;
 	engine_decide(collector->engine, event, decision);
 	journal_append(recorder->journal, event);
 	recorder->kinds[event->kind]++;
@@ -237,6 +234,7 @@ void recorder_close(struct collector *collector)
 	struct recorder *recorder = &collector->recorder;
 
 	buf_free(&recorder->path);
+	buf_free(&recorder->from);
 	if (!recorder->journal)
 		return;
 	/* The last seal is a record too, so that the sinks get it. */

@@ -28,7 +28,7 @@ struct recorder {
 	bool syncing;
 	bool failing; /* the journal cannot be written, because of failure */
 	struct error failure;
-	struct buf path; /* of the last record that needed it redacted */
+	struct buf path, from; /* of the last call that needed them redacted */
 	uint64_t kinds[KIND_COUNT], actions[ACTION_COUNT];
 };
 

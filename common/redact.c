@@ -165,7 +165,12 @@ bool redact_url_in_path(struct redactor *redactor, const char *path, struct buf 
 	if (!colon)
 		return false;
 	/* Making the path absolute has merged the scheme's two slashes. */
-	buf_printf(&url, "%.*s:/%s", (int)(colon - path), path, colon + 1);
+	for (; colon; colon = strstr(path, ":/")) {
+		buf_add(&url, path, colon - path);
+		buf_add_str(&url, "://");
+		path = colon + 1 + strspn(colon + 1, "/");
+	}
+	buf_add_str(&url, path);
 	buf_truncate(out, 0);
 	redact_argv(redactor, (struct strlist){ url.data, url.len + 1 }, out);
 	return !streq(out->data, url.data);

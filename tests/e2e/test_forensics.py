@@ -270,3 +270,19 @@ def test_each_released_format_opens_whole(warden, kept):
         assert warden.cli("replay", source, "--diff", "--json").stdout == ""
     own = [record for record in expected if record.get("sandbox", {}).get("name") == "fix-42"]
     assert warden.json("events", kept / "fix-42.cgb", "--sandbox", "fix-42") == own
+
+
+@pytest.mark.parametrize("gate", [[], ["read", "write", "delete"]], ids=["traced", "gated"])
+def test_a_url_that_is_taken_for_a_file_name_loses_its_password(warden, gate):
+    (warden.work / "job").write_text(
+        """url=https://bob:hunter2@example.com
+        echo $url/v1?page=2
+        : > ftp:; cat ftp://bob:hunter2@example.com/v1
+        mkdir -p $url; : > $url/a; mv $url/a $url/b; rm $url/b $url/c; true"""
+    )
+    profile = warden.rules({"extends": "standard", "gate": ["exec", *gate]})
+    warden.run("sh", "job", flags=["--profile", profile])
+    assert "hunter2" not in warden.cli("events", "--json").stdout
+    calls = warden.events("--where", "file.path=*redacted*example.com/b")
+    kinds = [call["kind"] for call in calls if call["kind"] != "result"]
+    assert [kinds.count(kind) for kind in ("rename", "delete")] == [1, 1]

@@ -181,6 +181,8 @@ START_TEST(a_url_that_a_shell_took_for_a_folder_loses_its_password)
 	ck_assert(!redact_url_in_path(redactor, "/srv/https:/example.com/v1", &path));
 	ck_assert(redact_url_in_path(redactor, "/srv/https:/bob:hunter2@example.com/v1", &path));
 	ck_assert_str_eq(path.data, "/srv/https://bob:" R "@example.com/v1");
+	ck_assert(redact_url_in_path(redactor, "/mnt/c:/https:/bob:hunter2@example.com", &path));
+	ck_assert_ptr_null(strstr(path.data, "hunter2"));
 }
 END_TEST
 
