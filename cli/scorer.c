@@ -6,6 +6,7 @@
 #include "rules/policy.h"
 
 #define WARNINGS_MAX 20
+#define PRELUDE_MAX 1024
 
 struct scorer {
 	const struct cli *cli;
@@ -94,12 +95,18 @@ static int trouble_report(struct scorer *scorer, struct error *err)
 	return 0;
 }
 
+static int profile_probe(struct scorer *scorer, struct error *err)
+{
+	struct event probe = { .kind = KIND_SANDBOX, .op = OP_START };
+
+	return engine_check(scorer->engine, &probe, NULL, err);
+}
+
 int scorer_prepare(struct scorer *scorer, struct error *err)
 {
 	AUTO(config_free) struct config *config = NULL;
 	AUTO(buf_free) struct buf policy = { 0 };
 	struct event start = { .kind = KIND_CONFIG, .op = OP_START };
-	struct event probe = { .kind = KIND_SANDBOX, .op = OP_START };
 	struct decision decision;
 	int ret;
 
@@ -113,7 +120,7 @@ int scorer_prepare(struct scorer *scorer, struct error *err)
 	start.payload = policy.data;
 	engine_decide(scorer->engine, &start, &decision);
 	ret = trouble_report(scorer, err);
-	return ret ? ret : engine_check(scorer->engine, &probe, NULL, err);
+	return ret ? ret : profile_probe(scorer, err);
 }
 
 const char *scorer_sandbox_id(const struct event *event)
@@ -131,6 +138,12 @@ static bool is_selected(const struct scorer *scorer, const struct sandbox_info *
 						streq(sandbox->name, scorer->sandbox)));
 }
 
+static struct outcome outcome_of(const struct event *event)
+{
+	return (struct outcome){ event->findings, event->finding_count, event->risk, event->action,
+				 event->enforced };
+}
+
 int scorer_score(struct scorer *scorer, struct event *event, struct outcome *before,
 		 struct error *err)
 {
@@ -138,8 +151,7 @@ int scorer_score(struct scorer *scorer, struct event *event, struct outcome *bef
 	struct decision decision;
 	int ret = 0;
 
-	*before = (struct outcome){ event->findings, event->finding_count, event->risk,
-				    event->action, event->enforced };
+	*before = outcome_of(event);
 	if (!selected && event->kind != KIND_CONFIG)
 		return 0;
 	if (event->kind <= KIND_APPROVAL)
@@ -172,10 +184,45 @@ static int checkpoint_load(struct scorer *scorer, struct reader *reader, struct 
 	return ret ? ret : trouble_report(scorer, err);
 }
 
+/*
+ * A journal may define the profile that --profile names, so a mistake in the name shows only at
+ * the first sandbox. The host's records before that wait here, and a failure prints none.
+ */
+struct prelude {
+	bool open;
+	struct arena arena;
+	struct event *events[PRELUDE_MAX];
+	size_t count;
+};
+
+static bool prelude_keep(struct prelude *prelude, const struct event *event)
+{
+	if (!prelude->open || event->sandbox || event->kind <= KIND_RESULT ||
+	    prelude->count == PRELUDE_MAX)
+		return false;
+	prelude->events[prelude->count++] = event_copy(&prelude->arena, event);
+	return true;
+}
+
+static bool prelude_close(struct prelude *prelude, scorer_visit *visit, void *context)
+{
+	bool more = true;
+
+	for (size_t i = 0; more && i < prelude->count; i++) {
+		const struct outcome same = outcome_of(prelude->events[i]);
+
+		more = visit(context, prelude->events[i], &same);
+	}
+	prelude->open = false;
+	prelude->count = 0;
+	return more;
+}
+
 /* A checkpoint is loaded only where records are missing before it: at first, and after damage. */
 int scorer_run(struct scorer *scorer, const char *path, scorer_visit *visit, void *context)
 {
 	const struct reader_query query = { .sandbox = scorer->sandbox, .with_global = true };
+	struct prelude prelude = { .open = cli_value(scorer->cli, "profile") };
 	int64_t breaks = -1;
 	struct outcome before;
 	struct event *event;
@@ -188,7 +235,10 @@ int scorer_run(struct scorer *scorer, const char *path, scorer_visit *visit, voi
 	while (ret >= 0 && (item = input_next(&input, &event)) > READER_END) {
 		if (item == READER_EVENT) {
 			ret = scorer_score(scorer, event, &before, &err);
-			if (ret > 0 && !visit(context, event, &before))
+			if (ret <= 0 || prelude_keep(&prelude, event))
+				continue;
+			if (!prelude_close(&prelude, visit, context) ||
+			    !visit(context, event, &before))
 				break;
 		} else if (breaks != (int64_t)input.faults + input.missed) {
 			breaks = (int64_t)input.faults + input.missed;
@@ -197,6 +247,11 @@ int scorer_run(struct scorer *scorer, const char *path, scorer_visit *visit, voi
 	}
 	if (ret >= 0)
 		ret = scorer_prepare(scorer, &err);
+	if (ret >= 0 && prelude.open)
+		ret = profile_probe(scorer, &err);
+	if (ret >= 0)
+		prelude_close(&prelude, visit, context);
+	arena_free(&prelude.arena);
 	status = input_close(&input);
 	return ret < 0 ? cli_fail(&err) : status;
 }

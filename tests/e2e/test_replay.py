@@ -185,6 +185,19 @@ def test_profiles_that_extend_each_other_are_refused(warden):
     assert "circle" in warden.cli("replay", "-", "--profile", "a", check=False).stderr
 
 
+def test_a_wrong_profile_for_a_journal_is_one_line_and_no_output(warden):
+    warden.configure({"profiles": {"stored": {"extends": "dev"}}})
+    warden.daemon()
+    for _ in ("without a sandbox", "with one"):
+        live = [record["id"] for record in warden.events()]
+        warden.configure({})
+        done = warden.cli("replay", "--profile", "prodution", check=False)
+        assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1)
+        again = [record["id"] for record in warden.json("replay", "--profile", "stored")]
+        assert live and again[: len(live)] == live
+        warden.run("true")
+
+
 def test_a_journal_is_replayed_with_its_stored_rules(warden):
     rules = warden.rules(rule("no-rm", "process_creation", {"Image|endswith": "/rm"}, "deny"))
     warden.run("sh", "-c", "touch f; /bin/rm f; true", flags=["--rules", rules])
