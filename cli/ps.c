@@ -1,4 +1,7 @@
+#include <stdio.h>
+
 #include "cli/ask.h"
+#include "common/table.h"
 
 /* "seccomp:exec,connect", for each gate in use. */
 static void gates_add(struct buf *rows, const cJSON *gates)
@@ -24,18 +27,37 @@ static void gates_add(struct buf *rows, const cJSON *gates)
 
 static void row_add(struct buf *rows, const cJSON *sandbox)
 {
+	bool frozen = json_get_str(sandbox, "frozen_reason");
 	const cJSON *warning;
 
 	ask_add_cell(rows, sandbox, "id", '\t');
 	ask_add_cell(rows, sandbox, "name", '\t');
 	ask_add_cell(rows, sandbox, "profile", '\t');
-	ask_add_cell(rows, sandbox, "state", '\t');
+	ask_add_cell(rows, sandbox, "state", frozen ? ' ' : '\t');
+	if (frozen)
+		buf_add_str(rows, "(frozen)\t");
 	buf_printf(rows, "%.0f\t", cJSON_GetNumberValue(json_get(sandbox, "risk")));
 	gates_add(rows, json_get(sandbox, "gates"));
 	ask_add_cell(rows, sandbox, "cgroup", '\t');
 	cJSON_ArrayForEach(warning, json_get(sandbox, "warnings"))
 		buf_printf(rows, "%s,", cJSON_GetStringValue(warning));
 	rows->data[rows->len - 1] = '\n';
+}
+
+/* One line for each cause, however many sandboxes it has frozen. */
+static void causes_print(const cJSON *sandboxes)
+{
+	struct table said = { 0 };
+	const cJSON *sandbox;
+
+	fflush(stdout);
+	cJSON_ArrayForEach(sandbox, sandboxes) {
+		const char *reason = json_get_str(sandbox, "frozen_reason");
+
+		if (reason && !table_put(&said, STR_KEY(reason), &said))
+			log_line("frozen %s", reason);
+	}
+	table_free(&said, NULL);
 }
 
 static int ps_run(const struct cli *cli)
@@ -55,8 +77,10 @@ static int ps_run(const struct cli *cli)
 		else
 			row_add(&rows, sandbox);
 	}
-	if (!cli_flag(cli, "json"))
+	if (!cli_flag(cli, "json")) {
 		cli_print_table(rows.data);
+		causes_print(json_get(reply, "sandboxes"));
+	}
 	return EXIT_SUCCESS;
 }
 

@@ -42,6 +42,20 @@ static void warnings_add(struct buf *out, const struct sandbox *sandbox)
 	json_close_array(out);
 }
 
+/* Why it is frozen, where its state does not say. */
+static void frozen_add(struct buf *out, const struct sandbox *sandbox)
+{
+	const struct recorder *recorder = &sandbox->collector->recorder;
+	AUTO(free) char *reason = NULL;
+
+	if (sandbox->frozen && recorder->failing && sandbox->traits.enforcing)
+		reason = xprintf("until the journal can be written: %s", recorder->failure.text);
+	else if (sandbox->frozen && sandbox->lagging)
+		reason = xstrdup("until the collector has caught up with it");
+	json_bool(out, "frozen", sandbox->frozen);
+	json_str(out, "frozen_reason", reason);
+}
+
 static void figures_add(struct buf *out, const struct sandbox *sandbox)
 {
 	json_open(out, "usage");
@@ -80,7 +94,7 @@ void sandbox_to_json(struct buf *out, const char *key, const struct sandbox *san
 	json_str(out, "cgroup", sandbox->cgroup);
 	json_str(out, "origin", origin_names[sandbox->origin]);
 	json_time(out, "started", sandbox->started);
-	json_bool(out, "frozen", sandbox->frozen);
+	frozen_add(out, sandbox);
 	figures_add(out, sandbox);
 	warnings_add(out, sandbox);
 	json_close(out);

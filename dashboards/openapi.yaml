@@ -342,6 +342,7 @@ components:
         labels: {$ref: "#/components/schemas/Labels"}
         cgroup: {type: string}
         started: {$ref: "#/components/schemas/Time"}
+        frozen_reason: {type: string, description: "Why it is frozen, where its state does not say"}
         usage: {type: object, description: While it runs}
         thresholds: {type: object, description: While it runs}
         latest: {type: string, format: date-time, description: "From the journal: its last record"}

@@ -90,6 +90,7 @@ interface Sandbox extends SandboxName {
   interventions?: number;
   usage?: Usage;
   thresholds?: Record<string, number>;
+  frozen_reason?: string;
   warnings?: string[];
   ungated?: string[];
   history?: RiskPoint[];

@@ -98,8 +98,9 @@ export function describeGates(gates = {}) {
  * What weakens the watch on a sandbox.
  * @param {Sandbox} sandbox
  */
-export function cautions({ warnings = [], ungated = [] }) {
+export function cautions({ warnings = [], ungated = [], frozen_reason }) {
   const texts = warnings.map((word) => WARNINGS[word] ?? word);
+  if (frozen_reason) texts.unshift(`frozen ${frozen_reason}`);
   if (ungated.length) texts.push(`no gate for ${ungated.join(", ")}`);
   return texts.length > 0 && h("div", "small caution", texts.join(" · "));
 }

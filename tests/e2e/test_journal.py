@@ -159,6 +159,9 @@ def test_a_full_disk_freezes_until_there_is_room(warden):
         fill(folder / "ballast")
         wait_for(lambda: is_frozen(cgroup), "the freeze")
         assert "No space left" in wait_for(lambda: warden.control("status").get("journal_error"))
+        assert "No space left" in warden.sandbox("busy")["frozen_reason"]
+        listed = warden.cli("ps")
+        assert "running (frozen)" in listed.stdout and "No space left" in listed.stderr
         assert verdict(warden)["ok"]
         (warden.work / "stop").touch()
         assert is_frozen(cgroup) and job.poll() is None
