@@ -91,6 +91,20 @@ static const struct flight *flight_repeated(const struct sandbox *sandbox,
 	return flight->action == action_of(&traced->event) ? flight : NULL;
 }
 
+/* The action as a gate saw it: a file from O_TMPFILE then had no number after its "#". */
+static uint64_t action_of_unnamed(const struct event *event)
+{
+	const char *name = path_basename(event->file.path);
+	AUTO(free) char *path = NULL;
+	struct event asked = *event;
+
+	if (name[0] == '#' && !name[1 + strspn(name + 1, "0123456789")]) {
+		path = xprintf("%.*s", (int)(name + 1 - event->file.path), event->file.path);
+		asked.file.path = path;
+	}
+	return action_of(&asked);
+}
+
 /* The probes may know less than the gate did: of a failed call, only the caller's strings. */
 static bool flight_resembles(const struct flight *flight, const struct traced *traced)
 {
@@ -102,6 +116,9 @@ static bool flight_resembles(const struct flight *flight, const struct traced *t
 		return true;
 	if (event->kind == KIND_EXEC)
 		return flight->verdict == VERDICT_ALLOW && flight->checked;
+	if (event->kind == KIND_OPEN && event->file.path &&
+	    flight->action == action_of_unnamed(event))
+		return true;
 	return event->file.resolved == FLAG_FALSE && flight->name == name_of(event);
 }
 

@@ -85,6 +85,10 @@ static int describe_open_with(struct call *call, uint64_t given, unsigned int lo
 
 	event->kind = KIND_OPEN;
 	event->file.path = place.path;
+	/* The kernel will call it "#" and its inode's number, in that folder. */
+	if (unnamed && place.path)
+		event->file.path = arena_printf(call->task->arena, "%s/#",
+						streq(place.path, "/") ? "" : place.path);
 	event->file.access = writes ? ACCESS_WRITE : ACCESS_READ;
 	if (unnamed || (flags & O_CREAT && place.error == -ENOENT && place.resolved))
 		event->file.created = FLAG_TRUE;

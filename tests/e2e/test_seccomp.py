@@ -45,6 +45,21 @@ def test_the_gate_names_files_and_programs_as_the_kernel_does(sandbox):
     assert (gated["deleted"]["exe"], gated["deleted"]["deleted"]) == ("$T/gone", True)
 
 
+def test_a_file_without_a_name_is_one_write_inside_its_folder(warden):
+    (warden.work / "d").mkdir()
+    inside = {"TargetFilename|startswith": f"{warden.work}/d/"}
+    rules = warden.rules(rule("inside", "file_event", inside, "pause"))
+    warden.configure({"collector": {"gate": "seccomp"}})
+    script = "import os; os.open('d', os.O_TMPFILE | os.O_RDWR)"
+    job = warden.start(*PYTHON, "-c", script, flags=["--rules", rules, "--profile", "production"])
+    request = warden.request()
+    assert request["event"]["gate"] == "seccomp"
+    warden.cli("approve", request["id"])
+    assert job.wait(TIMEOUT) == 0
+    opens = warden.events("--kind", "open", "--where", "file.access=write")
+    assert [record["file"]["path"] for record in opens] == [f"{warden.work}/d/#"]
+
+
 def test_bad_arguments_get_the_kernels_own_errors(sandbox):
     script = """
 import ctypes, errno, os, socket
