@@ -135,7 +135,7 @@ __noinline __u64 alias_find(struct scratch *s, __u64 vfsmount, __u64 dentry, __u
 	s->alias = (struct alias){
 		.file_system = (__u64)BPF_CORE_READ((struct vfsmount *)vfsmount, mnt_sb),
 		.own = mount_of(vfsmount),
-		.namespace = namespace_of(mount_of(vfsmount)),
+		.namespace = namespace_of(mount_of(s->walk.root_mount)),
 		.dentry = dentry,
 		.classes = classes,
 	};

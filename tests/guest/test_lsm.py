@@ -106,13 +106,15 @@ def test_a_read_is_held_whatever_name_it_comes_by(sandbox):
     assert seen.read_text() == "the secret\n"
 
 
-def test_a_bind_mount_under_another_name_does_not_hide_a_file(sandbox):
-    secret, other = sandbox.work / "secret", sandbox.work / "other"
+@pytest.mark.parametrize("then", [":", "umount -l ."], ids=["attached", "detached"])
+def test_a_bind_mount_under_another_name_does_not_hide_a_file(sandbox, then):
+    for folder in ("real", "other"):
+        (sandbox.work / folder).mkdir()
+    secret = sandbox.work / "real/secret"
     secret.write_text("the secret\n")
-    other.touch()
     sandbox.use(rule_on("read", secret, "pause"))
-    script = "mount --bind secret other; read -r line <other; echo $line"
-    process = sandbox.start("unshare", "--mount", "sh", "-c", script)
+    script = f"mount --bind real other; cd other; {then}; read -r line <secret; echo $line"
+    process = sandbox.start("unshare", "--mount", "sh", "-ec", script)
     request = sandbox.request(process)
     assert request["event"]["file"]["path"] == str(secret)
     sandbox.warden.control("approve", id=request["id"])
@@ -293,10 +295,12 @@ def test_a_build_asks_about_under_one_file_operation_in_a_hundred(sandbox):
     subprocess.run(["tar", "cf", archive, "-C", ROOT, *folders], check=True)
     sources = sorted((ROOT / "common").glob("*.c"), key=lambda path: path.stat().st_size)
     objects = [f"build/obj/common/{source.stem}.o" for source in sources[: scaled(len(sources))]]
-    script = 'mkdir tree && cd tree && tar xf "$0" && make -s CFLAGS=-O0 "$@"'
+    # The last file is one that the rules do want to see, and then allow.
+    script = """mkdir -p tree/.git/hooks; cd tree; tar xf "$0"; make -s CFLAGS=-O0 "$@"
+        : >.git/hooks/pre-push.sample"""
     sandbox.use()
     flags = ["--name", "build", "--rules", ROOT / "rules/default"]
-    command = ["sh", "-c", script, archive, *objects]
+    command = ["sh", "-ec", script, archive, *objects]
     sandbox.warden.run(*command, flags=flags, cwd=sandbox.work, timeout=10 * TIMEOUT)
     records = sandbox.warden.events("--sandbox", "build")
     assert "read=lsm" in json.dumps(records[0]).replace('": "', "=")
@@ -304,4 +308,5 @@ def test_a_build_asks_about_under_one_file_operation_in_a_hundred(sandbox):
     asked = [record["file"]["path"] for record in operations if "gate" in record]
     print(f"asked about {len(asked)} of {len(operations)} file operations")
     assert len(operations) > 500
+    assert asked[-1] == f"{sandbox.work}/tree/.git/hooks/pre-push.sample"
     assert len(asked) < len(operations) / 100, asked
