@@ -12,32 +12,42 @@ MAY_SKIP = {}
 KEPT = {}
 
 
-@contextlib.contextmanager
-def fresh_warden():
+def warden_make():
     """Not under pytest's own folder, which only its owner may enter."""
     folder = Path(tempfile.mkdtemp(prefix="cgw-")).resolve()
     folder.chmod(0o755)
-    made = Warden(folder)
+    return Warden(folder)
+
+
+def logs_print(made):
+    for log in (made.log, made.state / "collector.log"):
+        if log.exists():
+            print(log.read_text(errors="replace"), end="")
+
+
+@contextlib.contextmanager
+def fresh_warden():
+    made = warden_make()
     try:
         yield made
     finally:
         made.close()
-        for log in (made.log, made.state / "collector.log"):
-            if log.exists():
-                print(log.read_text(errors="replace"), end="")
-        shutil.rmtree(folder, ignore_errors=True)
+        logs_print(made)
+        shutil.rmtree(made.folder, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def kept_warden(key):
+    if key not in KEPT:
+        KEPT[key] = warden_make()
+    yield KEPT[key]
+    logs_print(KEPT[key])
 
 
 def warden_for(settings):
     """For a module. Under emulation a collector takes seconds to load, so in a guest all modules
     with the same `collector:` settings take turns on one, which ends with the guest."""
-    if not GUEST:
-        return fresh_warden()
-    key = repr(settings)
-    if key not in KEPT:
-        manager = fresh_warden()
-        KEPT[key] = manager.__enter__(), manager
-    return contextlib.nullcontext(KEPT[key][0])
+    return kept_warden(repr(settings)) if GUEST else fresh_warden()
 
 
 @pytest.fixture

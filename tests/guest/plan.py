@@ -44,7 +44,8 @@ def this_boot():
 def share_of(items, boot):
     dealt = [item for item in items if not item.name.startswith(IN_EVERY_BOOT + IN_FULL_RUNS_ONLY)]
     dealt.sort(key=lambda item: item.nodeid)
-    own = set(dealt[BOOTS.index(boot) :: len(BOOTS)])
+    # Each round starts with another boot, or a parameter with four values would never move.
+    own = {item for n, item in enumerate(dealt) if BOOTS[sum(divmod(n, 4)) % 4] == boot}
     return [item for item in items if item in own or item.name.startswith(IN_EVERY_BOOT)]
 
 
