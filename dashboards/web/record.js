@@ -124,9 +124,12 @@ export function actionBadge({ action = "", enforced }) {
 export function recordLine(record) {
   const { verb, subject } = describe(record);
   const failure = record.kind === "exit" ? describeExit(record.process) : record.result;
+  const title = subject.slice(0, 2000);
   return [
     h("span", "verb", verb),
-    h("span", { class: "subject", title: subject.slice(0, 2000) }, subject.slice(0, 500)),
+    subject === record.file?.path
+      ? h("span", { class: "subject path", title }, h("bdo", { dir: "ltr" }, subject))
+      : h("span", { class: "subject", title }, subject.slice(0, 500)),
     h(
       "span",
       "marks",

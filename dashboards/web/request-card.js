@@ -6,6 +6,7 @@ import { answerLine, describe, findingList, recordLine } from "./record.js";
 import { sandboxLink } from "./sandbox-controls.js";
 
 const RECENT_SHOWN = 6;
+const RECENT_FETCHED = 18;
 const LEAD_UP_PATIENCE_MS = 1500;
 const URGENT_MS = 30_000;
 const LONG_SUBJECT = 600;
@@ -69,11 +70,14 @@ function ancestry({ process, kind }) {
 }
 
 /**
- * The last few records, with findings before all else.
+ * The last few records, with findings before all else, and of repeats only the latest.
  * @param {Entry[]} records
  */
 function telling(records) {
-  const unique = [...new Map(records.map((record) => [record.seq, record])).values()];
+  const shown = (/** @type {Entry} */ record) =>
+    JSON.stringify([describe(record), record.result, record.findings?.map(({ rule }) => rule)]);
+  const oldest = records.sort((a, b) => a.seq - b.seq);
+  const unique = [...new Map(oldest.map((record) => [shown(record), record])).values()];
   const newest = unique.sort((a, b) => b.seq - a.seq);
   const found = newest.filter((record) => record.findings).slice(0, RECENT_SHOWN / 2);
   return [...new Set([...found, ...newest])].slice(0, RECENT_SHOWN).sort((a, b) => a.seq - b.seq);
@@ -88,7 +92,7 @@ export async function leadUp({ recent = [], event, sandbox }) {
     sandbox: sandbox.id,
     before: `${event.seq}`,
     order: "desc",
-    limit: `${RECENT_SHOWN}`,
+    limit: `${RECENT_FETCHED}`,
     brief: "true",
   });
   const records = telling([

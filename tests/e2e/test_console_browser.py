@@ -36,10 +36,11 @@ def test_a_held_command_appears_and_a_click_approves_or_refuses_it(site, page):
     expect(page.get_by_text("Nothing is waiting")).to_be_visible()
     assert "token" not in page.url
     page.evaluate("window.neverReloaded = true")
-    child, request, made = site.hold(before=": > noted-before")
+    child, request, made = site.hold(before=": > noted-before; : > noted-before")
     card = card_of(page, request)
     for text in (f"touch {made.name}", "Somebody should look", "sh -c", "noted-before", "left"):
         expect(card).to_contain_text(text)
+    expect(card.locator(".row", has_text="/noted-before")).to_have_count(1)
     assert not made.exists()
     card.get_by_label("Reason").fill("looks fine")
     card.get_by_role("button", name="Approve").click()
