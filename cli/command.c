@@ -124,8 +124,7 @@ void cli_print_table(const char *rows)
 			size_t len = strcspn(cell, "\t\n"), width = cell_width(cell, len);
 			bool last = cell[len] != '\t';
 
-			if (!last)
-				widths[column] = MAX(widths[column], width);
+			widths[column] = MAX(widths[column], width);
 			if (printing)
 				printf("%.*s%*s", (int)len, cell,
 				       last ? 0 : (int)(widths[column] - width + 2),

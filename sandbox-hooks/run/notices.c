@@ -79,14 +79,17 @@ static void take_state(struct notices *notices, const cJSON *notice)
 {
 	const char *state = member(notice, "state"), *text = member(notice, "text");
 	bool was_suspended = notices->suspension;
+	/* A person's order or a timeout names the state itself: "killed by root". */
+	const char *lead = skip_prefix(text, state) ? "" : state;
+	const char *colon = *lead && *text ? ": " : "";
 
 	free(MOVE(notices->suspension));
 	if (streq(state, "suspended")) {
 		notices->suspension = xstrdup(text);
-		notices_say(notices, "suspended until \"cgwarden resume %s\" or kill%s%s",
-			    notices->sandbox_name, *text ? ": " : "", text);
+		notices_say(notices, "%s%s%s; \"cgwarden resume %s\" or kill it", lead, colon, text,
+			    notices->sandbox_name);
 	} else if (streq(state, "killed") || streq(state, "throttled")) {
-		notices_say(notices, "%s%s%s", state, *text ? ": " : "", text);
+		notices_say(notices, "%s%s%s", lead, colon, text);
 	} else if (was_suspended) {
 		notices_say(notices, "resumed");
 	}

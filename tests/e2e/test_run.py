@@ -250,3 +250,16 @@ def test_the_demo_watches_a_command_of_ones_own(warden):
     assert done.returncode == 0, done.stderr
     assert "\n[a  b]\n" in done.stdout
     assert "/bin/echo" in done.stdout.partition("What ran")[2]
+    assert "\nNobody was asked.\n" in done.stdout
+
+
+def test_run_says_who_suspended_and_killed_it(warden):
+    job = warden.start("sh", "-c", "echo up; sleep 600", flags=["--name", "job"])
+    assert job.stdout.readline() == "up\n"
+    warden.cli("suspend", "job", "--reason", "a look")
+    assert job.stderr.readline() == (
+        'cgwarden: suspended by root: a look; "cgwarden resume job" or kill it\n'
+    )
+    warden.cli("kill", "job")
+    assert job.stderr.readline() == "cgwarden: killed by root\n"
+    assert job.wait(TIMEOUT) == 137
