@@ -97,6 +97,16 @@ static uint64_t hash_text(const char *text, uint64_t hash)
 	return text ? hash_bytes(text, strlen(text), hash) : hash + 1;
 }
 
+bool event_is_path_miss(const struct event *event)
+{
+	const struct process *process = event->process;
+
+	if (event->kind != KIND_EXEC || !process || !process->exe || !process->argv.len)
+		return false;
+	return (streq(event->result, "EACCES") || streq(event->result, "ENOTDIR")) &&
+	       streq(process->argv.data, path_basename(process->exe));
+}
+
 uint64_t event_action_hash(const struct event *event)
 {
 	uint64_t hash = (uint64_t)event->kind << 8 | event->file.access;

@@ -266,6 +266,8 @@ struct event *event_copy(struct arena *arena, const struct event *event);
 
 /* The gate classes that the call falls under: both write and delete for a rename. */
 unsigned int event_classes(const struct event *event);
+/* An exec that failed at one of the folders in PATH, after which the caller tries the next. */
+bool event_is_path_miss(const struct event *event);
 /* Appends what the event acts on: a path; a program and its arguments; a host and its port. */
 void event_subject(struct buf *out, const struct event *event);
 /* The same for a call and its retry, whether it was seen by a gate or a probe. */

@@ -209,7 +209,9 @@ enum allow_kind allow_kind_of(const struct event *event)
 	switch (event->kind) {
 	case KIND_EXEC:
 		/* A search along PATH names programs that do not exist. */
-		return event->process && !streq(event->result, "ENOENT") ? ALLOW_EXEC : ALLOW_KINDS;
+		if (streq(event->result, "ENOENT") || event_is_path_miss(event))
+			return ALLOW_KINDS;
+		return event->process ? ALLOW_EXEC : ALLOW_KINDS;
 	case KIND_OPEN:
 		return event->file.access == ACCESS_WRITE && event->file.path ? ALLOW_WRITE :
 										ALLOW_KINDS;

@@ -485,7 +485,8 @@ static bool call_of_result(const struct event *result, struct event *call)
 static void call_score(struct account *account, struct scratch *scratch, const struct event *call,
 		       struct event *event, struct decision *decision)
 {
-	bool first_sight = call == event;
+	/* Otherwise one command would be scored again for each closed folder in PATH. */
+	bool first_sight = call == event && !event_is_path_miss(call);
 	struct scoring scoring = {
 		.account = account,
 		.profile = account->profile,

@@ -9,7 +9,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import BINARY, ROOT, TIMEOUT, cgroup_mount, wait_for
+from harness import BINARY, ROOT, TIMEOUT, cgroup_mount, rule, wait_for
 from sandboxes import rule_on
 
 NOBODY = pwd.getpwnam("nobody")
@@ -251,6 +251,29 @@ def test_the_demo_watches_a_command_of_ones_own(warden):
     assert "\n[a  b]\n" in done.stdout
     assert "/bin/echo" in done.stdout.partition("What ran")[2]
     assert "\nNobody was asked.\n" in done.stdout
+
+
+def test_closed_folders_in_path_add_no_findings_or_risk(warden):
+    (warden.work / "closed").mkdir(0o700)
+    (warden.work / "plain").touch()
+    warden.work.chmod(0o755)
+    uname = {"Image|endswith": "/uname"}
+    rules = warden.rules(
+        rule("ran", "process_creation", uname, score=40),
+        rule("tried", "process_creation", {**uname, "Result": "EACCES"}),
+    )
+    search = ["env", "PATH=closed/a:plain:closed/b:/usr/bin", "uname"]
+    warden.run(*search, flags=["--user", "nobody", "--rules", rules])
+    found = warden.events("--findings")
+    assert [[f["name"] for f in r["findings"]] for r in found] == [["tried"], ["tried"], ["ran"]]
+    assert found[-1]["risk"] == 40
+    assert "closed" not in warden.cli("learn", found[0]["sandbox"]["id"]).stdout.split("allow:")[1]
+
+
+def test_an_invoker_that_is_no_uid_does_not_become_root(warden):
+    done = warden.run("touch", "made", env={**warden.env, "SUDO_UID": "x"}, check=False)
+    assert (done.returncode, "SUDO_UID" in done.stderr) == (125, True)
+    assert not (warden.work / "made").exists()
 
 
 def test_run_says_who_suspended_and_killed_it(warden):
