@@ -108,6 +108,9 @@ int object_load(struct bpf_object *object, const struct settings *settings, stru
 		return error_set(
 			err, code,
 			"the kernel does not let this process load BPF programs: run it as root (sudo), on the host or in a privileged container");
+	if (code == -EMFILE || code == -ENFILE || code == -ENOMEM)
+		return error_set(err, code, "cannot load the BPF programs: %s; raise that limit",
+				 strerror(-code));
 	if (code)
 		return error_set(
 			err, code,

@@ -120,7 +120,12 @@ int identity_find(const char *user, struct identity *identity, struct error *err
 	int ret;
 
 	if (!user) {
-		identity->changes = root && id_parse(getenv("SUDO_UID"), &invoker) && invoker;
+		const char *sudo_uid = root ? getenv("SUDO_UID") : NULL;
+
+		if (sudo_uid && *sudo_uid && !id_parse(sudo_uid, &invoker))
+			return error_set(err, -EINVAL,
+					 "SUDO_UID is not a uid: unset it, or give --user");
+		identity->changes = invoker;
 		identity->uid = identity->changes ? invoker : geteuid();
 		if (identity->changes)
 			identity_from_sudo(identity);

@@ -88,11 +88,13 @@ static void take_state(struct notices *notices, const cJSON *notice)
 		notices->suspension = xstrdup(text);
 		notices_say(notices, "%s%s%s; \"cgwarden resume %s\" or kill it", lead, colon, text,
 			    notices->sandbox_name);
-	} else if (streq(state, "killed") || streq(state, "throttled")) {
+	} else if (streq(state, "killed") || (streq(state, "throttled") && !notices->throttled)) {
 		notices_say(notices, "%s%s%s", lead, colon, text);
 	} else if (was_suspended) {
 		notices_say(notices, "resumed");
 	}
+	if (streq(state, "throttled") || streq(state, "running"))
+		notices->throttled = streq(state, "throttled");
 	if (streq(state, "killed"))
 		notices_forget(notices);
 }

@@ -12,6 +12,7 @@ struct notices {
 	bool prompts; /* requests get a prompt, and need no line */
 	cJSON *requests; /* the open ones, oldest first */
 	char *suspension; /* why, while it is suspended */
+	bool throttled; /* and that has been said */
 	bool ended;
 	uint64_t last_refusal; /* a hash of the last one said */
 	int64_t last_refusal_at;
