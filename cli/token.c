@@ -54,7 +54,7 @@ COMMAND(token_create) = {
 	.description =
 		"A viewer reads; an approver also answers requests; an operator also suspends, "
 		"resumes and kills. The journal records NAME as the one who did it.",
-	.example = "cgwarden token create alice --role approver",
+	.example = "cgwarden token create on-call --role approver",
 	.options =
 		(const struct command_option[]){
 			{ .name = "role",
@@ -144,7 +144,7 @@ COMMAND(token_revoke) = {
 	.min_args = 1,
 	.max_args = 1,
 	.summary = "withdraw a token, and any sign-in links of that name, at once",
-	.example = "cgwarden token revoke alice",
+	.example = "cgwarden token revoke on-call",
 	.options = (const struct command_option[]){ OPTION_JSON, { 0 } },
 	.run = revoke_run,
 };

@@ -46,9 +46,10 @@ int token_mint(const char *name, enum role role, int64_t lifetime, struct token 
 	size_t prefix = strlen(SECRET_PREFIX);
 
 	if (!name_valid(name))
-		return error_set(err, -EINVAL,
-				 "a token's name is 1 to %d bytes of printable text, such as alice",
-				 TOKEN_NAME_MAX);
+		return error_set(
+			err, -EINVAL,
+			"a token's name is 1 to %d bytes of printable text, such as on-call",
+			TOKEN_NAME_MAX);
 	*token = (struct token){ .role = role, .created = now };
 	if (lifetime < INT64_MAX - now)
 		token->expires = now + lifetime;

@@ -57,7 +57,9 @@ def test_curl_approves_with_no_body_and_the_journal_names_the_token(site):
 def test_a_refusal_keeps_its_reason_and_nobody_answers_under_another_name(site, operator):
     child, request, made = site.hold()
     path = f"requests/{request['id']}"
-    assert operator.post(f"{path}/deny", {"reason": "not on Fridays", "by": "eve"}).status == 200
+    assert (
+        operator.post(f"{path}/deny", {"reason": "not on Fridays", "by": "impostor"}).status == 200
+    )
     assert child.wait(TIMEOUT) != 0
     assert not made.exists()
     assert [(r["by"], r["reason"]) for r in site.answers(request)] == [("olga", "not on Fridays")]

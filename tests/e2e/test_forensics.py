@@ -231,7 +231,7 @@ def test_a_planted_token_appears_nowhere(warden):
     warden.daemon("--rules", warden.rules(held, DENY_RM))
     script = (
         f"API_TOKEN={mark} /bin/true -H 'Authorization: Bearer {mark}' acme-{mark};"
-        f"/bin/echo https://bob:{mark}@example.com/?access_token={mark};"
+        f"/bin/echo https://user:{mark}@example.com/?access_token={mark};"
         f"rm --password {mark} ghp_{mark * 3}; true"
     )
     job = warden.start("sh", "-c", script, flags=["--name", "leaky"])
@@ -252,7 +252,7 @@ def test_a_planted_token_appears_nowhere(warden):
         **{path.name: path.read_bytes() for path in warden.folder.glob("sink.*")},
     }
     for name, data in places.items():
-        assert mark.encode() not in data and b"bob:[redacted]@example.com" in data, name
+        assert mark.encode() not in data and b"user:[redacted]@example.com" in data, name
     assert mark not in errors + warden.log.read_text()
 
 
@@ -275,9 +275,9 @@ def test_each_released_format_opens_whole(warden, kept):
 @pytest.mark.parametrize("gate", [[], ["read", "write", "delete"]], ids=["traced", "gated"])
 def test_a_url_that_is_taken_for_a_file_name_loses_its_password(warden, gate):
     (warden.work / "job").write_text(
-        """url=https://bob:hunter2@example.com
+        """url=https://user:hunter2@example.com
         echo $url/v1?page=2
-        : > ftp:; cat ftp://bob:hunter2@example.com/v1
+        : > ftp:; cat ftp://user:hunter2@example.com/v1
         mkdir -p $url; : > $url/a; mv $url/a $url/b; rm $url/b $url/c; true"""
     )
     profile = warden.rules({"extends": "standard", "gate": ["exec", *gate]})

@@ -30,7 +30,10 @@ def incident(module_warden):
     (warden.work / "s.sh").write_text(SCRIPT.replace("$3", PLANTED))
     name = "noted-" + HOSTILE.replace("/", "")
     child = warden.start("sh", "s.sh", name, HOSTILE, "", server.port, flags=["--name", "case"])
-    for person, verb, reason in (("ann", "approve", "expected"), ("bob", "deny", "<b>no</b>")):
+    for person, verb, reason in (
+        ("owner", "approve", "expected"),
+        ("auditor", "deny", "<b>no</b>"),
+    ):
         path = f"requests/{warden.request()['id']}/{verb}"
         assert site.user(person, "approver").post(path, {"reason": reason}).status == 200
     assert child.wait(TIMEOUT) == 3
@@ -55,15 +58,15 @@ def test_it_draws_the_whole_story_alone_and_hostile_text_stays_text(incident):
         }
         with tab(browser, report.as_uri(), java_script_enabled=False) as plain:
             assert_only_text(plain)
-            assert re.search("bob.*<b>no</b>", plain.locator("pre").inner_text())
+            assert re.search("auditor.*<b>no</b>", plain.locator("pre").inner_text())
         assert (
             page.locator(".chart .pin").count()
             == sum(len(story_of(html)[k]) for k in ("alerts", "interventions"))
             >= 3
         )
     assert "1 approved, 1 refused" in parts["Summary"]
-    assert re.search(r"held-yes.*approved\sby ann\sexpected", parts["Interventions"], re.S)
-    assert re.search(r"held-no.*refused\sby bob\s<b>no</b>", parts["Interventions"], re.S)
+    assert re.search(r"held-yes.*approved\sby owner\sexpected", parts["Interventions"], re.S)
+    assert re.search(r"held-no.*refused\sby auditor\s<b>no</b>", parts["Interventions"], re.S)
     assert HOSTILE_SHOWN in parts["Files changed"]
     assert "earlier-namesake" not in html
     assert f"127.0.0.1:{port}" in parts["Destinations"]

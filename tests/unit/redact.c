@@ -57,12 +57,12 @@ static const char *const secrets[][2] = {
 	{ "curl¦--header=Proxy-Authorization: abc", "curl¦--header=Proxy-Authorization: " R },
 	{ "curl¦-H¦X-Api-Key: abc¦-H¦PRIVATE-TOKEN:def", "curl¦-H¦X-Api-Key: " R "¦-H¦PRIVATE-TOKEN:" R },
 	{ "curl¦-H¦Cookie: a=1; b=2", "curl¦-H¦Cookie: a=" R "; b=" R },
-	{ "curl¦-u¦bob:hunter2¦x", "curl¦-u¦bob:" R "¦x" },
-	{ "curl¦-sSu¦bob:a&b¦x", "curl¦-sSu¦bob:" R "¦x" },
+	{ "curl¦-u¦user:hunter2¦x", "curl¦-u¦user:" R "¦x" },
+	{ "curl¦-sSu¦user:a&b¦x", "curl¦-sSu¦user:" R "¦x" },
 	{ "curl¦-ubob:hunter2¦--user=a:b", "curl¦-ubob:" R "¦--user=a:" R },
 	{ "curl¦-d¦{\"password\": \"a b\",\"user\":\"x\"}", "curl¦-d¦{\"password\": \"" R "\",\"user\":\"x\"}" },
 	{ "curl¦-d¦user=x&password=abc&next=1", "curl¦-d¦user=x&password=" R "&next=1" },
-	{ "git¦clone¦https://bob:p@ss@example.com/a.git", "git¦clone¦https://bob:" R "@example.com/a.git" },
+	{ "git¦clone¦https://user:p@ss@example.com/a.git", "git¦clone¦https://user:" R "@example.com/a.git" },
 	{ "git¦clone¦https://" GITHUB "@example.com/a", "git¦clone¦https://" R "@example.com/a" },
 	{ "psql¦postgres://app:s3;cret@db:5432/x", "psql¦postgres://app:" R "@db:5432/x" },
 	{ "wget¦https://h/p?a=1&access_token=abc&sig=x%2F&z=2", "wget¦https://h/p?a=1&access_token=" R "&sig=" R "&z=2" },
@@ -179,9 +179,9 @@ START_TEST(a_url_that_a_shell_took_for_a_folder_loses_its_password)
 	ck_assert_int_eq(redactor_new(NULL, &redactor, &err), 0);
 	ck_assert(!redact_url_in_path(redactor, "/srv/token=abc", &path));
 	ck_assert(!redact_url_in_path(redactor, "/srv/https:/example.com/v1", &path));
-	ck_assert(redact_url_in_path(redactor, "/srv/https:/bob:hunter2@example.com/v1", &path));
-	ck_assert_str_eq(path.data, "/srv/https://bob:" R "@example.com/v1");
-	ck_assert(redact_url_in_path(redactor, "/mnt/c:/https:/bob:hunter2@example.com", &path));
+	ck_assert(redact_url_in_path(redactor, "/srv/https:/user:hunter2@example.com/v1", &path));
+	ck_assert_str_eq(path.data, "/srv/https://user:" R "@example.com/v1");
+	ck_assert(redact_url_in_path(redactor, "/mnt/c:/https:/user:hunter2@example.com", &path));
 	ck_assert_ptr_null(strstr(path.data, "hunter2"));
 }
 END_TEST
