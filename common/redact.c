@@ -166,9 +166,12 @@ bool redact_url_in_path(struct redactor *redactor, const char *path, struct buf 
 		return false;
 	/* Making the path absolute has merged the scheme's two slashes. */
 	for (; colon; colon = strstr(path, ":/")) {
+		const char *host = colon + 1 + strspn(colon + 1, "/");
+
 		buf_add(&url, path, colon - path);
-		buf_add_str(&url, "://");
-		path = colon + 1 + strspn(colon + 1, "/");
+		/* What ends in a colon is no host, but may be the scheme that follows. */
+		buf_add_str(&url, strchrnul(host, '/')[-1] == ':' ? ":/" : "://");
+		path = host;
 	}
 	buf_add_str(&url, path);
 	buf_truncate(out, 0);
