@@ -145,13 +145,51 @@ static bool is_inside(const char *path, const char *folder)
 	return path && path_is_under(path, folder) && !strstr(path, "/../");
 }
 
+/* Takes the first item off a key; "" if there is none. */
+static const char *key_take(struct strlist *key)
+{
+	const char *item = key->data, *end = key->len ? memchr(item, '\0', key->len) : NULL;
+
+	if (!end)
+		return "";
+	*key = (struct strlist){ end + 1, key->len - (size_t)(end + 1 - item) };
+	return item;
+}
+
+/* "env -S" splits one argument into several, so a space is as good as an argument's end. */
+static bool argv_is_tail(struct strlist whole, struct strlist tail)
+{
+	size_t start = whole.len - tail.len;
+
+	if (!tail.len || tail.len >= whole.len || (whole.data[start - 1] ?: ' ') != ' ')
+		return false;
+	for (size_t i = 0; i < tail.len; i++)
+		if ((whole.data[start + i] ?: ' ') != (tail.data[i] ?: ' '))
+			return false;
+	return true;
+}
+
+bool action_continues(struct strlist first, struct strlist next)
+{
+	const char *exec = kind_names[KIND_EXEC], *script;
+
+	if (!streq(key_take(&first), exec) || !streq(key_take(&next), exec) ||
+	    !streq(key_take(&first), key_take(&next)))
+		return false;
+	key_take(&first); /* the programs differ */
+	key_take(&next);
+	script = key_take(&first);
+	return *script && streq(script, key_take(&next)) && argv_is_tail(first, next);
+}
+
 static bool grant_reaches(const struct grant *grant, const struct event *event, struct strlist key)
 {
 	const char *subject = buf_str(&grant->subject), *host = host_of(event);
 
 	switch (grant->scope) {
 	case SCOPE_ACTION:
-		return key.len == grant->subject.len && memcmp(key.data, subject, key.len) == 0;
+		return (key.len == grant->subject.len && memcmp(key.data, subject, key.len) == 0) ||
+		       action_continues(strlist_of(&grant->subject), key);
 	case SCOPE_DIR:
 		return (!grant->only_reads || is_read(event)) &&
 		       is_inside(event->file.path, subject) &&

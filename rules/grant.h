@@ -48,6 +48,11 @@ struct grants {
 
 /* Replaces key with a strlist that is equal for two events if they are the same action. */
 void action_key(struct buf *key, const struct event *event);
+/*
+ * Whether next is the second exec of a "#!/usr/bin/env" script: the same script in the same folder,
+ * with the end of first's command line and no word besides.
+ */
+bool action_continues(struct strlist first, struct strlist next);
 
 /* Reads an approval's scope and duration, and checks that they fit the event that it is about. */
 int terms_parse(const struct event *approval, const struct event *about, struct terms *terms,

@@ -183,6 +183,23 @@ struct request *request_covering_retry(const struct requests *requests, struct s
 	return NULL;
 }
 
+const struct request *request_covering_interpreter(const struct requests *requests,
+						   struct strlist key, int64_t pid, int64_t now)
+{
+	const struct request *newest = NULL;
+
+	for (struct request *request = requests->oldest; request; request = request->next) {
+		const struct process *caller = request->view.event->process;
+
+		if (request->answer != ANSWER_APPROVED || !action_continues(request->key, key))
+			continue;
+		if (request->retried ? now - request->answered <= RETRY_WINDOW :
+				       caller && caller->pid == pid && !request->caller_gone)
+			newest = request;
+	}
+	return newest;
+}
+
 void requests_note_exit(struct requests *requests, const struct process *process)
 {
 	for (struct request *request = requests->oldest; request; request = request->next) {

@@ -57,6 +57,9 @@ bool requests_ask_about(const struct requests *requests, const char *rule);
 /* An approved request that also covers this action, since its caller may have given up. */
 struct request *request_covering_retry(const struct requests *requests, struct strlist key,
 				       int64_t now);
+/* The approved exec of a "#!/usr/bin/env" script, if this exec is env starting its interpreter. */
+const struct request *request_covering_interpreter(const struct requests *requests,
+						   struct strlist key, int64_t pid, int64_t now);
 /* The request's finding of this rule, or NULL. One in shadow does not count. */
 const struct finding *request_finding(const struct request *request, const char *rule);
 void requests_note_exit(struct requests *requests, const struct process *process);

@@ -45,6 +45,22 @@ void scratch_free(struct scratch *scratch)
 	buf_free(&scratch->text);
 }
 
+/* A script with its own arguments, so that env and the interpreter it starts are one subject. */
+static bool script_subject(struct buf *subject, const struct event *call)
+{
+	const struct process *process = call->process;
+
+	if (call->kind != KIND_EXEC || !process || !process->script)
+		return false;
+	STRLIST_EACH(arg, process->argv) {
+		if (subject->len)
+			buf_printf(subject, " %s", arg);
+		else if (streq(path_basename(arg), path_basename(process->script)))
+			buf_add_str(subject, process->script);
+	}
+	return subject->len;
+}
+
 static void findings_prepare(struct scoring *scoring)
 {
 	struct buf *subject = &scoring->scratch->subject;
@@ -55,7 +71,8 @@ static void findings_prepare(struct scoring *scoring)
 	scoring->findings = arena_alloc(scoring->arena, scoring->room * sizeof(struct finding));
 	scoring->added = arena_alloc(scoring->arena, scoring->room * sizeof(int64_t));
 	buf_truncate(subject, 0);
-	event_subject(subject, scoring->call);
+	if (!script_subject(subject, scoring->call))
+		event_subject(subject, scoring->call);
 	scoring->subject = hash_bytes(buf_str(subject), subject->len, 0);
 }
 
@@ -67,6 +84,19 @@ static struct strlist scoring_key(struct scoring *scoring)
 	return strlist_of(&scoring->scratch->key);
 }
 
+static bool script_was_approved(struct scoring *scoring, const char *rule)
+{
+	const struct account *account = scoring->account;
+	const struct process *process = scoring->call->process;
+	const struct request *request;
+
+	if (scoring->call->kind != KIND_EXEC || !process || !process->script)
+		return false;
+	request = request_covering_interpreter(&account->requests, scoring_key(scoring),
+					       process->pid, account->now);
+	return request && request_finding(request, rule);
+}
+
 static bool is_granted(struct scoring *scoring, const char *rule)
 {
 	const struct account *account = scoring->account;
@@ -74,6 +104,8 @@ static bool is_granted(struct scoring *scoring, const char *rule)
 
 	if (account->grants.count &&
 	    grants_cover(&account->grants, scoring->call, scoring_key(scoring), rule, account->now))
+		return true;
+	if (script_was_approved(scoring, rule))
 		return true;
 	if (!account->requests.oldest || !scoring->holdable)
 		return false;

@@ -270,6 +270,26 @@ def test_closed_folders_in_path_add_no_findings_or_risk(warden):
     assert "closed" not in warden.cli("learn", found[0]["sandbox"]["id"]).stdout.split("allow:")[1]
 
 
+@pytest.mark.parametrize("interpreter", ["sh", "-S sh -e"])
+def test_a_script_through_env_is_asked_about_and_scored_once(warden, interpreter):
+    script = warden.work / "job"
+    script.write_text(f'#!/usr/bin/env {interpreter}\necho "ran $1"\n')
+    script.chmod(0o755)
+    image = {"Image": str(script)}
+    rules = warden.rules(
+        rule("ask", "process_creation", image, "pause"),
+        rule("note", "process_creation", image, score=20),
+    )
+    thrice = "for i in 1 2 3; do ./job 'a b'; done; ./job b"
+    job = warden.start("sh", "-c", thrice, flags=["--rules", rules])
+    for verb, *flags in (["approve"], ["approve", "--for", "sandbox"], ["deny"]):
+        request = warden.request()
+        assert request["event"]["process"]["invoked"] == "/usr/bin/env"
+        assert verb == "deny" or request["event"]["risk"] <= 20
+        warden.cli(verb, request["id"], *flags)
+    assert job.communicate(timeout=TIMEOUT)[0] == "ran a b\n" * 3
+
+
 def test_an_invoker_that_is_no_uid_does_not_become_root(warden):
     done = warden.run("touch", "made", env={**warden.env, "SUDO_UID": "x"}, check=False)
     assert (done.returncode, "SUDO_UID" in done.stderr) == (125, True)
