@@ -20,8 +20,13 @@ void recent_keep(struct recent *recent, const struct event *event)
 	bool found = event->finding_count;
 	struct buf *slot = &recent->packed[found][recent->next[found]];
 	struct event brief = *event;
+	uint64_t action = event_action_hash(event);
 	struct process process;
 
+	/* Tries and retries would push out what came before them. */
+	if (!found && (event_is_path_miss(event) || action == recent->last_action))
+		return;
+	recent->last_action = action;
 	if (event->process) {
 		process = *event->process;
 		process.argv = argv_cut(process.argv);

@@ -9,6 +9,7 @@
 /* Starts out zeroed. The two sorts are kept apart, so that a busy build pushes no finding out. */
 struct recent {
 	struct buf packed[2][RECENT_EACH];
+	uint64_t last_action;
 	uint8_t next[2];
 };
 

@@ -6,6 +6,8 @@
 #define COLUMNS_MIN 30
 #define FINDINGS_SHOWN 3
 #define ANSWER_ROWS 2
+#define ACTION_ROWS_MIN 3
+#define SMALL_ROWS 18 /* below this the answers go without their help */
 
 enum fits {
 	FITS_REQUEST = 1,
@@ -166,16 +168,44 @@ static void draw_findings(struct page *page, const struct event *event)
 	}
 }
 
+static void draw_caller(struct page *page, const struct process *process)
+{
+	if (!process)
+		return;
+	page_field(page, "Process", ancestry(&page->arena, process), 2);
+	page_field(page, "Folder", process->cwd, 1);
+}
+
+static void draw_ungated(struct page *page, const struct event *event)
+{
+	if (!event->gate)
+		page_field(page, "Note", "No gate held this: it has happened. Denying suspends.",
+			   1);
+}
+
+/* For a small terminal: the most telling first, in at most that many rows. */
+static void draw_facts_cut(struct page *page, const struct event *event, int rows)
+{
+	int before = page->rows;
+	size_t end = page->out->len;
+
+	draw_ungated(page, event);
+	draw_findings(page, event);
+	draw_caller(page, event->process);
+	rows = MIN(MAX(rows, 0), page->rows - before);
+	for (int row = 0; row < rows; row++)
+		end += strcspn(page->out->data + end, "\n") + 1;
+	buf_truncate(page->out, end);
+	page->rows = before + rows;
+}
+
 static void draw_facts(struct page *page, const cJSON *request, const struct event *event)
 {
 	AUTO(buf_free) struct buf text = { 0 };
 	const char *expires = json_get_str(request, "expires");
 	int64_t deadline;
 
-	if (event->process) {
-		page_field(page, "Process", ancestry(&page->arena, event->process), 2);
-		page_field(page, "Folder", event->process->cwd, 1);
-	}
+	draw_caller(page, event->process);
 	draw_findings(page, event);
 	buf_printf(&text, "%lld", (long long)(event->risk.value + 500) / 1000);
 	page_field(page, "Risk", text.data, 1);
@@ -189,9 +219,7 @@ static void draw_facts(struct page *page, const cJSON *request, const struct eve
 		duration_format(&text, left - left % NS_PER_SEC);
 	}
 	page_field(page, "Request", text.data, 1);
-	if (!event->gate)
-		page_field(page, "Note", "No gate held this: it has happened. Denying suspends.",
-			   1);
+	draw_ungated(page, event);
 }
 
 static void draw_recent(struct page *page, const cJSON *request, int rows)
@@ -221,14 +249,15 @@ static unsigned int question_fits(const struct question *question)
 	       (json_get(json_get(event, "net"), "ip") ? FITS_HOST : 0);
 }
 
-static void draw_answers(struct page *page, const struct question *question)
+static void draw_answers(struct page *page, const struct question *question, bool brief)
 {
 	size_t used = 0;
 
 	page_gap(page);
 	for (size_t i = 0; i < ARRAY_SIZE(answers); i++) {
 		const struct answer *answer = &answers[i];
-		size_t len = strlen(answer->words[0]) + strlen(answer->help) + 5;
+		const char *help = brief ? "" : arena_printf(&page->arena, ": %s", answer->help);
+		size_t len = strlen(answer->words[0]) + strlen(help) + 3;
 
 		if (!(answer->fits & question_fits(question)))
 			continue;
@@ -236,7 +265,7 @@ static void draw_answers(struct page *page, const struct question *question)
 			page_gap(page);
 			used = 0;
 		}
-		buf_printf(page->out, " \033[1m%s\033[0m: %s  ", answer->words[0], answer->help);
+		buf_printf(page->out, " \033[1m%s\033[0m%s  ", answer->words[0], help);
 		used += len;
 	}
 	page_gap(page);
@@ -246,14 +275,21 @@ static void draw_request(struct page *page, const cJSON *request, int rows)
 {
 	AUTO(buf_free) struct buf facts = { 0 };
 	struct buf *out = page->out;
+	int before = page->rows;
 	struct event event;
 
 	/* The facts are measured first, since the action gets the rows that they leave. */
 	record_parse(&page->arena, json_get(request, "event"), &event);
 	page->out = &facts;
 	draw_facts(page, request, &event);
+	if (page->rows + ACTION_ROWS_MIN > rows) {
+		buf_truncate(&facts, 0);
+		page->rows = before;
+		draw_facts_cut(page, &event, rows - before - ACTION_ROWS_MIN);
+	}
 	page->out = out;
-	page_field(page, "Action", described(&page->arena, &event), MAX(rows - page->rows - 3, 3));
+	page_field(page, "Action", described(&page->arena, &event),
+		   MAX(rows - page->rows - 3, ACTION_ROWS_MIN));
 	buf_add(out, facts.data, facts.len);
 	draw_recent(page, request, rows - page->rows);
 }
@@ -264,7 +300,7 @@ void question_draw(const struct question *question, int rows, int columns, struc
 	AUTO(buf_free) struct buf choices = { 0 };
 
 	page.out = &choices;
-	draw_answers(&page, question);
+	draw_answers(&page, question, rows < SMALL_ROWS);
 	page.out = out;
 	if (question->request) {
 		page_title(&page, "approval needed in", question);

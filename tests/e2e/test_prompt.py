@@ -126,6 +126,18 @@ def test_the_prompt_shows_control_characters_and_both_ends_of_padding(terminal, 
     assert target.exists()
 
 
+def test_a_small_terminal_still_shows_the_action_and_the_rule(terminal, target):
+    terminal.tmux("resize-window", "-x", "50", "-y", "10")
+    terminal.run("sh", "-c", "/bin/true; /bin/true; rm precious")
+    prompt = terminal.wait(ASKING)
+    for part in ("approval needed", "exec rm precious", "pause-exec", "always"):
+        assert part in prompt
+    recent = [record["process"]["argv"][0] for record in terminal.warden.request()["recent"]]
+    assert recent == ["sh", "/bin/true"]
+    terminal.enter("y")
+    wait_for(lambda: not target.exists(), "the removal")
+
+
 def test_a_command_in_a_pipeline_keeps_its_bytes_and_is_still_asked_about(terminal, target):
     terminal.run("sh", "-c", "rm precious; echo piped", after=" | od -c")
     terminal.wait(ASKING)
