@@ -50,7 +50,7 @@ export class Timeline {
     this.typing = 0;
     this.filter = h(
       "select",
-      { "aria-label": "Which records", change: () => this.load(false) },
+      { "aria-label": "Which records", change: () => this.refilter(0) },
       FILTERS.map(([value, label]) => h("option", { value }, label)),
     );
     this.search = h("input", {
@@ -69,8 +69,18 @@ export class Timeline {
   loadSoon() {
     // A search should find what it names, routine or not.
     if (this.filter.selectedIndex === 0) this.filter.value = "";
+    this.refilter(TYPING_MS);
+  }
+
+  /**
+   * Until the new rows are there, nothing may add to the old ones.
+   * @param {number} delay
+   */
+  refilter(delay) {
+    this.loading.abort();
+    fill(this.end);
     clearTimeout(this.typing);
-    this.typing = setTimeout(() => this.load(false), TYPING_MS);
+    this.typing = setTimeout(() => this.load(false), delay);
   }
 
   /** Shows the newest records, unless the person is reading older ones. */
