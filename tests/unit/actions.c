@@ -1,18 +1,16 @@
 #include "tests/unit/engine_trial.h"
 
-#define RULES                                                                                   \
-	EXEC_RULE("ask", "action: pause, score: 20")                                            \
-	EXEC_RULE("no", "action: deny, score: 0")                                               \
-	EXEC_RULE("stop", "action: suspend, score: 0")                                          \
-	EXEC_RULE("end", "action: kill, score: 0") RULE("etc", "file_event",                    \
-							"TargetFilename|startswith: /etc/",     \
-							"action: pause, score: 5")              \
-		RULE("shadow", "file_event", "TargetFilename|endswith: /shadow",                \
-		     "action: deny, score: 0") RULE("cron", "file_event",                       \
-						    "TargetFilename|endswith: /cron",           \
-						    "action: pause, score: 0")                  \
-			RULE("out", "network_connection", "DestinationIp|cidr: 203.0.113.0/24", \
-			     "action: pause, score: 0")
+/* clang-format off */
+#define RULES \
+	EXEC_RULE("ask", "action: pause, score: 20") \
+	EXEC_RULE("no", "action: deny, score: 0") \
+	EXEC_RULE("stop", "action: suspend, score: 0") \
+	EXEC_RULE("end", "action: kill, score: 0") \
+	RULE("etc", "file_event", "TargetFilename|startswith: /etc/", "action: pause, score: 5") \
+	RULE("shadow", "file_event", "TargetFilename|endswith: /shadow", "action: deny, score: 0") \
+	RULE("cron", "file_event", "TargetFilename|endswith: /cron", "action: pause, score: 0") \
+	RULE("out", "network_connection", "DestinationIp|cidr: 203.0.113.0/24", "action: pause, score: 0")
+/* clang-format on */
 #define TRACED(program, result) \
 	"'kind':'exec','result':'" result "','process':{'exe':'/bin/" program "'}"
 #define EXIT(how) "'kind':'exit','process':{'pid':7," how "}"

@@ -6,16 +6,18 @@
 #define STEPS 600
 #define PICK(seed, items) (items)[unit_random(seed, ARRAY_SIZE(items))]
 
-#define COMMON_RULES                                                                                                 \
-	EXEC_RULE("ask", "action: pause, score: 20")                                                                 \
-	EXEC_RULE("no", "action: deny, score: 5")                                                                    \
-	EXEC_RULE("odd", "score: 35") EXEC_RULE("slow", "action: throttle, score: 10") RULE(                         \
-		"own", "file_delete", "CreatedBySandbox: true",                                                      \
-		"score: 25") RULE("secret", "file_access", "TargetFilename|endswith: /1",                            \
-				  "score: 0")                                                                        \
-		RULE("out", "network_connection", "DestinationPort: 443",                                            \
-		     "score: 0") "---\n{title: Leak, name: leak, cgwarden: {action: pause, score: 30}, correlation:" \
-				 " {type: temporal_ordered, rules: [secret, out], timespan: 20s}}\n"
+/* clang-format off */
+#define COMMON_RULES \
+	EXEC_RULE("ask", "action: pause, score: 20") \
+	EXEC_RULE("no", "action: deny, score: 5") \
+	EXEC_RULE("odd", "score: 35") \
+	EXEC_RULE("slow", "action: throttle, score: 10") \
+	RULE("own", "file_delete", "CreatedBySandbox: true", "score: 25") \
+	RULE("secret", "file_access", "TargetFilename|endswith: /1", "score: 0") \
+	RULE("out", "network_connection", "DestinationPort: 443", "score: 0") \
+	"---\n{title: Leak, name: leak, cgwarden: {action: pause, score: 30}, correlation:" \
+	" {type: temporal_ordered, rules: [secret, out], timespan: 20s}}\n"
+/* clang-format on */
 
 static const char *const rule_sets[] = {
 	COMMON_RULES,
