@@ -291,17 +291,7 @@ def test_without_a_collector_a_call_stops_retrying_and_the_next_one_decides(sand
 def test_a_build_asks_about_under_one_file_operation_in_a_hundred(sandbox):
     """The project's own sources, under the default rules."""
     archive = sandbox.work / "source.tar"
-    folders = [
-        "Makefile",
-        "mk",
-        "scripts",
-        "common",
-        "journal",
-        "rules",
-        "collector",
-        "cli",
-        "docs",
-    ]
+    folders = ["Makefile", "mk", "scripts", "common", "journal", "rules", "collector", "cli"]
     subprocess.run(["tar", "cf", archive, "-C", ROOT, *folders], check=True)
     sources = sorted((ROOT / "common").glob("*.c"), key=lambda path: path.stat().st_size)
     objects = [f"build/obj/common/{source.stem}.o" for source in sources[: scaled(len(sources))]]
