@@ -87,7 +87,7 @@ static __always_inline __u64 ancestor_id(__u64 cgroup, int level)
 
 	if (level > BPF_CORE_READ((struct cgroup *)cgroup, level))
 		return 0;
-	bpf_probe_read_kernel(&ancestor, sizeof(ancestor), (void *)(ancestors + level * 8L));
+	bpf_probe_read_kernel(&ancestor, sizeof(void *), (void *)(ancestors + level * 8L));
 	return BPF_CORE_READ(ancestor, kn, id);
 }
 
