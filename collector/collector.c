@@ -298,11 +298,17 @@ static void serve(struct collector *collector)
 	bool busy = false;
 
 	for (;;) {
-		int64_t timeout = jobs_run(collector, &schedule) - clock_monotonic_ns();
+		int64_t next = jobs_run(collector, &schedule), timeout;
 
 		if (is_finished(collector, &schedule))
 			break;
-		if (busy || collector->intake.slowed_any)
+		now = clock_monotonic_ns();
+		timeout = next - now;
+		/* A gated call reads the ring too, which is then empty and busy all the same. */
+		busy |= now - collector->vigil.asked < NAP;
+		if (now < collector->vigil.until)
+			timeout = 0;
+		else if (busy || collector->intake.slowed_any)
 			timeout = MIN(timeout, collector->intake.slowed_any ? NAP / 20 : NAP);
 		else if (!collector->recorder.failing && !tracer_arm(collector->tracer))
 			timeout = 0;
@@ -354,6 +360,7 @@ static void parts_close(struct collector *collector)
 	if (collector->redactor)
 		redactor_free(collector->redactor);
 	settings_free(collector->settings);
+	vigil_free(&collector->vigil);
 	loop_free(&collector->loop);
 }
 
@@ -378,6 +385,7 @@ int collector_run(const struct collector_options *options, struct error *err)
 		return error_set(err, -errno, "cannot start the event loop: %s", strerror(errno));
 	loop_watch(&collector.loop, signal_fd, EPOLLIN, signals_ready, &signals);
 	collector.engine = engine_new();
+	vigil_init(&collector.vigil);
 	ret = parts_open(&collector, err);
 	if (!ret) {
 		process_prepare();

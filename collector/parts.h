@@ -9,6 +9,7 @@
 #include "collector/server.h"
 #include "collector/settings.h"
 #include "collector/tracer.h"
+#include "collector/vigil.h"
 #include "rules/engine.h"
 
 struct collector {
@@ -22,6 +23,7 @@ struct collector {
 	struct intake intake;
 	struct sandboxes sandboxes;
 	struct server server;
+	struct vigil vigil;
 	struct children children;
 	struct user_hooks hooks;
 	int64_t started;

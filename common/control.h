@@ -77,7 +77,8 @@ struct exec_identity {
  */
 struct gate_ask {
 	uint32_t size;
-	uint32_t reserved;
+	uint16_t cpu; /* the keeper's */
+	uint16_t next_us; /* within which it expects to send another; or zero */
 	struct exec_identity exec;
 };
 

@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <pthread.h>
+#include <sched.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <sys/ioctl.h>
@@ -14,17 +15,13 @@
 #include "sandbox-hooks/seccomp/call.h"
 #include "sandbox-hooks/seccomp/filter.h"
 
-#ifndef SECCOMP_IOCTL_NOTIF_SET_FLAGS
-#define SECCOMP_IOCTL_NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)
-#define SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP 1UL
-#endif
-
 #define ERESTARTNOINTR 513
 #define SLOT_SIZE 4096
 #define THREAD_STACK_SIZE (256 << 10)
 #define KEEPER_NICE (-15)
 #define RETRY_FIRST_MS 5
 #define RETRY_LAST_MS 200
+#define SOON_US 150 /* a wait that is cheaper to sit out than to sleep through */
 
 struct keeper {
 	const char *state;
@@ -40,6 +37,8 @@ struct post {
 	struct seccomp_notif *slot; /* the call in hand; zero between calls */
 	struct control *control; /* NULL while there is no collector */
 	unsigned int classes; /* those to ask about: none if the sandbox is not watched */
+	int64_t answered; /* when the last call was */
+	bool in_burst; /* the call in hand came soon after it */
 	struct buf frame;
 	struct arena arena;
 	struct task task;
@@ -111,13 +110,27 @@ static bool post_call_waits(const struct post *post)
 
 static void post_frame(struct post *post, const struct call *call)
 {
-	struct gate_ask ask = { .exec = call->exec };
+	struct gate_ask ask = { .cpu = sched_getcpu(),
+				.next_us = post->in_burst ? SOON_US : 0,
+				.exec = call->exec };
 
 	buf_truncate(&post->frame, 0);
 	buf_add(&post->frame, &ask, sizeof(ask));
 	event_pack(&post->frame, &call->event);
 	ask.size = post->frame.len - sizeof(ask);
 	memcpy(post->frame.data, &ask, sizeof(ask));
+}
+
+/* The caller's CPU is ours meanwhile, and would be slow to wake if we let it go idle. */
+static bool verdict_receive(int fd, uint8_t *verdict)
+{
+	int64_t patience = clock_monotonic_ns() + SOON_US * 1000LL;
+	ssize_t got;
+
+	while ((got = recv(fd, verdict, 1, MSG_DONTWAIT)) < 0 && errno == EAGAIN)
+		if (clock_monotonic_ns() > patience)
+			poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, -1);
+	return got == 1;
 }
 
 /* Returns the call's fate: zero to go on, or the error that it ends with. */
@@ -128,9 +141,8 @@ static int post_ask(struct post *post, const struct call *call)
 	post_frame(post, call);
 	/* If the call still waits, what was read about its thread id was read about its thread. */
 	while (post_connect(post) && post_call_waits(post)) {
-		if (socket_send(post->control->fd, post->frame.data, post->frame.len, NULL, 0) <
-			    0 ||
-		    TEMP_FAILURE_RETRY(read(post->control->fd, &verdict, 1)) != 1) {
+		if (socket_send(post->control->fd, post->frame.data, post->frame.len, NULL, 0) ||
+		    !verdict_receive(post->control->fd, &verdict)) {
 			post_disconnect(post);
 			continue;
 		}
@@ -159,6 +171,7 @@ static int post_judge(struct post *post)
 
 	if (!post->classes)
 		return 0;
+	post->in_burst = clock_monotonic_ns() - post->answered < SOON_US * 1000LL;
 	arena_reset(&post->arena);
 	task_begin(&post->task, (pid_t)post->slot->pid);
 	err = call_describe(&post->task, &post->slot->data, &call);
@@ -174,6 +187,7 @@ static void post_answer(struct post *post)
 
 	if (!response.error)
 		response.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
+	post->answered = clock_monotonic_ns();
 	/* This fails only if the thread was interrupted: it is dead, or will ask again. */
 	TEMP_FAILURE_RETRY(ioctl(post->listener, SECCOMP_IOCTL_NOTIF_SEND, &response));
 }
@@ -219,8 +233,7 @@ static void *post_serve(void *argument)
 	struct post *post = argument;
 	struct keeper *keeper = post->keeper;
 
-	/* Where the kernel has it, caller and keeper hand the CPU straight to each other. */
-	ioctl(post->listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
+	filter_hand_over_cpu(post->listener);
 	if (post_connect(post) && post->slot->pid && post_call_waits(post))
 		post_answer(post);
 	while (post_connect(post) && post_serve_one(post))

@@ -2,11 +2,17 @@
 
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
 #include "common/text.h"
 #include "sandbox-hooks/seccomp/syscalls.h"
+
+#ifndef SECCOMP_IOCTL_NOTIF_SET_FLAGS
+#define SECCOMP_IOCTL_NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)
+#define SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP 1UL
+#endif
 
 #define RET_ENOSYS (SECCOMP_RET_ERRNO | ENOSYS)
 
@@ -87,6 +93,11 @@ int filter_install(unsigned int classes)
 	if (listener == -EACCES && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0)
 		listener = filter_load(&program);
 	return listener;
+}
+
+void filter_hand_over_cpu(int listener)
+{
+	ioctl(listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
 }
 
 unsigned int classes_from_json(const cJSON *names)

@@ -13,6 +13,8 @@
  * CAP_SYS_ADMIN gets no_new_privs, since the kernel gives it no filter otherwise.
  */
 int filter_install(unsigned int classes);
+/* Where the kernel has it, caller and supervisor then hand the CPU straight to each other. */
+void filter_hand_over_cpu(int listener);
 
 /* The mask for a JSON array of class names. */
 unsigned int classes_from_json(const cJSON *names);
