@@ -16,16 +16,16 @@ PARTS = ["overhead", "latency", "record", "memory", "soak"]
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)} (default: all)")
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--scale", type=int, default=1, help="multiplies the size of each job")
-    parser.add_argument("--work", action="append", default=[], help="build, files, execs or opens")
+    parser.add_argument("--work", action="append", default=[], choices=overhead.COMPARED)
     parser.add_argument("--soak-minutes", type=float, default=20)
     args = parser.parse_args()
     if unknown := set(args.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(unknown)}")
     if not RULE_FLAGS:
         print(f"SigmaHQ's rules are not in {SIGMA}: running with the default pack alone")
-    print("Medians, with the quartiles in brackets. Ratios are to the bare run of the same round.")
+    print("Medians, with the quartiles in brackets. Ratios are to the bare runs on either side.")
     parts = {
         "overhead": lambda scratch: overhead.run(scratch, args.rounds, args.scale, args.work),
         "latency": latency.run,

@@ -15,10 +15,10 @@ MB = 1e6
 
 
 def resident(pid: int) -> int:
-    """Its share of its pages, but for mappings of BPF maps, which are counted as maps."""
+    """All of its pages, shared ones too, but for mappings of BPF maps, which are counted as maps."""
     sections = re.split(r"\n(?=[0-9a-f]+-)", Path(f"/proc/{pid}/smaps").read_text())
     own = (section for section in sections if "bpf" not in section.split("\n")[0].split()[-1][:15])
-    return sum(int(re.search(r"\nPss: +(\d+)", section)[1]) * 1024 for section in own)
+    return sum(int(re.search(r"\nRss: +(\d+)", section)[1]) * 1024 for section in own)
 
 
 def maps(pid: int) -> int:

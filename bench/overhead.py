@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from statistics import median
 
-from harness import Cgroups, wait_for
-from rig import CALLS, OPENS, WORK, collector, cpu_ns, report, spread, times, workloads
+from harness import ROOT, Cgroups, wait_for
+from rig import CALLS, OPENS, collector, cpu_ns, report, spread, times, workloads
 
 Runner = Callable[[list[str]], int]
 TRACED = "execve,openat,connect,unlinkat,unlink,renameat2,rename,fchmodat,exit_group"
@@ -26,8 +26,8 @@ tracepoint:syscalls:sys_enter_connect /cgroup == $1/ { printf("%d connect\\n", p
 
 
 @contextlib.contextmanager
-def bare(scratch: Path, _figures: dict) -> Iterator[Runner]:
-    yield lambda argv: times(argv, scratch)[0]
+def empty_gate(scratch: Path, _figures: dict) -> Iterator[Runner]:
+    yield lambda argv: times([ROOT / "build/bench-floor", *argv], scratch)[0]
 
 
 @contextlib.contextmanager
@@ -71,55 +71,64 @@ def cgwarden(profile: str) -> Callable:
 
 
 WATCHERS = {
-    "bare": bare,
     "standard": cgwarden("standard"),
     "production": cgwarden("production"),
+    "empty gate": empty_gate,
     "bpftrace": bpftrace,
     "strace": strace,
 }
-SKIPPED = {("production", "opens"), ("strace", "opens")}
+COMPARED = {
+    "build": ["standard", "bpftrace", "strace"],
+    "files": list(WATCHERS),
+    "execs": ["standard", "empty gate", "bpftrace", "strace"],
+    "opens": ["standard", "bpftrace"],
+    "outside": ["standard", "bpftrace"],
+}
 
 
-def measure(scratch: Path, rounds: int, scale: int, only: list[str]) -> dict:
-    """Each round runs every watcher once, in a new order; a watcher is up only for its turn."""
-    commands = {k: v for k, v in workloads(scratch, scale).items() if not only or k in only}
-    figures, order, seeded = collections.defaultdict(list), list(WATCHERS), random.Random(1)
+def measure(scratch: Path, work: str, argv: list[str], rounds: int) -> dict:
+    """Pairs of times, watched and bare. A watcher is up only for its turn, between two bare runs."""
+    figures, order, seeded = collections.defaultdict(list), COMPARED[work][:], random.Random(1)
+
+    def bare(argv: list[str]) -> int:
+        return times(argv, scratch)[0]
+
+    def turn(run: Runner, tries: int = 3) -> float:
+        return median(run(argv) for _ in range(1 if work == "build" else tries))
+
+    before = turn(bare)
     for _ in range(rounds):
         seeded.shuffle(order)
         for name in order:
             with WATCHERS[name](scratch, figures) as run:
-                for work, argv in commands.items():
-                    if (name, work) not in SKIPPED:
-                        tries = 1 if work == "build" or name == "strace" else 3
-                        figures[name, work].append(median(run(argv) for _ in range(tries)))
-                outside = times([WORK, "calls", CALLS, ""], scratch)[0]
-                figures[name, "outside"].append(outside / CALLS)
+                took = turn(bare if work == "outside" else run, 1 if name == "strace" else 3)
+            after = turn(bare)
+            figures[name].append((took, (before + after) / 2))
+            figures["bare"].append(after)
+            before = after
     return figures
 
 
-def ratios(figures: dict, name: str, work: str) -> list[float]:
-    return [a / b for a, b in zip(figures[name, work], figures["bare", work], strict=True)]
-
-
 def report_ratios(figures: dict, work: str, title: str, limit: float) -> None:
-    report(f"{title}, bare (ms)", spread([ns / 1e6 for ns in figures["bare", work]], 0))
-    for name in list(WATCHERS)[1:]:
-        own = ratios(figures, name, work)
+    ratios = {name: [took / bare for took, bare in figures[name]] for name in COMPARED[work]}
+    report(f"{title}, bare (ms)", spread([ns / 1e6 for ns in figures["bare"]], 0))
+    for name, own in ratios.items():
         if name == "standard":
             report(f"  {name}", spread(own), f"at most {limit}", median(own) <= limit)
-        elif (name, work) == ("production", "files"):
-            below = median(own) < median(ratios(figures, "bpftrace", work))
+        elif name == "production":
+            below = median(own) < median(ratios["bpftrace"])
             report(f"  {name}", spread(own), "below bpftrace", below)
         else:
             report(f"  {name}", spread(own))
 
 
+def added(figures: dict, name: str, count: int) -> list[float]:
+    return [(took - bare) / count for took, bare in figures[name]]
+
+
 def report_opens(figures: dict, count: int) -> None:
-    each = [ns / count for ns in figures["bare", "opens"]]
-    ours, theirs = (
-        [ns / count - base for ns, base in zip(figures[name, "opens"], each, strict=True)]
-        for name in ("standard", "bpftrace")
-    )
+    each = [ns / count for ns in figures["bare"]]
+    ours, theirs = added(figures, "standard", count), added(figures, "bpftrace", count)
     report("open and close, bare (ns)", spread(each, 0))
     quarter = median(ours) <= median(theirs) / 4
     report("  added by standard", spread(ours, 0), "a quarter of bpftrace", quarter)
@@ -129,17 +138,21 @@ def report_opens(figures: dict, count: int) -> None:
     report("  collector CPU per event", spread(figures["cpu"], 0), "below bare", cheap)
 
 
+def report_outside(figures: dict) -> None:
+    each = [ns / CALLS for ns in figures["bare"]]
+    report("getppid outside any sandbox, bare (ns)", spread(each, 0))
+    for name in COMPARED["outside"]:
+        report(f"  added by {name}", spread(added(figures, name, CALLS), 0))
+
+
 def run(scratch: Path, rounds: int, scale: int, only: list[str]) -> None:
-    figures = measure(scratch, rounds, scale, only)
-    for work, title, limit in [
-        ("build", "a C build", 1.03),
-        ("files", "unpack, grep and delete files", 1.2),
-        ("execs", "short execs", 1.25),
-    ]:
-        if figures["bare", work]:
-            report_ratios(figures, work, title, limit)
-    if figures["bare", "opens"]:
-        report_opens(figures, OPENS * scale)
-    report("getppid outside any sandbox, bare (ns)", spread(figures["bare", "outside"], 0))
-    for name in ("standard", "bpftrace"):
-        report(f"  beside {name}", spread(figures[name, "outside"], 0))
+    reports = {
+        "build": lambda figures: report_ratios(figures, "build", "a C build", 1.03),
+        "files": lambda figures: report_ratios(figures, "files", "unpack, grep and delete", 1.2),
+        "execs": lambda figures: report_ratios(figures, "execs", "short execs", 1.25),
+        "opens": lambda figures: report_opens(figures, OPENS * scale),
+        "outside": report_outside,
+    }
+    for work, argv in workloads(scratch, scale).items():
+        if not only or work in only:
+            reports[work](measure(scratch, work, argv, rounds))

@@ -17,7 +17,9 @@ KAFKA = ROOT / "tests/servers/kafka"
 
 def seconds(argv: list, warden: Warden) -> float:
     start = time.monotonic()
-    subprocess.run(argv, env=warden.env, check=True, stdout=subprocess.DEVNULL)
+    done = subprocess.run(argv, env=warden.env, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    if done.returncode:
+        raise SystemExit(done.stderr.decode())
     return time.monotonic() - start
 
 
@@ -28,7 +30,9 @@ def journal_bytes(warden: Warden) -> int:
 def varied(value: object, copy: int) -> object:
     """Other literals of the same shape, so that the copies are not one rule many times."""
     if isinstance(value, dict):
-        kept = [key for key in value if key == "condition" or re.search(r"\|(re|cidr)", key)]
+        kept = [
+            key for key in value if key == "condition" or re.search(r"\|(re|cidr|fieldref)", key)
+        ]
         return {key: item if key in kept else varied(item, copy) for key, item in value.items()}
     if isinstance(value, list):
         return [varied(item, copy) for item in value]

@@ -15,7 +15,7 @@ from harness import DATA, ROOT, Warden
 WORK = str(ROOT / "build/bench-work")
 SIGMA = DATA / "sigma-linux"
 RULE_FLAGS = ["--rules", str(SIGMA)] if SIGMA.is_dir() else []
-FILES, EXECS, OPENS, CALLS = 2000, 200, 200_000, 2_000_000
+FILES, EXECS, OPENS, CALLS = 2000, 200, 200_000, 1_000_000
 
 
 @contextlib.contextmanager
@@ -58,6 +58,7 @@ def workloads(scratch: Path, scale: int) -> dict[str, list[str]]:
         "files": [WORK, "shell", "1", files],
         "execs": [WORK, "shell", "1", execs],
         "opens": [WORK, "opens", str(OPENS * scale), str(scratch / "file")],
+        "outside": [WORK, "calls", str(CALLS), ""],
     }
 
 
