@@ -201,7 +201,6 @@ __noinline int gate_errno(int state)
 		thread->waiting_since = now;
 	thread->last_try = now;
 	thread->restarting = true;
-	thread->nudged = false;
 	return -ERESTARTNOINTR;
 }
 
@@ -212,30 +211,6 @@ static __always_inline bool signal_self(int signal)
 		if (!bpf_send_signal_thread(signal))
 			return true;
 	return false;
-}
-
-/*
- * At the end of a system call that returns the restart code. A thread that has long had no answer
- * stays stopped, so that a sandbox without a collector does not spin.
- */
-__noinline int gate_nudge(void)
-{
-	struct task_struct *task = bpf_get_current_task_btf();
-	struct gated_thread *thread = thread_find(task, task_tid(task));
-
-	if (!thread || !thread->restarting)
-		return 0;
-	thread->restarting = false;
-	bool park = thread->last_try - thread->waiting_since > PARK_AFTER_NS &&
-		    !(thread->pid & PID_FOREIGN);
-
-	if (!park && thread->nudged)
-		return 0;
-	if (signal_self(SIGSTOP) && (park || !signal_self(SIGCONT))) {
-		thread->last_try = 0;
-		thread->parked = true;
-	}
-	return 0;
 }
 
 static int nudge_done(struct bpf_map *map, void *key, void *value)
@@ -258,17 +233,26 @@ static __always_inline bool nudge_by_task_work(void)
 	return nudge && !bpf_task_work_schedule_signal(task, &nudge->work, &nudges, nudge_done);
 }
 
-/* A program of its own, which runs before on_sys_exit: only a sleepable one may ask for task work.
+/*
+ * At the end of a system call that returns the restart code. A thread that has long had no answer
+ * stays stopped, so that a sandbox without a collector does not spin.
  */
-SEC("tp_btf/sys_exit")
-int on_restart(__u64 *context)
+__noinline int gate_nudge(void)
 {
-	if ((long)context[1] != -ERESTARTNOINTR)
-		return 0;
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct gated_thread *thread = thread_find(task, task_tid(task));
 
-	if (thread && thread->restarting && !thread->nudged)
-		thread->nudged = nudge_by_task_work();
+	if (!thread || !thread->restarting)
+		return 0;
+	thread->restarting = false;
+	bool park = thread->last_try - thread->waiting_since > PARK_AFTER_NS &&
+		    !(thread->pid & PID_FOREIGN);
+
+	if (!park && settings.task_work && nudge_by_task_work())
+		return 0;
+	if (signal_self(SIGSTOP) && (park || !signal_self(SIGCONT))) {
+		thread->last_try = 0;
+		thread->parked = true;
+	}
 	return 0;
 }

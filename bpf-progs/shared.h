@@ -194,9 +194,9 @@ struct gated_thread {
 	__u64 start; /* with pid: the process, as thread ids are reused */
 	__u32 pid;
 	__u8 restarting; /* a gate has just returned the restart code */
-	__u8 nudged; /* and the kernel is sure to act on it */
 	__u8 parked; /* stopped by a signal, for the collector to continue */
 	__u8 surveyed; /* every destination of a sendmmsg has its verdict */
+	__u8 unused;
 	__u64 waiting_since, last_try;
 	__u64 allowed; /* the digest of the address that the seccomp gate allowed */
 	__u64 argv_digest, exe_digest;

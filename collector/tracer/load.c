@@ -85,10 +85,10 @@ int object_open(struct settings *settings, struct bpf_object **out, struct error
 				 cpus * SCRATCH_PER_CPU + SCRATCH_SPARE + SCRATCH_FOR_ASKS);
 	bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "ring"), settings->ring_size);
 
-	struct bpf_program *restart = bpf_object__find_program_by_name(object, "on_restart");
-
-	bpf_program__set_autoload(restart, settings->task_work);
-	bpf_program__set_flags(restart, BPF_F_SLEEPABLE);
+	/* It never sleeps, but only a program that may is allowed to ask for task work. */
+	if (settings->task_work)
+		bpf_program__set_flags(bpf_object__find_program_by_name(object, "on_sys_exit"),
+				       BPF_F_SLEEPABLE);
 	bpf_program__set_autoload(bpf_object__find_program_by_name(object, "on_uring"),
 				  settings->io_uring);
 	lsm_select(object, LSM_NONE, false);

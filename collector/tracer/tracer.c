@@ -269,7 +269,6 @@ static uint64_t runs_skipped(const struct tracer *tracer)
 		__u32 len = sizeof(info);
 
 		if (bpf_program__autoload(program) && !program_is_for_cgroups(program) &&
-		    !(bpf_program__flags(program) & BPF_F_SLEEPABLE) &&
 		    bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &len) == 0)
 			total += info.recursion_misses;
 	}
