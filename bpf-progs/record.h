@@ -323,6 +323,10 @@ __noinline int record_send(struct scratch *s, int urgent)
 			count_loss(s->slot, s->record.type);
 		return -ENOSPC;
 	}
+	__u64 cpu = bpf_get_smp_processor_id();
+
+	if (b->last_cpu != cpu)
+		b->last_cpu = cpu;
 	if (urgent || (ONCE(b->armed) && __sync_lock_test_and_set(&b->armed, 0)) ||
 	    ((__s64)(produced + size - ONCE(b->drained)) > (__s64)(settings.ring_size / 8) &&
 	     !bpf_ringbuf_query(&bell, BPF_RB_AVAIL_DATA)))

@@ -299,7 +299,8 @@ struct board {
 	__u32 stale_any; /* any record found none */
 	__u32 unsaid_any;
 	__u64 unenrolled; /* cgroups that matched a pattern and found no slot */
-	__u64 reserved[4];
+	__u64 last_cpu; /* that made a record */
+	__u64 reserved[3];
 };
 
 /* Fixed when the programs are loaded. */

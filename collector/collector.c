@@ -1,7 +1,6 @@
 /* The collector's life: taking over from the last one, the loop, and the end. */
 #include <fcntl.h>
 #include <malloc.h>
-#include <sched.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
@@ -51,16 +50,11 @@ static int state_lock(const char *state, struct error *err)
 	return MOVE_FD(fd);
 }
 
-/* Tasks that retry at a gate would starve a collector of ordinary priority. */
 static void process_prepare(void)
 {
 	struct rlimit files;
 
-	if (sched_setscheduler(0, SCHED_RR | SCHED_RESET_ON_FORK, &(struct sched_param){ 1 })) {
-		sched_setscheduler(0, SCHED_OTHER | SCHED_RESET_ON_FORK,
-				   &(struct sched_param){ 0 });
-		setpriority(PRIO_PROCESS, 0, -20);
-	}
+	cpu_raise_priority();
 	if (!getrlimit(RLIMIT_NOFILE, &files)) {
 		files.rlim_cur = files.rlim_max;
 		setrlimit(RLIMIT_NOFILE, &files);
@@ -291,6 +285,25 @@ static bool is_finished(const struct collector *collector, const struct schedule
 		 clock_monotonic_ns() - schedule->born > FIRST_CLIENT_PATIENCE));
 }
 
+/* How long the loop may sleep, with more to do at next. busy: the last look found records. */
+static int64_t rest_prepare(struct collector *collector, int64_t next, bool busy)
+{
+	int64_t now = clock_monotonic_ns();
+
+	if (now < collector->cpu.awake_until)
+		return 0;
+	if (collector->intake.slowed_any)
+		return MIN(next - now, NAP / 20);
+	/* A gated call reads the ring too, which is then empty and busy all the same. */
+	if (now - collector->cpu.asked < NAP)
+		return MIN(next - now, NAP);
+	if (!busy)
+		return collector->recorder.failing || tracer_arm(collector->tracer) ? next - now :
+										      0;
+	cpu_step_aside(&collector->cpu, tracer_last_cpu(collector->tracer), now);
+	return MIN(next - now, NAP);
+}
+
 static void serve(struct collector *collector)
 {
 	int64_t now = clock_monotonic_ns();
@@ -298,21 +311,11 @@ static void serve(struct collector *collector)
 	bool busy = false;
 
 	for (;;) {
-		int64_t next = jobs_run(collector, &schedule), timeout;
+		int64_t next = jobs_run(collector, &schedule);
 
 		if (is_finished(collector, &schedule))
 			break;
-		now = clock_monotonic_ns();
-		timeout = next - now;
-		/* A gated call reads the ring too, which is then empty and busy all the same. */
-		busy |= now - collector->vigil.asked < NAP;
-		if (now < collector->vigil.until)
-			timeout = 0;
-		else if (busy || collector->intake.slowed_any)
-			timeout = MIN(timeout, collector->intake.slowed_any ? NAP / 20 : NAP);
-		else if (!collector->recorder.failing && !tracer_arm(collector->tracer))
-			timeout = 0;
-		loop_wait(&collector->loop, timeout);
+		loop_wait(&collector->loop, rest_prepare(collector, next, busy));
 		busy = intake_drain(collector);
 		loop_dispatch(&collector->loop);
 	}
@@ -360,7 +363,7 @@ static void parts_close(struct collector *collector)
 	if (collector->redactor)
 		redactor_free(collector->redactor);
 	settings_free(collector->settings);
-	vigil_free(&collector->vigil);
+	cpu_use_free(&collector->cpu);
 	loop_free(&collector->loop);
 }
 
@@ -385,7 +388,7 @@ int collector_run(const struct collector_options *options, struct error *err)
 		return error_set(err, -errno, "cannot start the event loop: %s", strerror(errno));
 	loop_watch(&collector.loop, signal_fd, EPOLLIN, signals_ready, &signals);
 	collector.engine = engine_new();
-	vigil_init(&collector.vigil);
+	cpu_use_init(&collector.cpu);
 	ret = parts_open(&collector, err);
 	if (!ret) {
 		process_prepare();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collector/children.h"
+#include "collector/cpu.h"
 #include "collector/intake.h"
 #include "collector/loop.h"
 #include "collector/recorder.h"
@@ -9,7 +10,6 @@
 #include "collector/server.h"
 #include "collector/settings.h"
 #include "collector/tracer.h"
-#include "collector/vigil.h"
 #include "rules/engine.h"
 
 struct collector {
@@ -23,7 +23,7 @@ struct collector {
 	struct intake intake;
 	struct sandboxes sandboxes;
 	struct server server;
-	struct vigil vigil;
+	struct cpu_use cpu;
 	struct children children;
 	struct user_hooks hooks;
 	int64_t started;

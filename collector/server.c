@@ -257,7 +257,7 @@ static size_t ask_take(struct client *client)
 	traced.exec = ask.exec;
 	buf_add_char(&client->out, (char)ask_decide(client, &traced));
 	client_flush(client);
-	vigil_keep(&client->collector->vigil, ask.cpu, ask.next_us * 1000LL);
+	cpu_expect_ask(&client->collector->cpu, ask.cpu, ask.next_us * 1000LL);
 	return sizeof(ask) + ask.size;
 }
 

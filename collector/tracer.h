@@ -106,6 +106,8 @@ struct tracer_misses tracer_misses(struct tracer *tracer);
 int tracer_fd(const struct tracer *tracer);
 /* Asks for a wake-up at the next record; false if one is there already. */
 bool tracer_arm(struct tracer *tracer);
+/* The CPU on which the newest record was made. */
+int tracer_last_cpu(const struct tracer *tracer);
 /* Positions count bytes since the ring was made; the id tells one ring from another. */
 uint64_t tracer_ring_id(const struct tracer *tracer);
 size_t tracer_ring_size(const struct tracer *tracer);

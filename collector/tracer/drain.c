@@ -39,6 +39,11 @@ bool tracer_arm(struct tracer *tracer)
 	return tracer_produced(tracer) == tracer_consumed(tracer);
 }
 
+int tracer_last_cpu(const struct tracer *tracer)
+{
+	return (int)tracer->board->last_cpu;
+}
+
 void tracer_release(struct tracer *tracer, uint64_t position)
 {
 	ring_release(&tracer->ring, position);
