@@ -11,12 +11,14 @@ static const char client_defaults[] = "client.id=cgwarden\0"
 
 /*
  * A message never times out, since one that failed while later ones went through would break the
- * order. The partitioner is the Java client's, so other producers agree on a sandbox's partition.
+ * order. Small batches let the broker work on one while the next is compressed. The partitioner is
+ * the Java client's, so other producers agree on a sandbox's partition.
  */
 static const char producer_defaults[] = "enable.idempotence=true\0"
 					"message.timeout.ms=0\0"
 					"compression.type=lz4\0"
 					"linger.ms=2\0"
+					"batch.num.messages=1000\0"
 					"partitioner=murmur2_random";
 
 static void on_error(rd_kafka_t *client UNUSED, int code, const char *reason, void *opaque)
