@@ -12,13 +12,21 @@ from harness import Cgroups, Warden, cgroup_destroy, wait_for
 from rig import WORK, collector, report
 
 MB = 1e6
+RUNS = 500  # sandboxes under run, which cost most; any more are found by a pattern
 
 
-def resident(pid: int) -> int:
-    """All of its pages, shared ones too, but for mappings of BPF maps, which are counted as maps."""
-    sections = re.split(r"\n(?=[0-9a-f]+-)", Path(f"/proc/{pid}/smaps").read_text())
-    own = (section for section in sections if "bpf" not in section.split("\n")[0].split()[-1][:15])
-    return sum(int(re.search(r"\nRss: +(\d+)", section)[1]) * 1024 for section in own)
+def resident(pids: set[int]) -> int:
+    """Their pages in memory, those of a file once. Mappings of BPF maps are counted as maps."""
+    private, shared = 0, {}
+    for pid in pids:
+        for section in re.split(r"\n(?=[0-9a-f]+-)", Path(f"/proc/{pid}/smaps").read_text()):
+            _, _, *place = section.split("\n")[0].split(maxsplit=5)
+            if place[-1].startswith(("anon_inode:bpf", "/sys/fs/bpf")):
+                continue
+            size = {key: int(kb) * 1024 for key, kb in re.findall(r"(\w+): +(\d+) kB", section)}
+            private += size["Anonymous"]
+            shared[*place] = max(shared.get((*place,), 0), size["Rss"] - size["Anonymous"])
+    return private + sum(shared.values())
 
 
 def maps(pid: int) -> int:
@@ -31,7 +39,7 @@ def maps(pid: int) -> int:
 
 
 def megabytes(warden: Warden) -> float:
-    return (sum(map(resident, warden.helpers())) + maps(warden.collector.pid)) / MB
+    return (resident({warden.collector.pid, *warden.helpers()}) + maps(warden.collector.pid)) / MB
 
 
 def selecting(cgroups: Cgroups) -> dict:
@@ -46,7 +54,10 @@ def at_rest(scale: int) -> None:
         report("memory with one sandbox (MB)", f"{used:.1f}", "at most 48", used <= 48)
         count = 500 * scale
         for number in range(count - 1):
-            argv = cgroups.argv(cgroups.make(f"s{number}"), "sleep", "600")
+            if number < RUNS - 1:
+                argv = warden.argv("run", "--", "sleep", "600")
+            else:
+                argv = cgroups.argv(cgroups.make(f"s{number}"), "sleep", "600")
             warden.spawn(argv, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         wait_for(lambda: warden.control("status")["events"]["exec"] > count, "the sandboxes")
         used = megabytes(warden)
@@ -54,6 +65,8 @@ def at_rest(scale: int) -> None:
         report(
             f"memory with {count} sandboxes (MB)", f"{used:.1f}", f"at most {limit}", used <= limit
         )
+        runs = {child.pid for child in warden.children[1 : RUNS + 1]}
+        report("  not counted: each run command (MB)", f"{resident(runs) / RUNS / MB:.1f}")
         for row in warden.control("ps")["sandboxes"]:
             warden.control("kill", sandbox=row["id"])
         cgroups.close()

@@ -84,7 +84,7 @@ def kafka(warden: Warden, scratch: Path, rounds: int, pace: float) -> None:
         warden.configure({"exporters": [sink]})
         count = warden.control("status")["seq"]
         argv = warden.argv("export", "--from", "start")
-        rates = [count / seconds(argv, warden) for _ in range(rounds + 1)][1:]
+        rates = [count / seconds(argv, warden) for _ in range(rounds + 2)][2:]
     finally:
         subprocess.run([KAFKA, "stop", scratch / "kafka"], check=True)
     report("events from a loop of opens (per second)", f"{pace:.0f}")

@@ -30,6 +30,8 @@ def collector(*flags: str, config: dict | None = None) -> Iterator[Warden]:
         status = warden.control("status")
         if status and status["lost"]:
             raise SystemExit(f"the run lost {status['lost']} events, so it does not count")
+        if status and status["actions"].get("throttle"):
+            raise SystemExit("a rule throttled the workload, so the run does not count")
         if status:
             warden.stop()
     finally:
