@@ -87,7 +87,7 @@ COMPARED = {
 
 
 def measure(scratch: Path, work: str, argv: list[str], rounds: int) -> dict:
-    """Pairs of times, watched and bare. A watcher is up only for its turn, between two bare runs."""
+    """Pairs of times, watched and bare. A watcher is up only between two bare runs."""
     figures, order, seeded = collections.defaultdict(list), COMPARED[work][:], random.Random(1)
 
     def bare(argv: list[str]) -> int:

@@ -33,17 +33,17 @@ def site(module_warden):
 
 @pytest.fixture(scope="module")
 def operator(site):
-    return site.user("olga", "operator")
+    return site.user("ops", "operator")
 
 
 @pytest.fixture(scope="module")
 def viewer(site):
-    return site.user("vera", "viewer")
+    return site.user("auditor", "viewer")
 
 
 def test_curl_approves_with_no_body_and_the_journal_names_the_token(site):
     child, request, made = site.hold()
-    token = site.user("carl", "approver").token
+    token = site.user("scripted", "approver").token
     url = f"{site.url}/api/v1/requests/{request['id']}/approve"
     assert not made.exists()
     subprocess.run(
@@ -51,7 +51,7 @@ def test_curl_approves_with_no_body_and_the_journal_names_the_token(site):
     )
     assert child.wait(TIMEOUT) == 0
     assert made.exists()
-    assert [(r["op"], r["by"]) for r in site.answers(request)] == [("approve", "carl")]
+    assert [(r["op"], r["by"]) for r in site.answers(request)] == [("approve", "scripted")]
 
 
 def test_a_refusal_keeps_its_reason_and_nobody_answers_under_another_name(site, operator):
@@ -62,9 +62,9 @@ def test_a_refusal_keeps_its_reason_and_nobody_answers_under_another_name(site, 
     )
     assert child.wait(TIMEOUT) != 0
     assert not made.exists()
-    assert [(r["by"], r["reason"]) for r in site.answers(request)] == [("olga", "not on Fridays")]
+    assert [(r["by"], r["reason"]) for r in site.answers(request)] == [("ops", "not on Fridays")]
     late = operator.post(f"{path}/approve")  # its sandbox is gone by now
-    assert (late.status, late.json["answer"], late.json["by"]) == (409, "deny", "olga")
+    assert (late.status, late.json["answer"], late.json["by"]) == (409, "deny", "ops")
     assert operator.post("requests/0-0/approve").status == 404
 
 
@@ -99,7 +99,7 @@ def test_only_the_right_role_changes_anything(site, viewer, operator):
         for stranger in (revoked, expired):
             assert stranger.call(method, path).status in (401, 429), path
         assert method == "GET" or viewer.call(method, path).status == 403, path
-    approver = site.user("anna", "approver")
+    approver = site.user("on-call", "approver")
     for verb in ("suspend", "resume", "kill"):
         assert approver.post(f"sandboxes/{made.name}/{verb}").status == 403
     assert viewer.get(f"sandboxes/{made.name}")["state"] == "paused"
@@ -112,7 +112,7 @@ def test_wrong_tokens_are_limited_but_lock_nobody_out(site, viewer):
     replies = [Api(site.port, f"cgw_{n}").call("GET", "requests") for n in range(45)]
     assert {reply.status for reply in replies} - {401} == {429}
     assert all(reply.headers["Retry-After"] for reply in replies if reply.status == 429)
-    assert viewer.get("session")["name"] == "vera"
+    assert viewer.get("session")["name"] == "auditor"
 
 
 def test_an_operator_suspends_resumes_and_kills(site, operator):
@@ -124,7 +124,7 @@ def test_an_operator_suspends_resumes_and_kills(site, operator):
     assert operator.post("sandboxes/steered/kill").status == 200
     assert child.wait(TIMEOUT) == 137
     orders = [(r["op"], r.get("by")) for r in site.warden.events("--sandbox", sandbox) if "op" in r]
-    assert {("suspend", "olga"), ("resume", "olga"), ("kill", "olga")} <= set(orders)
+    assert {("suspend", "ops"), ("resume", "ops"), ("kill", "ops")} <= set(orders)
     assert sandbox not in [s["id"] for s in operator.get("sandboxes")]
     assert sandbox in [s["id"] for s in operator.get("sandboxes?all=true")]
     assert operator.post("sandboxes/nobody/kill").status == 404
@@ -314,21 +314,21 @@ def test_a_sandbox_gets_no_token(site):
 
 
 def test_tokens_are_stored_hashed_listed_and_revoked(warden):
-    secret = warden.cli("token", "create", "Zoë Smith").stdout.strip()
+    secret = warden.cli("token", "create", "Équipe nuit").stdout.strip()
     store = warden.state / "tokens.json"
     assert store.stat().st_mode & 0o777 == 0o600
     assert secret not in store.read_text()
     assert [(t["name"], t["role"]) for t in warden.json("token", "list")] == [
-        ("Zoë Smith", "viewer")
+        ("Équipe nuit", "viewer")
     ]
     for words, status in [
-        (["create", "Zoë Smith"], 1),
+        (["create", "Équipe nuit"], 1),
         (["create", "a\nb"], 2),
         (["create", "x", "--role", "admin"], 2),
         (["revoke", "nobody"], 1),
     ]:
         assert warden.cli("token", *words, check=False).returncode == status
-    warden.cli("token", "revoke", "Zoë Smith")
+    warden.cli("token", "revoke", "Équipe nuit")
     assert warden.json("token", "list") == []
     racers = [warden.spawn(warden.argv("token", "create", f"t{n}")) for n in range(12)]
     assert {racer.wait(TIMEOUT) for racer in racers} == {0}
@@ -374,7 +374,7 @@ def test_tls(warden):
     subprocess.run([*make.split(), "-out", cert, "-keyout", key], check=True, capture_output=True)
     trust = ssl.create_default_context(cafile=cert)
     site = Site(warden, {"cert_file": "cert.pem", "key_file": "key.pem"}, trust)
-    assert site.user("tess", "viewer").get("sandboxes") == []
+    assert site.user("over-tls", "viewer").get("sandboxes") == []
     assert warden.cli("console").stdout.startswith(f"https://127.0.0.1:{site.port}/#token=cgw_")
 
 
