@@ -1,5 +1,6 @@
 /* The packed form of events and their parts. */
 #include "common/field.h"
+#include "common/json.h"
 
 static void number_pack(struct buf *out, const struct field *field, int64_t value)
 {
@@ -122,7 +123,7 @@ static int blob_unpack(struct arena *arena, const struct field *field, void *bas
 	case FIELD_STR:
 	case FIELD_JSON:
 		FIELD_AT(const char *, field, base) = data;
-		return 0;
+		return field->type == FIELD_STR || json_is_line(data) ? 0 : -EBADMSG;
 	case FIELD_LIST:
 	case FIELD_PAIRS:
 		FIELD_AT(struct strlist, field, base) = (struct strlist){ data, len };

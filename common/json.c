@@ -212,6 +212,16 @@ int json_parse(const char *text, size_t len, cJSON **out, struct error *err)
 	return 0;
 }
 
+bool json_is_line(const char *text)
+{
+	AUTO(cJSON_Delete) cJSON *value = NULL;
+	size_t len = 0;
+
+	while ((uint8_t)text[len] >= ' ')
+		len++;
+	return !text[len] && utf8_valid(text, len) && json_parse(text, len, &value, NULL) == 0;
+}
+
 const cJSON *json_get(const cJSON *object, const char *key)
 {
 	return cJSON_IsObject(object) ? cJSON_GetObjectItemCaseSensitive(object, key) : NULL;

@@ -35,6 +35,8 @@ bool json_quote(struct buf *out, const char *text, size_t len, bool hex_backslas
 
 /* One value and nothing but white space after it; a byte-order mark is skipped. */
 int json_parse(const char *text, size_t len, cJSON **out, struct error *err);
+/* Whether it is one value that can be copied into a record as it is. */
+bool json_is_line(const char *text);
 /* Members of an object, which may be NULL; an absent one or one of another type is NULL/false. */
 const cJSON *json_get(const cJSON *object, const char *key);
 const char *json_get_str(const cJSON *object, const char *key);

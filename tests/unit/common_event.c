@@ -62,6 +62,25 @@ START_TEST(a_cut_packed_record_is_refused)
 }
 END_TEST
 
+START_TEST(stored_json_must_be_one_value_on_one_line)
+{
+	static const char *const details[] = { "{\"a\":1}", "{\n}", "1,\"risk\":0", "\"\xff\"",
+					       "" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(details); i++) {
+		AUTO(arena_free) struct arena arena = { 0 };
+		AUTO(buf_free) struct buf packed = { 0 };
+		struct event event = { .kind = KIND_GAP, .detail = details[i] };
+
+		event_pack(&packed, &event);
+
+		struct cursor in = cursor_over(packed.data, packed.len);
+
+		ck_assert_int_eq(event_unpack(&arena, &in, &event), i ? -EBADMSG : 0);
+	}
+}
+END_TEST
+
 START_TEST(mistakes_name_their_field)
 {
 	static const char *const rows[][2] = {
@@ -106,4 +125,5 @@ START_TEST(fields_by_name)
 END_TEST
 
 UNIT_SUITE(common_event, a_record_survives_both_forms, any_bytes_can_be_recovered,
-	   a_cut_packed_record_is_refused, mistakes_name_their_field, fields_by_name);
+	   a_cut_packed_record_is_refused, stored_json_must_be_one_value_on_one_line,
+	   mistakes_name_their_field, fields_by_name);
