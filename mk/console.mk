@@ -7,7 +7,6 @@ PRETTIER = $(JS_BIN)/prettier --log-level warn --print-width 100 \
 .PHONY: js-tools lint-js format-js
 
 test-fetch: js-tools
-lint: lint-js
 
 js-tools:
 	@tests/fetch-js-tools $(JS_TOOLS)

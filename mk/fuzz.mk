@@ -42,6 +42,5 @@ $(FUZZERS:%=fuzz-%): fuzz-%: fuzz-build
 		$(wildcard tests/fuzz/seeds/$*/*) $(FUZZ_SEEDS_$*)
 
 fuzz: $(FUZZERS:%=fuzz-%)
-test: fuzz
 
 -include $(wildcard $(BUILD)/fuzz/obj/*/*.d $(BUILD)/fuzz/obj/*/*/*.d $(BUILD)/obj/tests/fuzz/*.d)

@@ -9,7 +9,6 @@ GUEST_SCALE ?= $(if $(GUEST_FULL),0.02,0.005)
 .PHONY: guest guest-fetch guest-build $(GUEST_BOOTS)
 
 test-fetch: guest-fetch
-test: guest
 
 guest-fetch:
 	@for series in $(GUEST_KERNELS); do tests/guest/fetch $$series >/dev/null || exit; done

@@ -8,7 +8,8 @@ TIDY := clang-tidy-16 --quiet
 
 .PHONY: lint lint-format lint-shell lint-python format tidy
 
-lint: test-deps lint-format lint-shell lint-python tidy
+lint: test-deps
+	@$(MAKE) --no-print-directory lint-format lint-shell lint-python lint-js tidy
 
 lint-format:
 	@echo "  LINT  clang-format"

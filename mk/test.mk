@@ -19,13 +19,15 @@ build-deps:
 test-deps:
 	@scripts/install-packages scripts/build-packages.txt tests/packages/*.txt
 
-# Other files in mk/ add their downloads to test-fetch, and their suites to test.
+# Other files in mk/ add their downloads to test-fetch.
 test-fetch: venv
 
 test-build: test-deps
 	@$(MAKE) --no-print-directory -j$(JOBS) test-fetch all $(BUILD)/unit
 
-test: test-build unit e2e
+# In this order: nothing can be built before test-build has installed its tools.
+test: test-build
+	@for part in unit e2e fuzz guest; do $(MAKE) --no-print-directory $$part || exit; done
 
 venv:
 	@tests/make-venv $(VENV) tests/requirements/*.txt
