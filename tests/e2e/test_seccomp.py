@@ -139,9 +139,9 @@ def keeper_of(warden):
 
 
 def keeper_is_asking(keeper):
-    """One of its threads waits in a read of one byte: the verdict."""
+    """One of its threads polls one descriptor without a timeout: for the verdict."""
     calls = (path.read_text().split() for path in Path(f"/proc/{keeper}/task").glob("*/syscall"))
-    return any(call[0] == "0" and call[3] == "0x1" for call in calls)
+    return any(call[0] == "7" and call[2] == "0x1" and call[3].endswith("ffff") for call in calls)
 
 
 @contextlib.contextmanager
