@@ -16,7 +16,7 @@ PARTS = ["overhead", "latency", "record", "memory", "soak"]
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)} (default: all)")
-    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--rounds", type=int, default=11)
     parser.add_argument("--scale", type=int, default=1, help="multiplies the size of each job")
     parser.add_argument("--work", action="append", default=[], choices=overhead.COMPARED)
     parser.add_argument("--soak-minutes", type=float, default=20)

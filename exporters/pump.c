@@ -339,7 +339,7 @@ static int resume(struct pump *pump, struct error *err)
 static void *pump_run(void *arg)
 {
 	struct pump *pump = arg;
-	AUTO(close) int lock = take_lock(pump);
+	UNUSED AUTO(close) int lock = take_lock(pump);
 	struct batch batches[2] = { 0 };
 	struct error err;
 

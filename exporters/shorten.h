@@ -12,4 +12,4 @@
  * A copy in which no text that a sandbox or a person wrote has more than keep bytes, and embedded
  * JSON that is longer is left out. Identifiers stay whole. It may point into the original.
  */
-const struct event *event_shorten(struct arena *arena, const struct event *event, size_t keep);
+const struct event *event_shorten(struct arena *arena, const struct event *whole, size_t keep);

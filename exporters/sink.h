@@ -63,8 +63,7 @@ extern const struct sink_type kafka_sink, opensearch_sink, elasticsearch_sink, s
 extern const struct sink_type syslog_sink, otlp_sink, webhook_sink, file_sink;
 
 /* Makes the sinks of the "exporters" section, with distinct names. */
-int sinks_parse(const struct config *config, struct sink ***sinks, size_t *count,
-		struct error *err);
+int sinks_parse(const struct config *config, struct sink ***out, size_t *count, struct error *err);
 void sink_free(struct sink *sink);
 
 /* Appends the record as this sink gets it. True if values had to be cut. */

@@ -34,7 +34,7 @@ struct account {
 };
 
 struct account *account_new(void);
-void account_free(void *account);
+void account_free(void *value);
 
 /* Copies the record as the start. What the account pointed to before moves to the arena. */
 void account_describe(struct account *account, const struct event *start, struct arena *retired);

@@ -173,7 +173,8 @@ static const char *account_name(const struct account *account)
 static int config_check(struct engine *engine, const struct event *event, struct error *err)
 {
 	AUTO(rulebook_put) struct rulebook *base = NULL;
-	AUTO(free) struct rulebook **books = xalloc((engine->accounts.count + 1) * sizeof(*books));
+	AUTO(free)
+	struct rulebook **books = xalloc((engine->accounts.count + 1) * sizeof(struct rulebook *));
 	size_t count = 0;
 	int ret = book_for_record(engine, engine->book, event, &base, err);
 

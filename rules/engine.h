@@ -102,8 +102,8 @@ int engine_take_trouble(struct engine *engine, struct error *err);
 const struct profile *engine_profile(const struct engine *engine, const char *sandbox_id);
 
 /* The whole state, as a checkpoint. The format is versioned, and every later release loads it. */
-void engine_save(const struct engine *engine, struct buf *checkpoint);
-int engine_load(struct engine *engine, const void *checkpoint, size_t len, struct error *err);
+void engine_save(const struct engine *engine, struct buf *out);
+int engine_load(struct engine *engine, const void *data, size_t len, struct error *err);
 /* Appends the checkpoint with nothing of any other sandbox in it. Any thread may call it. */
-int engine_reduce(const void *checkpoint, size_t len, const char *sandbox_id, struct buf *out,
+int engine_reduce(const void *data, size_t len, const char *sandbox_id, struct buf *out,
 		  struct error *err);

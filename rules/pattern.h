@@ -28,4 +28,4 @@ void landscape_note_home(struct landscape *land, const char *folder);
  * folder that the job removed, or that has a great many of them, is taken whole.
  */
 void patterns_derive(const struct landscape *land, const struct table *paths, bool widen,
-		     struct buf *patterns);
+		     struct buf *out);

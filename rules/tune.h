@@ -36,4 +36,4 @@ void tuner_weigh(struct tuner *tuner, const struct event *event, const struct pr
 /* Whether anyone spoke for the record's findings. */
 bool tuner_upholds(const struct tuner *tuner, const struct event *event);
 /* The advice lasts as long as the tuner. */
-size_t tuner_advise(struct tuner *tuner, const struct advice **advice);
+size_t tuner_advise(struct tuner *tuner, const struct advice **out);

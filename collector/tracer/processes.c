@@ -8,6 +8,7 @@
 
 #define MEMFD_PREFIX "/memfd:"
 
+/* NOLINTNEXTLINE(misc-redundant-expression): two headers must agree */
 _Static_assert(ARGV_BYTES == ARGV_MAX, "the kernel keeps what a record does");
 
 void process_source_free(struct process_source *source)

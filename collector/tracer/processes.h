@@ -78,7 +78,7 @@ struct proc *proc_discover(struct process_source *source, struct table *processe
 /* From a journalled event. */
 void proc_restore(struct process_source *source, struct table *processes,
 		  const struct event *event);
-void proc_free(void *proc);
+void proc_free(void *value);
 
 /* Reads the program and the working folder again from /proc, if the process is still there. */
 void proc_reload(struct process_source *source, struct proc *proc);

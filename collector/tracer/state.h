@@ -121,7 +121,7 @@ struct enrolment *enrolment_add(struct tracer *tracer, struct slot *slot);
 struct enrolment *enrolment_adopt(struct tracer *tracer, uint64_t cgroup_id);
 void member_remove(struct tracer *tracer, const struct enrolment *enrolment,
 		   const struct proc *proc);
-void enrolment_free(void *enrolment);
+void enrolment_free(void *value);
 void enrolments_free_forgotten(struct tracer *tracer);
 union gates gates_for_kernel(struct tracer *tracer, const struct tracer_gates *gates);
 

@@ -4,13 +4,13 @@
 #include "collector/tracer/dns.h"
 #include "tests/fuzz/fuzz.h"
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t len)
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct dns_answer answer;
 
-	if (dns_parse(data, len, &answer) == 0) {
+	if (dns_parse(data, size, &answer) == 0) {
 		assert(answer.name[0] && strnlen(answer.name, DNS_NAME_SIZE) < DNS_NAME_SIZE);
-		assert(answer.count <= DNS_ADDRESSES_MAX && answer.count * 4 < len);
+		assert(answer.count <= DNS_ADDRESSES_MAX && answer.count * 4 < size);
 	}
 	return 0;
 }

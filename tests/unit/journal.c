@@ -84,7 +84,7 @@ START_TEST(skipping_blocks_changes_no_answer)
 	for (int i = 0; i < 100; i++) {
 		AUTO(buf_free) struct buf expected = { 0 };
 		AUTO(buf_free) struct buf got = { 0 };
-		uint64_t use = unit_random(&rig->seed, 256) & unit_random(&rig->seed, 256);
+		uint64_t bits = unit_random(&rig->seed, 1 << 16), use = bits & bits >> 8;
 		int64_t seq = (int64_t)unit_random(&rig->seed, 620);
 		int64_t time = 1800000000 * NS_PER_SEC + seq * NS_PER_MS;
 		struct reader_query query = {
