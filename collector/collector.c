@@ -2,7 +2,6 @@
 #include <fcntl.h>
 #include <malloc.h>
 #include <signal.h>
-#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 
@@ -48,17 +47,6 @@ static int state_lock(const char *state, struct error *err)
 			"a collector is already running on %s: stop it, or name another folder with --state",
 			state);
 	return MOVE_FD(fd);
-}
-
-static void process_prepare(void)
-{
-	struct rlimit files;
-
-	cpu_raise_priority();
-	if (!getrlimit(RLIMIT_NOFILE, &files)) {
-		files.rlim_cur = files.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &files);
-	}
 }
 
 static void signals_ready(void *context, UNUSED uint32_t events)
@@ -391,7 +379,8 @@ int collector_run(const struct collector_options *options, struct error *err)
 	cpu_use_init(&collector.cpu);
 	ret = parts_open(&collector, err);
 	if (!ret) {
-		process_prepare();
+		cpu_raise_priority();
+		fd_limit_raise();
 		ret = take_over(&collector, err);
 	}
 	if (!ret) {

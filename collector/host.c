@@ -60,15 +60,12 @@ static bool mount_is_local(pid_t pid, uint64_t mount_id)
 	static const char *const local[] = { "ext4",   "xfs",	   "btrfs",   "zfs",
 					     "f2fs",   "tmpfs",	   "overlay", "erofs",
 					     "rootfs", "squashfs", NULL };
-	AUTO(free) char *path = xprintf("/proc/%d/mountinfo", pid), *line = NULL;
-	AUTO(fclose) FILE *file = fopen(path, "re");
+	AUTO(free) char *path = xprintf("/proc/%d/mountinfo", pid);
+	AUTO(free) char *line = mount_line(path, mount_id);
+	const char *tail = line ? strstr(line, " - ") : NULL;
 	char type[16];
 
-	for (size_t size = 0; file && getline(&line, &size, file) > 0;)
-		if (strtoull(line, NULL, 10) == mount_id && strstr(line, " - "))
-			return sscanf(strstr(line, " - "), " - %15s", type) == 1 &&
-			       word_index(type, local) >= 0;
-	return false;
+	return tail && sscanf(tail, " - %15s", type) == 1 && word_index(type, local) >= 0;
 }
 
 /* Only a plain file on a local file system, and only if the lookup needs no I/O. */

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 int file_read(int dir_fd, const char *path, size_t max, struct buf *out)
@@ -86,4 +87,25 @@ int dir_make(const char *path, mode_t mode)
 			ret = -errno;
 	}
 	return ret == -EEXIST ? 0 : ret;
+}
+
+void fd_limit_raise(void)
+{
+	struct rlimit files;
+
+	if (getrlimit(RLIMIT_NOFILE, &files))
+		return;
+	files.rlim_cur = files.rlim_max;
+	setrlimit(RLIMIT_NOFILE, &files);
+}
+
+char *mount_line(const char *mountinfo, uint64_t mount_id)
+{
+	AUTO(fclose) FILE *file = fopen(mountinfo, "re");
+	AUTO(free) char *line = NULL;
+
+	for (size_t size = 0; file && getline(&line, &size, file) > 0;)
+		if (strtoull(line, NULL, 10) == mount_id)
+			return MOVE(line);
+	return NULL;
 }

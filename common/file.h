@@ -17,6 +17,10 @@ int file_replace(const char *path, const void *data, size_t len, mode_t mode);
 int fd_write_all(int fd, const void *data, size_t len);
 /* Like mkdir -p; mode applies to the last component, if it is made. */
 int dir_make(const char *path, mode_t mode);
+/* Lets this process open as many files as it may. */
+void fd_limit_raise(void);
+/* A mount's line in a mountinfo file, to be freed; NULL if it has none. */
+char *mount_line(const char *mountinfo, uint64_t mount_id);
 
 /* name is the path in the source tree, or "bpf/NAME.bpf.o". A NUL follows the data. */
 struct embedded {

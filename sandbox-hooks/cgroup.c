@@ -15,18 +15,14 @@
 /* Paths in /proc start at the top of our cgroup namespace, so the mount must start there too. */
 static bool is_hierarchy_top(const char *folder)
 {
-	AUTO(fclose) FILE *mounts = fopen("/proc/self/mountinfo", "re");
 	AUTO(free) char *line = NULL;
 	struct statx info;
 	char root[3];
 
-	if (!mounts || statx(AT_FDCWD, folder, 0, STATX_MNT_ID, &info))
-		return false;
-	for (size_t size = 0; getline(&line, &size, mounts) > 0;)
-		if (strtoull(line, NULL, 10) == info.stx_mnt_id)
-			return sscanf(line, "%*s %*s %*s %2s", root) == 1 && streq(root, "/") &&
-			       strstr(line, " - cgroup2 ");
-	return false;
+	if (!statx(AT_FDCWD, folder, 0, STATX_MNT_ID, &info))
+		line = mount_line("/proc/self/mountinfo", info.stx_mnt_id);
+	return line && sscanf(line, "%*s %*s %*s %2s", root) == 1 && streq(root, "/") &&
+	       strstr(line, " - cgroup2 ");
 }
 
 const char *cgroup_mount(struct error *err)

@@ -272,8 +272,6 @@ static int post_start(struct keeper *keeper, const char *sandbox, int listener, 
 /* Sandboxes hang on this process: it outlives its terminal and is the last to be starved. */
 static void keeper_fortify(void)
 {
-	struct rlimit files;
-
 	setsid();
 	prctl(PR_SET_NAME, "cgw-keeper");
 	signal(SIGHUP, SIG_IGN);
@@ -281,10 +279,7 @@ static void keeper_fortify(void)
 	signal(SIGPIPE, SIG_IGN);
 	setpriority(PRIO_PROCESS, 0, KEEPER_NICE);
 	file_put(AT_FDCWD, "/proc/self/oom_score_adj", "-900");
-	if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-		files.rlim_cur = files.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &files);
-	}
+	fd_limit_raise();
 }
 
 /* Starts a thread for each listener that comes; returns how many, once the channel is closed. */

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "collector/host.h"
 #include "collector/tracer/procfs.h"
 #include "common/text.h"
 
@@ -271,7 +272,7 @@ static void proc_read(struct process_source *source, struct proc *proc)
 {
 	bool deleted;
 	AUTO(free) char *cwd = procfs_path((pid_t)proc->pid, "cwd", &deleted);
-	int64_t uid = procfs_number((pid_t)proc->pid, "Uid");
+	int64_t uid = process_status((pid_t)proc->pid, "Uid:");
 
 	proc_set_program(proc, program_from_proc(source, (pid_t)proc->pid));
 	proc_set_cwd(proc, cwd, false);

@@ -53,19 +53,6 @@ int procfs_stat(pid_t pid, struct proc_status *status)
 	return 0;
 }
 
-int64_t procfs_number(pid_t pid, const char *key)
-{
-	AUTO(buf_free) struct buf text = { 0 };
-	char label[NAME_SIZE];
-
-	procfs_read(pid, "status", STATUS_MAX, &text);
-	snprintf(label, sizeof(label), "\n%s:", key);
-
-	const char *line = strstr(buf_str(&text), label);
-
-	return line ? strtoll(line + strlen(label), NULL, 10) : -ESRCH;
-}
-
 static size_t link_read(pid_t pid, const char *link, char target[PATH_MAX])
 {
 	char name[NAME_SIZE];

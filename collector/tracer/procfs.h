@@ -12,8 +12,6 @@ struct proc_status {
 };
 
 int procfs_stat(pid_t pid, struct proc_status *status);
-/* The first number of a line of /proc/PID/status, such as "Uid" or "Tgid"; else -errno. */
-int64_t procfs_number(pid_t pid, const char *key);
 /* "exe" or "cwd", as the process sees it; NULL if it cannot be read. The caller frees it. */
 char *procfs_path(pid_t pid, const char *link, bool *deleted);
 /* At most max bytes and one more. */

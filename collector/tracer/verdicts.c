@@ -1,6 +1,7 @@
 /* Calls that wait at a gate: completing those of the seccomp gate, and answering the kernel. */
 #include <signal.h>
 
+#include "collector/host.h"
 #include "collector/tracer/procfs.h"
 #include "collector/tracer/state.h"
 
@@ -28,7 +29,7 @@ static struct proc *thread_process(struct tracer *tracer, struct enrolment *enro
 
 	if (proc && !proc->gone_at && !tracer->board->stale_any)
 		return proc;
-	int64_t pid = procfs_number((pid_t)tid, "Tgid");
+	int64_t pid = process_status((pid_t)tid, "Tgid:");
 
 	if (pid <= 0 || procfs_stat((pid_t)pid, &status) < 0)
 		return NULL;
