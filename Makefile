@@ -15,7 +15,8 @@ BPF_CFLAGS := -target bpf -mcpu=v3 -O2 -g -Wall -Wextra -Werror -Wno-unused-para
 	-D__TARGET_ARCH_x86 -I/usr/include/$(shell uname -m)-linux-gnu
 
 FOLDERS := common journal rules sandbox-hooks exporters dashboards collector
-LIB_SOURCES := $(sort $(wildcard $(FOLDERS:%=%/*.c) $(FOLDERS:%=%/*/*.c)))
+LIB_SOURCES := $(sort $(wildcard $(FOLDERS:%=%/*.c) $(FOLDERS:%=%/*/*.c) \
+	$(FOLDERS:%=%/*/*/*.c)))
 CLI_SOURCES := $(sort $(wildcard cli/*.c))
 BPF_SOURCES := $(sort $(wildcard bpf-progs/*.bpf.c))
 BPF_OBJECTS := $(BPF_SOURCES:bpf-progs/%.c=$(BUILD)/bpf/%.o)

@@ -8,8 +8,8 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
-#include "common/control.h"
-#include "common/event.h"
+#include "common/protocol/control.h"
+#include "common/record/event.h"
 #include "sandbox-hooks/seccomp/filter.h"
 
 #define GATED (1U << CLASS_EXEC | 1U << CLASS_CONNECT | 1U << CLASS_WRITE | 1U << CLASS_DELETE)

@@ -211,7 +211,7 @@ struct member {
 	__u64 start;
 };
 
-/* The values of enum gate and enum gate_class in common/event.h. */
+/* The values of enum gate and enum gate_class in common/record/event.h. */
 enum {
 	BY_NONE,
 	BY_SECCOMP,
@@ -240,7 +240,7 @@ union gates {
 #define FILTER_STATES 2048
 #define FILTER_SYMBOLS 64
 
-/* The struct path_filter of common/path_filter.h. */
+/* The struct path_filter of common/record/path_filter.h. */
 struct filter {
 	__u8 unless;
 	__u8 reserved[7];

@@ -1,7 +1,7 @@
 #include <stdio.h>
 
 #include "cli/ask.h"
-#include "common/text.h"
+#include "common/base/text.h"
 #include "journal/reader.h"
 #include "sandbox-hooks/run/link.h"
 

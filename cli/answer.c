@@ -1,6 +1,6 @@
 /* approve and deny. */
 #include "cli/ask.h"
-#include "common/text.h"
+#include "common/base/text.h"
 
 static int grant_check(const struct cli *cli, struct error *err)
 {

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "rules/policy.h"
 
 void ask_begin(const struct cli *cli, struct buf *request, const char *op)

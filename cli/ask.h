@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "common/control.h"
+#include "common/protocol/control.h"
 
 #define OPTION_REASON                                               \
 	{                                                           \

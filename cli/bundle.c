@@ -3,8 +3,8 @@
 
 #include "cli/input.h"
 #include "cli/print.h"
-#include "common/json.h"
-#include "common/text.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
 #include "journal/bundle.h"
 #include "rules/engine.h"
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "common/config.h"
+#include "common/protocol/config.h"
 
 #define EXIT_USAGE 2
 #define ARGS_ANY (-1)

@@ -7,9 +7,9 @@
 #include <stdio.h>
 
 #include "cli/command.h"
-#include "common/control.h"
-#include "common/file.h"
-#include "common/text.h"
+#include "common/protocol/control.h"
+#include "common/base/file.h"
+#include "common/base/text.h"
 
 #define COLLECTOR_WAIT_MS 1000
 

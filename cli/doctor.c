@@ -7,10 +7,10 @@
 #include "cli/service.h"
 #include "collector/settings.h"
 #include "collector/tracer.h"
-#include "common/text.h"
+#include "common/base/text.h"
 #include "exporters/export.h"
 #include "rules/engine.h"
-#include "sandbox-hooks/cgroup.h"
+#include "common/linux/cgroup.h"
 
 struct report {
 	const struct cli *cli;

@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "cli/command.h"
-#include "common/control.h"
+#include "common/protocol/control.h"
 
 #define COMMANDS_MAX 96
 

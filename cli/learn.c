@@ -2,7 +2,7 @@
 
 #include "cli/input.h"
 #include "cli/playback.h"
-#include "common/json.h"
+#include "common/base/json.h"
 #include "rules/profile.h"
 
 /* One entry of an allow list. */

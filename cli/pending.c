@@ -1,7 +1,7 @@
 #include <stdio.h>
 
 #include "cli/ask.h"
-#include "common/text.h"
+#include "common/base/text.h"
 
 static void line_add(struct buf *out, const char *label, const char *text)
 {

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <time.h>
 
-#include "common/json.h"
+#include "common/base/json.h"
 
 enum change {
 	CHANGE_NONE,

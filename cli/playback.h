@@ -3,7 +3,7 @@
 
 #include "cli/print.h"
 #include "cli/scorer.h"
-#include "common/table.h"
+#include "common/base/table.h"
 
 struct playback {
 	struct printer printer;

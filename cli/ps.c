@@ -1,7 +1,7 @@
 #include <stdio.h>
 
 #include "cli/ask.h"
-#include "common/table.h"
+#include "common/base/table.h"
 
 /* "seccomp:exec,connect", for each gate in use. */
 static void gates_add(struct buf *rows, const cJSON *gates)

@@ -3,8 +3,8 @@
 #include <sys/stat.h>
 
 #include "cli/input.h"
-#include "common/file.h"
-#include "common/json.h"
+#include "common/base/file.h"
+#include "common/base/json.h"
 #include "dashboards/report.h"
 #include "journal/reader.h"
 

@@ -2,9 +2,9 @@
 #include <stdio.h>
 
 #include "cli/command.h"
-#include "common/json.h"
-#include "common/table.h"
-#include "common/text.h"
+#include "common/base/json.h"
+#include "common/base/table.h"
+#include "common/base/text.h"
 #include "rules/policy.h"
 #include "rules/sigma/sigma.h"
 

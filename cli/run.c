@@ -2,8 +2,8 @@
 #include <sys/stat.h>
 
 #include "cli/command.h"
-#include "common/json.h"
-#include "common/text.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
 #include "rules/policy.h"
 #include "sandbox-hooks/run.h"
 

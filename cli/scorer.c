@@ -1,7 +1,7 @@
 #include "cli/scorer.h"
 
 #include "cli/input.h"
-#include "common/table.h"
+#include "common/base/table.h"
 #include "rules/engine.h"
 #include "rules/policy.h"
 

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "common/event.h"
+#include "common/record/event.h"
 
 #define SCORER_OPTIONS                                                                \
 	{ .name = "rules",                                                            \

@@ -8,7 +8,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "common/json.h"
+#include "common/base/json.h"
 
 #define MAX_INDENT 40
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/print.h"
-#include "common/table.h"
+#include "common/base/table.h"
 
 /* It starts out zeroed. */
 struct tree {

@@ -4,7 +4,7 @@
 
 #include "cli/input.h"
 #include "cli/playback.h"
-#include "common/json.h"
+#include "common/base/json.h"
 #include "rules/engine.h"
 #include "rules/policy.h"
 

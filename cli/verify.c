@@ -4,9 +4,9 @@
 
 #include "cli/input.h"
 #include "cli/print.h"
-#include "common/file.h"
-#include "common/json.h"
-#include "common/text.h"
+#include "common/base/file.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
 #include "journal/folder.h"
 #include "journal/verify.h"
 

@@ -2,8 +2,8 @@
 #include <stdio.h>
 
 #include "cli/ask.h"
-#include "common/text.h"
-#include "sandbox-hooks/cgroup.h"
+#include "common/base/text.h"
+#include "common/linux/cgroup.h"
 
 /* Sends a request that has a profile and labels, and is answered with the sandbox. */
 static int sandbox_request(const struct cli *cli, struct buf *request)

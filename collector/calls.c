@@ -2,8 +2,8 @@
 
 #include "collector/outcome.h"
 #include "collector/parts.h"
-#include "common/text.h"
-#include "sandbox-hooks/cgroup.h"
+#include "common/base/text.h"
+#include "common/linux/cgroup.h"
 
 #define THREADS_MAX \
 	4096 /* with flights, per sandbox; a thread that dies in a call leaves its own */

@@ -9,7 +9,7 @@
 
 #include <sys/types.h>
 
-#include "common/table.h"
+#include "common/base/table.h"
 
 struct collector;
 

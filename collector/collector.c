@@ -9,9 +9,9 @@
 #include "collector/host.h"
 #include "collector/outcome.h"
 #include "collector/parts.h"
-#include "common/file.h"
-#include "common/text.h"
-#include "sandbox-hooks/cgroup.h"
+#include "common/base/file.h"
+#include "common/base/text.h"
+#include "common/linux/cgroup.h"
 
 #define NAP (2 * NS_PER_MS) /* between looks at a busy ring, which sends no wake-ups */
 #define TICK (500 * NS_PER_MS)

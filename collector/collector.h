@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "common/config.h"
+#include "common/protocol/config.h"
 
 #define COLLECTOR_LOG "collector.log" /* in the state folder */
 

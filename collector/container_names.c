@@ -1,6 +1,6 @@
 /* What a cgroup's path says about the container in it. */
 #include "collector/discovery.h"
-#include "common/text.h"
+#include "common/base/text.h"
 
 #define CONTAINER_ID_DIGITS 64
 #define SHORT_ID_DIGITS 12

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "common/util.h"
+#include "common/base/util.h"
 
 /* Times are on the monotonic clock. */
 struct cpu_use {

@@ -4,8 +4,8 @@
 
 #include "collector/gates.h"
 #include "collector/parts.h"
-#include "common/text.h"
-#include "sandbox-hooks/cgroup.h"
+#include "common/base/text.h"
+#include "common/linux/cgroup.h"
 
 #define SCAN_DEPTH_MAX 32
 

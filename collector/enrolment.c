@@ -8,9 +8,9 @@
 #include "collector/host.h"
 #include "collector/outcome.h"
 #include "collector/parts.h"
-#include "common/file.h"
-#include "common/text.h"
-#include "sandbox-hooks/cgroup.h"
+#include "common/base/file.h"
+#include "common/base/text.h"
+#include "common/linux/cgroup.h"
 #include "sandbox-hooks/freezer.h"
 
 #define OWN_CGROUP_PREFIX "/cgwarden-"

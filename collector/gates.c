@@ -1,7 +1,7 @@
 #include "collector/gates.h"
 
 #include "collector/parts.h"
-#include "common/text.h"
+#include "common/base/text.h"
 
 static bool lsm_chosen(const struct collector *collector)
 {

@@ -1,7 +1,7 @@
 /* Which gate holds each class of a sandbox's calls. */
 #pragma once
 
-#include "common/json.h"
+#include "common/base/json.h"
 #include "rules/engine.h"
 #include "sandbox-hooks/seccomp/filter.h"
 

@@ -11,10 +11,10 @@
 #include <sys/syscall.h>
 #include <sys/un.h>
 
-#include "common/file.h"
-#include "common/json.h"
-#include "common/text.h"
-#include "sandbox-hooks/cgroup.h"
+#include "common/base/file.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
+#include "common/linux/cgroup.h"
 
 #define RESOLV_CONF "/etc/resolv.conf"
 #define RESOLV_CONF_LINES 64

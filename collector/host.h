@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "common/buf.h"
+#include "common/base/buf.h"
 
 const char *host_boot_id(void);
 /* Appends the user's name, or the number if /etc/passwd has none. */

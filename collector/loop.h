@@ -6,7 +6,7 @@
 
 #include <sys/epoll.h>
 
-#include "common/util.h"
+#include "common/base/util.h"
 
 #define LOOP_BATCH 64
 

@@ -1,6 +1,6 @@
 /* What clients that are attached to a sandbox are told. */
 #include "collector/parts.h"
-#include "common/file.h"
+#include "common/base/file.h"
 
 #define REFUSALS_MAX (1 << 20) /* bytes in one sandbox's refusals file */
 

@@ -3,7 +3,7 @@
 
 #include "collector/host.h"
 #include "collector/outcome.h"
-#include "common/text.h"
+#include "common/base/text.h"
 
 #define REASON_MAX 4096
 

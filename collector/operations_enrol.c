@@ -5,7 +5,7 @@
 #include "collector/gates.h"
 #include "collector/host.h"
 #include "collector/operations.h"
-#include "sandbox-hooks/cgroup.h"
+#include "common/linux/cgroup.h"
 #include "sandbox-hooks/freezer.h"
 
 #define UNWATCHED_ID "unwatched"

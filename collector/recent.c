@@ -1,6 +1,6 @@
 #include "collector/recent.h"
 
-#include "common/json.h"
+#include "common/base/json.h"
 
 #define ARGV_KEPT 2048
 

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "common/event.h"
+#include "common/record/event.h"
 
 #define RECENT_EACH 5
 

@@ -2,7 +2,7 @@
 #include "collector/gates.h"
 #include "collector/host.h"
 #include "collector/parts.h"
-#include "common/text.h"
+#include "common/base/text.h"
 #include "sandbox-hooks/freezer.h"
 
 #define ID_PREFIX_MIN 4

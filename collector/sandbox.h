@@ -11,7 +11,7 @@
 
 #include "collector/recent.h"
 #include "collector/tracer.h"
-#include "common/table.h"
+#include "common/base/table.h"
 #include "rules/engine.h"
 
 #define SANDBOX_ID_DIGITS 12

@@ -3,7 +3,7 @@
 #include "collector/calls.h"
 #include "collector/host.h"
 #include "collector/parts.h"
-#include "sandbox-hooks/cgroup.h"
+#include "common/linux/cgroup.h"
 
 #define STRANGERS_MAX 64 /* connections of callers that will be refused */
 #define STRANGER_LINE_MAX (CONTROL_MAX_LINE / STRANGERS_MAX)

@@ -1,5 +1,5 @@
 /*
- * The control socket (common/control.h): server.c has the connections and who may use them,
+ * The control socket (common/protocol/control.h): server.c has the connections and who may use them,
  * operations.c what each request does, and notices.c what attached clients are told.
  *
  * The socket is open to all so that a refusal can be explained and recorded: a caller is judged by
@@ -10,7 +10,7 @@
 #include <sys/socket.h>
 
 #include "collector/sandbox.h"
-#include "common/control.h"
+#include "common/protocol/control.h"
 
 struct client {
 	struct collector *collector;

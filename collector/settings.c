@@ -1,10 +1,10 @@
 #include "collector/settings.h"
 
 #include "collector/tracer.h"
-#include "common/json.h"
-#include "common/text.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
 #include "rules/policy.h"
-#include "sandbox-hooks/cgroup.h"
+#include "common/linux/cgroup.h"
 
 #define HEARTBEAT_DEFAULT (60 * NS_PER_SEC)
 #define USAGE_INTERVAL_DEFAULT (2 * NS_PER_SEC)

@@ -5,9 +5,9 @@
  */
 #pragma once
 
-#include "common/control.h"
-#include "common/path_filter.h"
-#include "common/redact.h"
+#include "common/protocol/control.h"
+#include "common/record/path_filter.h"
+#include "common/record/redact.h"
 
 #define TRACER_MAX_SANDBOXES 8192
 #define TRACER_MAX_PATTERNS 32

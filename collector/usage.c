@@ -2,7 +2,7 @@
 #include "collector/host.h"
 #include "collector/outcome.h"
 #include "collector/parts.h"
-#include "sandbox-hooks/cgroup.h"
+#include "common/linux/cgroup.h"
 
 static void totals_read(const struct sandbox *sandbox, struct usage *usage)
 {

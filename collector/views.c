@@ -4,8 +4,8 @@
 #include "collector/gates.h"
 #include "collector/host.h"
 #include "collector/parts.h"
-#include "common/field.h"
-#include "sandbox-hooks/cgroup.h"
+#include "common/record/field.h"
+#include "common/linux/cgroup.h"
 
 #define TASKS_INSPECTED 16
 

@@ -2,7 +2,7 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
-#include "common/file.h"
+#include "common/base/file.h"
 #include "dashboards/overview.h"
 #include "dashboards/server.h"
 #include "dashboards/story_cache.h"

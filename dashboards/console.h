@@ -1,7 +1,7 @@
 /* The HTTP API and the web console, served on threads of their own. */
 #pragma once
 
-#include "common/config.h"
+#include "common/protocol/config.h"
 #include "dashboards/token.h"
 
 struct console;

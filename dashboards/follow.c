@@ -1,6 +1,6 @@
 #include "dashboards/follow.h"
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 int follower_next(struct follower *follower, struct event **event, struct error *err)
 {

@@ -1,6 +1,6 @@
 /* The routes that go to the collector: what is open now, and people's orders. */
-#include "common/control.h"
-#include "common/text.h"
+#include "common/protocol/control.h"
+#include "common/base/text.h"
 #include "dashboards/follow.h"
 #include "dashboards/overview.h"
 #include "dashboards/server.h"

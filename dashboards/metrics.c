@@ -2,8 +2,8 @@
  * Prometheus's text format. Every label takes its values from a fixed list or from the configured
  * sinks: nothing that a sandbox can choose makes a series.
  */
-#include "common/event.h"
-#include "common/text.h"
+#include "common/record/event.h"
+#include "common/base/text.h"
 #include "dashboards/overview.h"
 #include "dashboards/server.h"
 

@@ -1,6 +1,6 @@
 #include "dashboards/outline.h"
 
-#include "common/json.h"
+#include "common/base/json.h"
 
 #define CURVE_FALL_INTERVAL_NS NS_PER_SEC
 

@@ -1,7 +1,7 @@
 /* One sandbox in brief, as its records tell it: who it is, its state, and its risk over time. */
 #pragma once
 
-#include "common/event.h"
+#include "common/record/event.h"
 
 struct risk_point {
 	int64_t time, risk;

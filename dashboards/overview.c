@@ -1,9 +1,9 @@
 #include "dashboards/overview.h"
 
-#include "common/json.h"
-#include "common/table.h"
+#include "common/base/json.h"
+#include "common/base/table.h"
 #include "dashboards/follow.h"
-#include "dashboards/lock.h"
+#include "common/base/lock.h"
 #include "dashboards/outline.h"
 
 #define SANDBOXES_MAX 2000

@@ -1,7 +1,7 @@
 #include "dashboards/process_tree.h"
 
-#include "common/json.h"
-#include "common/text.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
 
 /* Beyond the first bound, only programs with findings are added. */
 #define PROGRAMS_PLAIN_MAX 5000

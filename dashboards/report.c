@@ -4,8 +4,8 @@
 #include <openssl/evp.h>
 #include <openssl/sha.h>
 
-#include "common/file.h"
-#include "common/text.h"
+#include "common/base/file.h"
+#include "common/base/text.h"
 #include "dashboards/story.h"
 
 /* Each after those that it imports. Joined, they share one scope, so no name may be in two. */

@@ -1,6 +1,6 @@
 /* The route table, and the handlers that only hand on what another part has made. */
-#include "common/file.h"
-#include "common/text.h"
+#include "common/base/file.h"
+#include "common/base/text.h"
 #include "dashboards/overview.h"
 #include "dashboards/report.h"
 #include "dashboards/server.h"

@@ -1,6 +1,6 @@
 #include "dashboards/selection.h"
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 #define CONDITIONS_MAX 16
 

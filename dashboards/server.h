@@ -9,8 +9,8 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "common/json.h"
-#include "common/table.h"
+#include "common/base/json.h"
+#include "common/base/table.h"
 #include "dashboards/console.h"
 #include "dashboards/settings.h"
 

@@ -6,8 +6,8 @@
 #include <openssl/pem.h>
 #include <stdio.h>
 
-#include "common/file.h"
-#include "common/text.h"
+#include "common/base/file.h"
+#include "common/base/text.h"
 
 #define PEM_MAX_BYTES (1 << 20)
 

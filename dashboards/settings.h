@@ -3,7 +3,7 @@
 
 #include <netdb.h>
 
-#include "common/config.h"
+#include "common/protocol/config.h"
 
 #define CONSOLE_DEFAULT_LISTEN "127.0.0.1:7466"
 

@@ -1,7 +1,7 @@
 #include "dashboards/story.h"
 
-#include "common/json.h"
-#include "common/text.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
 #include "dashboards/follow.h"
 #include "dashboards/outline.h"
 #include "dashboards/process_tree.h"

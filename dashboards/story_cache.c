@@ -1,7 +1,7 @@
 #include "dashboards/story_cache.h"
 
-#include "common/table.h"
-#include "dashboards/lock.h"
+#include "common/base/table.h"
+#include "common/base/lock.h"
 #include "dashboards/story.h"
 
 #define STORIES_KEPT 8

@@ -1,7 +1,7 @@
 /* The stories that were asked for last, so that a live page reads only what is new. Thread-safe. */
 #pragma once
 
-#include "common/buf.h"
+#include "common/base/buf.h"
 
 struct story_cache;
 

@@ -1,7 +1,7 @@
 /* Records as server-sent events. A stream ends with its token, its client or the console. */
 #include <poll.h>
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "dashboards/follow.h"
 #include "dashboards/selection.h"
 

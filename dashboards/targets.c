@@ -1,7 +1,7 @@
 #include "dashboards/targets.h"
 
-#include "common/json.h"
-#include "common/text.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
 #include "dashboards/follow.h"
 
 /* Beyond the first bound, only targets with findings are added. */

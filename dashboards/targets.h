@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "common/event.h"
-#include "common/table.h"
+#include "common/record/event.h"
+#include "common/base/table.h"
 
 #define TARGETS_RECENT 256
 

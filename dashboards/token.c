@@ -7,9 +7,9 @@
 #include <stdio.h>
 #include <sys/file.h>
 
-#include "common/file.h"
-#include "common/json.h"
-#include "common/text.h"
+#include "common/base/file.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
 
 #define STORE_VERSION 1
 #define STORE_MAX_BYTES (1 << 20)

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "common/buf.h"
+#include "common/base/buf.h"
 
 #define TOKEN_NAME_MAX 64
 #define TOKENS_MAX 1000

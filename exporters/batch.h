@@ -1,7 +1,7 @@
 /* A run of the journal on its way to one sink: the selected records, formatted. */
 #pragma once
 
-#include "common/event.h"
+#include "common/record/event.h"
 
 enum record_state {
 	RECORD_PENDING,

@@ -2,7 +2,7 @@
 
 #include <pthread.h>
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "exporters/settings.h"
 
 DEFINE_AUTO(CURLU *, curl_url_cleanup)

@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <time.h>
 
-#include "common/json.h"
-#include "common/text.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
 #include "exporters/ledger.h"
 #include "exporters/pump.h"
 #include "journal/reader.h"

@@ -1,7 +1,7 @@
 /* Ships the journal to the configured sinks, each from its own cursor on its own thread. */
 #pragma once
 
-#include "common/config.h"
+#include "common/protocol/config.h"
 
 struct exporters;
 

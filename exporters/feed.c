@@ -1,6 +1,6 @@
 #include "exporters/feed.h"
 
-#include "common/json.h"
+#include "common/base/json.h"
 #include "journal/reader.h"
 
 /* Records read for one batch: it bounds how long a sink that selects little is not heard from. */

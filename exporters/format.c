@@ -1,6 +1,6 @@
 #include "exporters/format.h"
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "exporters/formats/mapping.h"
 
 static const struct format formats[] = {

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "common/event.h"
+#include "common/record/event.h"
 
 struct format {
 	const char *name;

@@ -2,7 +2,7 @@
 
 #include <openssl/evp.h>
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "exporters/settings.h"
 
 #define ANSWER_MAX (16 << 20)

@@ -3,7 +3,7 @@
 
 #include <librdkafka/rdkafka.h>
 
-#include "common/buf.h"
+#include "common/base/buf.h"
 
 DEFINE_AUTO(rd_kafka_conf_t *, rd_kafka_conf_destroy)
 

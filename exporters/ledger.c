@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "common/file.h"
-#include "common/json.h"
+#include "common/base/file.h"
+#include "common/base/json.h"
 #include "exporters/lines.h"
 
 #define CURSOR_MAX_BYTES (64 << 10)

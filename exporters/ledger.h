@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "common/buf.h"
+#include "common/base/buf.h"
 
 #define LEDGER_VERSION 1
 

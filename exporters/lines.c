@@ -2,7 +2,7 @@
 
 #include <sys/stat.h>
 
-#include "common/file.h"
+#include "common/base/file.h"
 
 #define TAIL_MAX (4 << 20)
 

@@ -4,7 +4,7 @@
 #include <signal.h>
 #include <stdio.h>
 
-#include "common/json.h"
+#include "common/base/json.h"
 #include "exporters/feed.h"
 
 #define BACKOFF_MIN (250 * NS_PER_MS)

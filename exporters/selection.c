@@ -1,6 +1,6 @@
 #include "exporters/selection.h"
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 #define ALL_KINDS UINT32_MAX
 

@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <fcntl.h>
 
-#include "common/file.h"
+#include "common/base/file.h"
 
 #define FILE_SUFFIX "_file"
 #define ENV_SUFFIX "_env"

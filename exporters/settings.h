@@ -1,7 +1,7 @@
 /* Reading a sink's settings. Results live in the arena. No error ever quotes a secret. */
 #pragma once
 
-#include "common/config.h"
+#include "common/protocol/config.h"
 
 #define SECRET_MAX_BYTES (64 << 10)
 

@@ -2,8 +2,8 @@
 
 #include <time.h>
 
-#include "common/json.h"
-#include "common/text.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
 #include "exporters/shorten.h"
 
 #define SINKS_MAX 64

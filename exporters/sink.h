@@ -7,7 +7,7 @@
 
 #include <stdatomic.h>
 
-#include "common/config.h"
+#include "common/protocol/config.h"
 #include "exporters/batch.h"
 #include "exporters/format.h"
 #include "exporters/selection.h"

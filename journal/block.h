@@ -7,7 +7,7 @@
 
 #include <zstd.h>
 
-#include "common/buf.h"
+#include "common/base/buf.h"
 
 #define FORMAT_VERSION 1
 #define BLOCK_MAGIC "\211CGW"

@@ -4,7 +4,7 @@
 #include <signal.h>
 #include <sys/eventfd.h>
 
-#include "common/file.h"
+#include "common/base/file.h"
 #include "journal/folder.h"
 
 struct syncer {

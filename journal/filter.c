@@ -1,6 +1,6 @@
 #include "journal/filter.h"
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 #define DAY (86400 * NS_PER_SEC)
 

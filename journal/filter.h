@@ -1,7 +1,7 @@
 /* Filters as people write them, for the events command and the HTTP API alike. */
 #pragma once
 
-#include "common/field.h"
+#include "common/record/field.h"
 
 /*
  * A time as time_parse() takes it; "10:00" today; "15m", "-15m" or "15m ago"; "now", "today" or

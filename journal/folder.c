@@ -4,7 +4,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 
-#include "common/file.h"
+#include "common/base/file.h"
 
 #define NUMBER_DIGITS 10
 #define HEAD_MAX_BYTES 4096

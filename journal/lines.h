@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "common/event.h"
+#include "common/record/event.h"
 
 #define LINES_MAX_RECORD (16 << 20)
 

@@ -4,7 +4,7 @@
 
 #include <pthread.h>
 
-#include "common/event.h"
+#include "common/record/event.h"
 
 struct outbox {
 	pthread_mutex_t lock;

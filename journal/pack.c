@@ -1,4 +1,4 @@
-#include "common/field.h"
+#include "common/record/field.h"
 #include "journal/records.h"
 
 #define FULL_BYTES (256 << 10)

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "common/event.h"
+#include "common/record/event.h"
 
 struct reader;
 

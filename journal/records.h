@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "common/event.h"
-#include "common/table.h"
+#include "common/record/event.h"
+#include "common/base/table.h"
 #include "journal/block.h"
 
 #define BLOCK_MAX_RECORDS 65536

@@ -6,7 +6,7 @@
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "journal/folder.h"
 #include "journal/source.h"
 

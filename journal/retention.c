@@ -6,9 +6,9 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "common/file.h"
-#include "common/json.h"
-#include "common/text.h"
+#include "common/base/file.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
 
 #define PASS_INTERVAL (60 * NS_PER_SEC)
 #define SANDBOXES_PER_NOTICE 100

@@ -4,8 +4,8 @@
 #include <openssl/err.h>
 #include <openssl/pem.h>
 
-#include "common/file.h"
-#include "common/yaml.h"
+#include "common/base/file.h"
+#include "common/base/yaml.h"
 
 #define CONTEXT "cgwarden seal 1"
 #define SIGNED_SIZE (SEAL_SIZE - SIGNATURE_SIZE)

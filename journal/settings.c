@@ -1,6 +1,6 @@
 #include "journal/settings.h"
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 #define KB 1000LL
 #define MB (1000 * KB)

@@ -1,7 +1,7 @@
 /* The "journal" section of the configuration, with its defaults filled in (docs/journal.md). */
 #pragma once
 
-#include "common/yaml.h"
+#include "common/base/yaml.h"
 
 struct journal_settings {
 	int64_t max_size, max_age;

@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "common/file.h"
+#include "common/base/file.h"
 #include "journal/folder.h"
 
 #define CHUNK (64 << 10)

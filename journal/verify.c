@@ -5,7 +5,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "common/json.h"
+#include "common/base/json.h"
 #include "journal/folder.h"
 #include "journal/source.h"
 

@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "common/event.h"
-#include "common/yaml.h"
+#include "common/record/event.h"
+#include "common/base/yaml.h"
 #include "journal/block.h"
 #include "journal/bundle.h"
 

@@ -1,7 +1,7 @@
 #include "rules/account.h"
 
-#include "common/json.h"
-#include "common/text.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
 #include "rules/stored.h"
 
 /* The least that a throttle lasts, unless the half-life is shorter. */

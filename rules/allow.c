@@ -3,7 +3,7 @@
 #include <arpa/inet.h>
 #include <ctype.h>
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 #define WORKSPACE "$WORKSPACE"
 #define MAPPED_BITS 96 /* of the prefix that maps IPv4 into IPv6 */

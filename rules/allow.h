@@ -1,7 +1,7 @@
 /* A profile's allow lists: which programs, writable paths and destinations a sandbox may use. */
 #pragma once
 
-#include "common/yaml.h"
+#include "common/base/yaml.h"
 #include "rules/builtin.h"
 
 /* In the order of the BUILTIN_ALLOW findings. */

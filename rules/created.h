@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "common/event.h"
+#include "common/record/event.h"
 
 #define CREATED_GENERATION 32768
 #define CREATED_MOVES 16

@@ -1,7 +1,7 @@
 #include "rules/engine.h"
 
-#include "common/path_filter.h"
-#include "common/text.h"
+#include "common/record/path_filter.h"
+#include "common/base/text.h"
 #include "rules/state.h"
 
 int engine_rulebook(struct engine *engine, struct policy *collector, struct policy *start,

@@ -10,7 +10,7 @@
  */
 #pragma once
 
-#include "common/event.h"
+#include "common/record/event.h"
 
 struct engine;
 struct path_filter;
@@ -82,7 +82,7 @@ const struct request_view *engine_request(const struct engine *engine, const cha
 
 /* Appends a JSON object about the policy in force: rules, skipped, warnings, profiles, digest. */
 void engine_describe_policy(const struct engine *engine, struct buf *json);
-/* Which file operations a rule could stop in this sandbox (common/path_filter.h). */
+/* Which file operations a rule could stop in this sandbox (common/record/path_filter.h). */
 void engine_path_filter(struct engine *engine, const char *sandbox_id, struct path_filter *filter);
 
 /*

@@ -2,7 +2,7 @@
 
 #include <strings.h>
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "rules/stored.h"
 
 static const char *const scope_names[] = { "action", "dir", "host", "rule", NULL };

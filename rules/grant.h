@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "common/event.h"
-#include "common/table.h"
+#include "common/record/event.h"
+#include "common/base/table.h"
 
 #define GRANTS_MAX 256
 #define REFUSALS_MAX 256

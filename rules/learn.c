@@ -1,7 +1,7 @@
 #include "rules/learn.h"
 
-#include "common/json.h"
-#include "common/text.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
 #include "rules/allow.h"
 #include "rules/pattern.h"
 

@@ -1,7 +1,7 @@
 /* Derives the least-privilege profile of recorded sandboxes: what they did, and nothing else. */
 #pragma once
 
-#include "common/event.h"
+#include "common/record/event.h"
 
 struct learner;
 

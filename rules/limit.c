@@ -1,6 +1,6 @@
 #include "rules/limit.h"
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "rules/allow.h"
 #include "rules/stored.h"
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "common/yaml.h"
+#include "common/base/yaml.h"
 #include "rules/builtin.h"
 
 #define LIMITS_MAX 32

@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 #define RANDOM_MIN 6 /* the characters that mkstemp() makes up */
 #define RANDOM_MAX 10 /* and mktemp */

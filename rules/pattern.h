@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "common/buf.h"
-#include "common/table.h"
+#include "common/base/buf.h"
+#include "common/base/table.h"
 
 /* What is known of the file system from a recording. It starts out zeroed. */
 struct landscape {

@@ -4,10 +4,10 @@
 #include <strings.h>
 #include <sys/stat.h>
 
-#include "common/file.h"
-#include "common/json.h"
-#include "common/table.h"
-#include "common/text.h"
+#include "common/base/file.h"
+#include "common/base/json.h"
+#include "common/base/table.h"
+#include "common/base/text.h"
 #include "rules/sigma/sigma.h"
 
 #define FOLDER_MAX_DEPTH 16

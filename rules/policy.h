@@ -12,7 +12,7 @@
  */
 #pragma once
 
-#include "common/config.h"
+#include "common/protocol/config.h"
 
 #define POLICY_VERSION 1
 #define POLICY_MAX_BYTES (12 << 20)

@@ -1,6 +1,6 @@
 #include "rules/profile.h"
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 #define EXTENDS_MAX 16
 #define SENSITIVITY_MAX (1000 * 1000LL)

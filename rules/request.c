@@ -1,6 +1,6 @@
 #include "rules/request.h"
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "rules/grant.h"
 #include "rules/stored.h"
 

@@ -1,6 +1,6 @@
 #include "rules/risk.h"
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "rules/stored.h"
 
 /* Shares are kept this much finer than they are shown, so that rounding cannot drain them. */

@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "common/buf.h"
-#include "common/table.h"
+#include "common/base/buf.h"
+#include "common/base/table.h"
 
 #define RISK_SUBJECTS_MAX 2048
 

@@ -2,8 +2,8 @@
 
 #include <openssl/sha.h>
 
-#include "common/json.h"
-#include "common/text.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
 #include "rules/policy.h"
 
 #define LAYERS_KEY(layers) (layers), LAYER_COUNT * sizeof(struct policy *)

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "common/table.h"
+#include "common/base/table.h"
 #include "rules/profile.h"
 
 enum layer {

@@ -1,6 +1,6 @@
 #include "rules/score.h"
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "rules/stored.h"
 
 /* Besides the rules' hits: a refusal, a built-in check, an allow list, a cut, the thresholds. */

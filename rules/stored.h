@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "common/buf.h"
+#include "common/base/buf.h"
 
 /* value is not negative. */
 static inline void save_int(struct buf *out, int64_t value)

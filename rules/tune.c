@@ -1,8 +1,8 @@
 #include "rules/tune.h"
 
-#include "common/json.h"
-#include "common/table.h"
-#include "common/text.h"
+#include "common/base/json.h"
+#include "common/base/table.h"
+#include "common/base/text.h"
 #include "rules/profile.h"
 
 #define THRESHOLD_STEP (10 * 1000LL)

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "common/event.h"
+#include "common/record/event.h"
 
 struct profile;
 struct tuner;

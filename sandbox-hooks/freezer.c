@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <sys/xattr.h>
 
-#include "common/file.h"
-#include "sandbox-hooks/cgroup.h"
+#include "common/base/file.h"
+#include "common/linux/cgroup.h"
 
 #define USUAL_LIMIT "trusted.cgwarden.cpu_max"
 #define LIMIT_SIZE 64

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "common/buf.h"
+#include "common/base/buf.h"
 
 #define THROTTLE_PERIOD_NS (100 * NS_PER_MS)
 

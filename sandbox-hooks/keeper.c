@@ -11,7 +11,7 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 
-#include "common/file.h"
+#include "common/base/file.h"
 #include "sandbox-hooks/seccomp/call.h"
 #include "sandbox-hooks/seccomp/filter.h"
 

@@ -1,7 +1,7 @@
 /*
  * The keeper serves seccomp listeners from a process of its own, a thread for each, so that a slow
  * file system delays one sandbox only and gated calls outlive both the collector and run. It reads
- * a call's arguments, asks the collector ("keep" in common/control.h), and asks again after
+ * a call's arguments, asks the collector ("keep" in common/protocol/control.h), and asks again after
  * reconnecting. The collector starts it as "cgwarden keeper" with a channel on KEEPER_CHANNEL_FD;
  * it ends when that channel is closed and its last listener has no task left.
  *
@@ -10,7 +10,7 @@
  */
 #pragma once
 
-#include "common/util.h"
+#include "common/base/util.h"
 
 #define KEEPER_CHANNEL_FD 3 /* SOCK_SEQPACKET */
 

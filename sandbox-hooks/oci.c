@@ -4,8 +4,8 @@
 #include <limits.h>
 #include <sys/un.h>
 
-#include "common/control.h"
-#include "common/file.h"
+#include "common/protocol/control.h"
+#include "common/base/file.h"
 #include "sandbox-hooks/seccomp/filter.h"
 #include "sandbox-hooks/seccomp/oci_filter.h"
 

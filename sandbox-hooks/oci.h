@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "common/buf.h"
+#include "common/base/buf.h"
 
 #define OCI_DOCUMENT_MAX (16 << 20)
 #define OCI_WATCH_ANNOTATION "cgwarden.io/watch"

@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "common/util.h"
+#include "common/base/util.h"
 
 struct spawn {
 	const char *path; /* searched in PATH if it has no slash */

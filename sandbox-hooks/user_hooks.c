@@ -4,9 +4,9 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
-#include "common/file.h"
-#include "common/text.h"
-#include "sandbox-hooks/cgroup.h"
+#include "common/base/file.h"
+#include "common/base/text.h"
+#include "common/linux/cgroup.h"
 #include "sandbox-hooks/freezer.h"
 #include "sandbox-hooks/spawn.h"
 

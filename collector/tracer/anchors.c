@@ -4,8 +4,8 @@
  * sandbox is its own anchor. No anchor lies under another, or bytes would count twice.
  */
 #include "collector/tracer/state.h"
-#include "common/text.h"
-#include "sandbox-hooks/cgroup.h"
+#include "common/base/text.h"
+#include "common/linux/cgroup.h"
 
 void anchor_free(struct anchor *anchor)
 {

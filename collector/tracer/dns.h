@@ -1,7 +1,7 @@
 /* Reads a DNS answer (RFC 1035). The bytes come from the network and may end anywhere. */
 #pragma once
 
-#include "common/buf.h"
+#include "common/base/buf.h"
 
 #define DNS_ADDRESSES_MAX 64
 #define DNS_NAME_SIZE (4 * 255 + 1)

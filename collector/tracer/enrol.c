@@ -1,7 +1,7 @@
 /* Enrolling and forgetting sandboxes, and their counters. */
 #include "collector/tracer/procfs.h"
 #include "collector/tracer/state.h"
-#include "sandbox-hooks/cgroup.h"
+#include "common/linux/cgroup.h"
 
 _Static_assert((int)BY_SECCOMP == GATE_SECCOMP && (int)BY_CGROUP == GATE_CGROUP &&
 		       (int)BY_LSM == GATE_LSM,

@@ -1,6 +1,6 @@
 #include "collector/tracer/glob.h"
 
-#include "common/util.h"
+#include "common/base/util.h"
 
 static void bit_set(__u64 words[GLOB_WORDS], size_t bit)
 {

@@ -6,7 +6,7 @@
 
 #include <netinet/in.h>
 
-#include "common/table.h"
+#include "common/base/table.h"
 
 #define IP_BYTES 16
 #define HOSTS_MAX 4096 /* entries; the oldest goes first */

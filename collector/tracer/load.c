@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 #include "collector/tracer/state.h"
-#include "common/file.h"
+#include "common/base/file.h"
 
 #define OBJECT_NAME "bpf/cgwarden.bpf.o"
 #define BTF_MAX (256 << 20)

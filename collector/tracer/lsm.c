@@ -4,8 +4,8 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
-#include "common/file.h"
-#include "common/shebang.h"
+#include "common/base/file.h"
+#include "common/linux/shebang.h"
 
 #define ACTIVE_LSMS "/sys/kernel/security/lsm"
 

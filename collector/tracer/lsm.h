@@ -4,8 +4,8 @@
 #include <bpf/libbpf.h>
 
 #include "bpf-progs/shared.h"
-#include "common/buf.h"
-#include "common/path_filter.h"
+#include "common/base/buf.h"
+#include "common/record/path_filter.h"
 
 enum lsm_mode {
 	LSM_NONE,

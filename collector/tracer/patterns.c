@@ -5,8 +5,8 @@
 
 #include "collector/tracer/glob.h"
 #include "collector/tracer/state.h"
-#include "common/text.h"
-#include "sandbox-hooks/cgroup.h"
+#include "common/base/text.h"
+#include "common/linux/cgroup.h"
 
 #define FILEID_KERNFS 0xfe
 

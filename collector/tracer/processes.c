@@ -5,7 +5,7 @@
 
 #include "collector/host.h"
 #include "collector/tracer/procfs.h"
-#include "common/text.h"
+#include "common/base/text.h"
 
 #define MEMFD_PREFIX "/memfd:"
 

@@ -8,8 +8,8 @@
 
 #include "bpf-progs/shared.h"
 #include "collector/tracer/users.h"
-#include "common/event.h"
-#include "common/redact.h"
+#include "common/record/event.h"
+#include "common/record/redact.h"
 
 #define PROCESS_ID_SIZE 32
 

@@ -4,7 +4,7 @@
 #include <limits.h>
 #include <stdio.h>
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 #define NAME_SIZE 48
 #define STATUS_MAX 4096 /* what we want comes before the list of groups */

@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "bpf-progs/shared.h"
-#include "common/buf.h"
+#include "common/base/buf.h"
 
 struct proc_status {
 	struct task_id id;

@@ -6,7 +6,7 @@
 
 #include "collector/tracer/dns.h"
 #include "collector/tracer/lsm.h"
-#include "common/text.h"
+#include "common/base/text.h"
 
 #define CUT_MARK "..." /* so that the end of a path is never taken for a whole one */
 

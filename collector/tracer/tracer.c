@@ -5,7 +5,7 @@
 #include <time.h>
 
 #include "collector/tracer/state.h"
-#include "sandbox-hooks/cgroup.h"
+#include "common/linux/cgroup.h"
 
 #define SLOTS_BYTES (SLOTS_MAX * sizeof(struct slot))
 #define ROOT_CGROUP_ID 1

@@ -2,8 +2,8 @@
 
 #include <fcntl.h>
 
-#include "common/file.h"
-#include "common/text.h"
+#include "common/base/file.h"
+#include "common/base/text.h"
 
 #define PASSWD_MAX (64 << 20)
 

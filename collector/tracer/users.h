@@ -3,8 +3,8 @@
 
 #include <sys/stat.h>
 
-#include "common/buf.h"
-#include "common/table.h"
+#include "common/base/buf.h"
+#include "common/base/table.h"
 
 struct users {
 	const char *file; /* NULL: /etc/passwd */

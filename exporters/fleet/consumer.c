@@ -1,4 +1,4 @@
-#include "common/text.h"
+#include "common/base/text.h"
 #include "exporters/fleet.h"
 #include "exporters/fleet/history.h"
 #include "exporters/fleet/publisher.h"

@@ -1,6 +1,6 @@
 #include "exporters/fleet/history.h"
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 #define PAGE_IDS 1024
 

@@ -1,8 +1,8 @@
 /* ArcSight's Common Event Format, version 0. */
 #include <stdio.h>
 
-#include "common/json.h"
-#include "common/text.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
 #include "exporters/formats/mapping.h"
 
 static const int severities[LEVEL_COUNT] = {

@@ -1,8 +1,8 @@
 /* Elastic Common Schema 9.4. What ECS has no field for stands under "cgwarden". */
 #include <stdio.h>
 
-#include "common/json.h"
-#include "common/text.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
 #include "exporters/formats/mapping.h"
 
 #define ECS_VERSION "9.4.0"

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <strings.h>
 
-#include "common/json.h"
+#include "common/base/json.h"
 
 #define DIGITS "0123456789"
 

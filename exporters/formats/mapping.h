@@ -1,7 +1,7 @@
 /* What the formats share in mapping a record onto another schema. */
 #pragma once
 
-#include "common/event.h"
+#include "common/record/event.h"
 
 void ocsf_write(struct buf *out, const struct event *event);
 void ecs_write(struct buf *out, const struct event *event);

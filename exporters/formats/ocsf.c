@@ -4,8 +4,8 @@
  */
 #include <stdio.h>
 
-#include "common/json.h"
-#include "common/text.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
 #include "exporters/formats/mapping.h"
 
 #define OCSF_VERSION "1.8.0"

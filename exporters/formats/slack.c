@@ -4,8 +4,8 @@
  */
 #include <ctype.h>
 
-#include "common/json.h"
-#include "common/text.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
 #include "exporters/formats/mapping.h"
 
 #define TEXT_MAX 2900 /* Slack takes 3,000 characters in a text object */

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "common/file.h"
+#include "common/base/file.h"
 #include "exporters/lines.h"
 #include "exporters/settings.h"
 #include "exporters/sink.h"

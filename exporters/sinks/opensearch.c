@@ -5,9 +5,9 @@
 #include <ctype.h>
 #include <time.h>
 
-#include "common/file.h"
-#include "common/json.h"
-#include "common/text.h"
+#include "common/base/file.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
 #include "exporters/http.h"
 #include "exporters/settings.h"
 

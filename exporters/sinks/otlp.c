@@ -1,7 +1,7 @@
 /* OTLP/HTTP logs, in binary protobuf. A log record's body is the formatted record. */
 #include <endian.h>
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "exporters/http.h"
 
 enum wire_type {

@@ -2,7 +2,7 @@
  * Splunk's HTTP Event Collector. It indexes a batch up to the first event that it cannot take, and
  * names that event. With "ack", a batch counts only once the indexers have confirmed it.
  */
-#include "common/json.h"
+#include "common/base/json.h"
 #include "exporters/http.h"
 #include "exporters/settings.h"
 

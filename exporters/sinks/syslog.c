@@ -7,7 +7,7 @@
 #include <poll.h>
 #include <sys/ioctl.h>
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "exporters/endpoint.h"
 
 /* With our header, it stays within the 8,096 bytes that rsyslog takes unless told otherwise. */

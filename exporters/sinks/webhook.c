@@ -1,7 +1,7 @@
 /* A JSON array of records, or one Slack message, signed as Standard Webhooks specifies. */
 #include <openssl/hmac.h>
 
-#include "common/json.h"
+#include "common/base/json.h"
 #include "exporters/formats/mapping.h"
 #include "exporters/http.h"
 #include "exporters/settings.h"

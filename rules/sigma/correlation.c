@@ -1,4 +1,4 @@
-#include "common/text.h"
+#include "common/base/text.h"
 #include "rules/sigma/set.h"
 
 #define NS_PER_DAY (86400 * NS_PER_SEC)

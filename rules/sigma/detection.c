@@ -1,5 +1,5 @@
 /* A detection: named selections, and the condition that combines them. */
-#include "common/text.h"
+#include "common/base/text.h"
 #include "rules/sigma/expr.h"
 
 #define CONDITION_BYTES_MAX 8192

@@ -1,5 +1,5 @@
 /* One YAML document: a rule, a correlation or a filter. */
-#include "common/text.h"
+#include "common/base/text.h"
 #include "rules/sigma/set.h"
 
 #define SCORE_MAX 1000000

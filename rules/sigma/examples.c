@@ -2,7 +2,7 @@
  * A rule's own examples. One is an event written as Sigma fields, or a list of such events, and it
  * goes through the same prefilter and matcher as a real one.
  */
-#include "common/text.h"
+#include "common/base/text.h"
 #include "rules/sigma/set.h"
 
 #define REPEAT_MAX 10000

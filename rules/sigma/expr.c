@@ -3,7 +3,7 @@
 #include <math.h>
 #include <time.h>
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 struct expr *expr_leaf(struct arena *arena, enum expr_type type, struct field_ref field)
 {

@@ -1,7 +1,7 @@
 /* A rule's detection as a tree: how it is built from YAML, and how it is evaluated. */
 #pragma once
 
-#include "common/yaml.h"
+#include "common/base/yaml.h"
 #include "rules/sigma/pattern.h"
 
 /* Walks a list, or takes anything else as a list of one. */

@@ -1,8 +1,8 @@
 #include "rules/sigma/fields.h"
 
-#include "common/json.h"
-#include "common/text.h"
-#include "rules/sigma/command.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
+#include "common/record/command.h"
 
 #define VIEWS_NET (BIT(VIEW_CONNECT) | BIT(VIEW_LISTEN))
 #define VIEWS_PROCESS (VIEWS_ALL & ~BIT(VIEW_USAGE))

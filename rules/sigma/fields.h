@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "common/table.h"
+#include "common/base/table.h"
 #include "rules/sigma/sigma.h"
 
 enum view {

@@ -4,7 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "rules/sigma/expr.h"
 
 #define MODIFIERS_MAX 8

@@ -1,5 +1,5 @@
 /* Joins the documents of a set: correlations to their rules, and filters into the rules. */
-#include "common/text.h"
+#include "common/base/text.h"
 #include "rules/sigma/set.h"
 
 #define CHAIN_DEPTH_MAX 16

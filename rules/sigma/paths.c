@@ -5,7 +5,7 @@
  * Literals ignore case and may share symbols, which only asks more. Prefixes let a call pass, so
  * they are exact: their trie has states of its own, each shadowing a state of the literals.
  */
-#include "common/path_filter.h"
+#include "common/record/path_filter.h"
 #include "rules/sigma/automaton.h"
 #include "rules/sigma/needs.h"
 #include "rules/sigma/set.h"

@@ -3,7 +3,7 @@
 #include <arpa/inet.h>
 #include <pcre2.h>
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 #define REGEX_STEPS_MAX 5000000
 #define REGEX_STACK_MAX (16 << 20)

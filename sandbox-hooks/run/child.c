@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "common/control.h"
+#include "common/protocol/control.h"
 #include "sandbox-hooks/seccomp/filter.h"
 
 #define BRIEF_STOP_MS 50

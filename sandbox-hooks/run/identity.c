@@ -4,8 +4,8 @@
 #include <grp.h>
 #include <pwd.h>
 
-#include "common/file.h"
-#include "common/text.h"
+#include "common/base/file.h"
+#include "common/base/text.h"
 
 #define PROC_FILE_MAX (8 << 20)
 

@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "common/buf.h"
+#include "common/base/buf.h"
 
 struct identity {
 	bool changes; /* false: the command stays who we are */

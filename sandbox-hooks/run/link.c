@@ -6,7 +6,7 @@
 #include <signal.h>
 #include <sys/wait.h>
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 #define EXIT_FOLDER_TAKEN 3
 #define OPEN_TIMEOUT_NS (60 * NS_PER_SEC)

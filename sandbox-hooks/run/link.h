@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "common/control.h"
+#include "common/protocol/control.h"
 
 struct link {
 	const char *state;

@@ -2,7 +2,7 @@
 
 #include <sys/ttydefaults.h>
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 #define SETTLE_NS                                                                      \
 	(200 * NS_PER_MS) /* for the sandbox's last output, and the terminal's replies \

@@ -1,6 +1,6 @@
 #include "sandbox-hooks/run/question.h"
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 #define LABEL_WIDTH 10
 #define COLUMNS_MIN 30

@@ -5,7 +5,7 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
-#include "common/file.h"
+#include "common/base/file.h"
 
 #define PREFIX "cgwarden-refusals-"
 #define MODE 0400 /* given only once the file is locked */

@@ -7,7 +7,7 @@
 
 #include <sys/types.h>
 
-#include "common/util.h"
+#include "common/base/util.h"
 
 struct refusals {
 	char *path; /* NULL if no such file could be made */

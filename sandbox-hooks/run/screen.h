@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "common/buf.h"
+#include "common/base/buf.h"
 
 #define SCREEN_REPLAY_MAX (4 << 20)
 

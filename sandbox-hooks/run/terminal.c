@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <sys/ioctl.h>
 
-#include "common/file.h"
+#include "common/base/file.h"
 
 #define CHUNK (16 << 10)
 #define DRAIN_CHUNKS 64 /* more than a pty holds: a writer that goes on cannot keep us */

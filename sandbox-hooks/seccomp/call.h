@@ -4,7 +4,7 @@
 #include <fcntl.h>
 #include <linux/seccomp.h>
 
-#include "common/control.h"
+#include "common/protocol/control.h"
 #include "sandbox-hooks/seccomp/syscalls.h"
 #include "sandbox-hooks/seccomp/task.h"
 

@@ -2,7 +2,7 @@
 #include <elf.h>
 #include <sys/sysmacros.h>
 
-#include "common/shebang.h"
+#include "common/linux/shebang.h"
 #include "sandbox-hooks/seccomp/call.h"
 
 /* The kernel's own limits: on one argument, and on all of them with their pointers. */

@@ -3,7 +3,7 @@
 
 #include <fcntl.h>
 
-#include "common/json.h"
+#include "common/base/json.h"
 
 /* An open with one of these flags can change the file. */
 #define OPEN_WRITE_FLAGS (O_WRONLY | O_RDWR | O_CREAT | O_TRUNC)

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "common/json.h"
+#include "common/base/json.h"
 
 /* section may be empty. It is left alone if it names another listener. */
 void oci_filter_add(cJSON *section, unsigned int classes, const char *listener_path);

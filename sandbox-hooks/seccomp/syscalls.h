@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "common/event.h"
+#include "common/record/event.h"
 
 enum call_type {
 	CALL_EXEC,

@@ -10,8 +10,8 @@
 #include <sys/uio.h>
 #include <sys/vfs.h>
 
-#include "common/file.h"
-#include "common/text.h"
+#include "common/base/file.h"
+#include "common/base/text.h"
 
 #define LINKS_MAX 40
 #define PROC_ROOT_INODE 1

@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <sys/types.h>
 
-#include "common/buf.h"
+#include "common/base/buf.h"
 
 #define TASK_WINDOW                                                                   \
 	4096 /* divides the page size, so that a window is mapped whole or not at all \

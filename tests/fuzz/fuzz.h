@@ -3,7 +3,7 @@
 
 #include <sys/mman.h>
 
-#include "common/file.h"
+#include "common/base/file.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

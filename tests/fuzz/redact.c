@@ -1,5 +1,5 @@
 /* Any argv, through redaction: no argument comes or goes, and no substitution is hidden. */
-#include "common/redact.h"
+#include "common/record/redact.h"
 #include "tests/fuzz/fuzz.h"
 
 static size_t occurrences(struct strlist list, const char *text)

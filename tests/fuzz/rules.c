@@ -1,5 +1,5 @@
 /* Any bytes as a rule file: compile it, run its examples, match it, and derive its path filter. */
-#include "common/path_filter.h"
+#include "common/record/path_filter.h"
 #include "rules/sigma/sigma.h"
 #include "tests/fuzz/fuzz.h"
 

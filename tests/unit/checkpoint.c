@@ -1,5 +1,5 @@
 /* Seeded random histories: a checkpoint at any point changes no decision. */
-#include "common/path_filter.h"
+#include "common/record/path_filter.h"
 #include "rules/created.h"
 #include "tests/unit/engine_trial.h"
 

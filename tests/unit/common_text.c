@@ -1,5 +1,5 @@
-#include "common/table.h"
-#include "common/text.h"
+#include "common/base/table.h"
+#include "common/base/text.h"
 #include "tests/unit/unit.h"
 
 struct quantity {

@@ -1,4 +1,4 @@
-#include "common/yaml.h"
+#include "common/base/yaml.h"
 #include "tests/unit/unit.h"
 
 static void expect(const char *text, const char *wanted)

@@ -1,5 +1,5 @@
-#include "common/json.h"
-#include "common/text.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
 #include "exporters/fleet/history.h"
 #include "exporters/formats/mapping.h"
 #include "exporters/sink.h"

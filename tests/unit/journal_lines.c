@@ -1,7 +1,7 @@
 /* JSON text as people save it. */
 #include <sys/mman.h>
 
-#include "common/file.h"
+#include "common/base/file.h"
 #include "journal/lines.h"
 #include "tests/unit/journal_rig.h"
 

@@ -2,7 +2,7 @@
 #include <glob.h>
 #include <sys/stat.h>
 
-#include "common/json.h"
+#include "common/base/json.h"
 #include "tests/unit/journal_rig.h"
 
 #define NO_OPTIONS ((struct verify_options){ 0 })

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "common/file.h"
+#include "common/base/file.h"
 
 #define EPOCH (1800000000 * NS_PER_SEC)
 

@@ -1,6 +1,6 @@
 #include "rules/pattern.h"
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "tests/unit/unit.h"
 
 static const char *derived(struct arena *arena, struct landscape *land, struct table *paths)

@@ -1,4 +1,4 @@
-#include "common/redact.h"
+#include "common/record/redact.h"
 #include "tests/unit/unit.h"
 
 #define R "[redacted]"

@@ -1,5 +1,5 @@
 #include "sandbox-hooks/run/screen.h"
-#include "common/text.h"
+#include "common/base/text.h"
 #include "sandbox-hooks/run/question.h"
 #include "tests/unit/unit.h"
 

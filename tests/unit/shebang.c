@@ -1,4 +1,4 @@
-#include "common/shebang.h"
+#include "common/linux/shebang.h"
 #include "tests/unit/unit.h"
 
 static const char *argv_for(const char *head, size_t len)

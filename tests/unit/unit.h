@@ -3,7 +3,7 @@
 
 #include <check.h>
 
-#include "common/util.h"
+#include "common/base/util.h"
 
 void unit_register(const char *name, const TTest *const *tests, size_t count);
 

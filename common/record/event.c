@@ -1,0 +1,245 @@
+/* Names, subjects and one-line descriptions of events. */
+#include "common/record/event.h"
+
+#include "common/base/text.h"
+
+/* clang-format off */
+const char *const kind_names[] = {
+	"none", "exec", "exit", "open", "delete", "rename", "change", "connect", "listen", "dns",
+	"privilege", "usage", "result", "sandbox", "approval", "gap", "config", "heartbeat", NULL,
+};
+const char *const op_names[] = {
+	"none", "start", "set", "suspend", "resume", "kill", "recover", "end", "state", "refreeze",
+	"request", "approve", "deny", "timeout", "proceed", "reject", "annotate", "lost", "missing",
+	"expired", "reload", "alive", "seal", NULL,
+};
+const char *const action_names[] = {
+	"none", "alert", "throttle", "pause", "deny", "suspend", "kill", NULL,
+};
+const char *const level_names[] = {
+	"none", "informational", "low", "medium", "high", "critical", NULL,
+};
+const char *const state_names[] = {
+	"none", "running", "throttled", "paused", "suspended", "killed", NULL,
+};
+const char *const gate_names[] = { "none", "seccomp", "cgroup", "lsm", NULL };
+const char *const access_names[] = { "none", "read", "write", NULL };
+const char *const class_names[] = { "exec", "connect", "write", "delete", "read", NULL };
+/* clang-format on */
+
+_Static_assert(ARRAY_SIZE(kind_names) == KIND_COUNT + 1, "a name for each kind");
+_Static_assert(ARRAY_SIZE(op_names) == OP_COUNT + 1, "a name for each op");
+
+uint64_t stamp_next(void)
+{
+	static uint64_t last;
+
+	return __atomic_add_fetch(&last, 1, __ATOMIC_RELAXED);
+}
+
+unsigned int event_classes(const struct event *event)
+{
+	switch (event->kind) {
+	case KIND_EXEC:
+		return 1U << CLASS_EXEC;
+	case KIND_CONNECT:
+		return 1U << CLASS_CONNECT;
+	case KIND_OPEN:
+		return 1U << (event->file.access == ACCESS_WRITE ? CLASS_WRITE : CLASS_READ);
+	case KIND_CHANGE:
+		return 1U << CLASS_WRITE;
+	case KIND_DELETE:
+		return 1U << CLASS_DELETE;
+	case KIND_RENAME:
+		return 1U << CLASS_WRITE | 1U << CLASS_DELETE;
+	default:
+		return 0;
+	}
+}
+
+static const char *either(const char *first, const char *second)
+{
+	return first ? first : second ? second : "";
+}
+
+static void endpoint_add(struct buf *out, const char *host, struct opt port)
+{
+	bool brackets = port.set && strchr(host, ':');
+
+	buf_printf(out, "%s%s%s", brackets ? "[" : "", host, brackets ? "]" : "");
+	if (port.set)
+		buf_printf(out, ":%lld", (long long)port.value);
+}
+
+void event_subject(struct buf *out, const struct event *event)
+{
+	const struct process *process = event->process;
+
+	if (event->file.path) {
+		buf_add_str(out, event->file.path);
+	} else if (event->net.host || event->net.ip || event->net.port.set) {
+		endpoint_add(out, either(event->net.host, event->net.ip), event->net.port);
+	} else if (event->net.path || event->dns.name) {
+		buf_add_str(out, either(event->net.path, event->dns.name));
+	} else if (event->kind == KIND_PRIVILEGE) {
+		buf_add_str(out, either(event->call, NULL));
+	} else if (process) {
+		buf_add_str(out, either(process->exe, process->invoked));
+		STRLIST_EACH(arg, process->argv)
+			if (arg != process->argv.data || !(process->exe || process->invoked))
+				buf_printf(out, " %s", arg);
+	}
+	buf_reserve(out, 0);
+}
+
+static uint64_t hash_text(const char *text, uint64_t hash)
+{
+	return text ? hash_bytes(text, strlen(text), hash) : hash + 1;
+}
+
+bool event_is_path_miss(const struct event *event)
+{
+	const struct process *process = event->process;
+
+	if (event->kind != KIND_EXEC || !process || !process->exe || !process->argv.len)
+		return false;
+	return (streq(event->result, "EACCES") || streq(event->result, "ENOTDIR")) &&
+	       streq(process->argv.data, path_basename(process->exe));
+}
+
+uint64_t event_action_hash(const struct event *event)
+{
+	uint64_t hash = (uint64_t)event->kind << 8 | event->file.access;
+
+	if (event->kind == KIND_EXEC && event->process)
+		return hash_bytes(event->process->argv.data, event->process->argv.len,
+				  hash_text(event->process->exe, hash));
+	if (event->kind == KIND_CONNECT)
+		return hash_text(either(event->net.ip, either(event->net.path, event->net.host)),
+				 hash ^ (uint64_t)event->net.port.value << 16);
+	hash = hash_text(event->file.path, hash_text(event->file.change, hash));
+	return hash_text(event->call, hash_text(event->file.from, hash));
+}
+
+/* Adds a word, if there is one, after a space unless it is the first. */
+static void word_add(struct buf *out, const char *before, const char *word, const char *after)
+{
+	if (word)
+		buf_printf(out, "%s%s%s%s", out->len ? " " : "", before, word, after);
+}
+
+static void exec_describe(struct buf *out, const struct event *event)
+{
+	const struct process *process = event->process;
+
+	if (!process)
+		return;
+	if (!process->argv.len) {
+		word_add(out, "", process->exe, "");
+		return;
+	}
+	text_add_command(out, process->argv);
+	/* argv[0] is the caller's to choose, so the program is named whenever it differs. */
+	if (process->exe &&
+	    !streq(path_basename(process->argv.data), path_basename(process->exe)) &&
+	    !streq(path_basename(process->argv.data),
+		   path_basename(either(process->invoked, NULL))))
+		word_add(out, "(", process->exe, ")");
+}
+
+static void exit_describe(struct buf *out, const struct event *event)
+{
+	const struct process *process = event->process;
+
+	if (!process)
+		return;
+	word_add(out, "", path_basename(either(process->script, process->exe)), "");
+	if (process->signal)
+		buf_printf(out, " ended by signal %lld", (long long)process->signal);
+	else if (process->exit_code.set)
+		buf_printf(out, " exited with %lld", (long long)process->exit_code.value);
+}
+
+static void file_describe(struct buf *out, const struct event *event)
+{
+	word_add(out, "", event->file.access ? access_names[event->file.access] : NULL, "");
+	word_add(out, "", event->file.change, "");
+	word_add(out, "", event->file.mode, "");
+	if (event->kind != KIND_CHANGE)
+		word_add(out, "", event->file.from, " ->");
+	word_add(out, "", event->file.path, "");
+	if (event->kind == KIND_CHANGE)
+		word_add(out, "-> ", event->file.from, "");
+}
+
+static void net_describe(struct buf *out, const struct event *event)
+{
+	AUTO(buf_free) struct buf subject = { 0 };
+
+	event_subject(&subject, event);
+	word_add(out, "", event->net.protocol, "");
+	word_add(out, "", subject.data, "");
+	if (event->net.host)
+		word_add(out, "(", event->net.ip, ")");
+}
+
+static void dns_describe(struct buf *out, const struct event *event)
+{
+	word_add(out, "", event->dns.name, event->dns.answers.len ? " -> " : "");
+	strlist_join(out, event->dns.answers, ' ');
+}
+
+static void privilege_describe(struct buf *out, const struct event *event)
+{
+	word_add(out, "", event->call, "");
+	word_add(out, "", event->file.path, "");
+}
+
+static void usage_describe(struct buf *out, const struct event *event)
+{
+	buf_printf(out, "cpu %lld ms, memory ", (long long)event->usage.cpu_ms.value);
+	size_format(out, event->usage.memory_bytes.value);
+	buf_add_str(out, ", sent ");
+	size_format(out, event->usage.sent_bytes.value);
+	buf_add_str(out, ", received ");
+	size_format(out, event->usage.received_bytes.value);
+	buf_printf(out, ", %lld tasks", (long long)event->usage.tasks.value);
+}
+
+static void result_describe(struct buf *out, const struct event *event)
+{
+	word_add(out, "", event->call, "");
+	word_add(out, "", event->ref, "");
+	word_add(out, "(", event->reason, ")");
+}
+
+static void note_describe(struct buf *out, const struct event *event)
+{
+	if (event->op != OP_STATE)
+		word_add(out, "", event->op ? op_names[event->op] : NULL, "");
+	word_add(out, "", event->state ? state_names[event->state] : NULL, "");
+	if (event->count)
+		buf_printf(out, " %lld", (long long)event->count);
+	word_add(out, "", event->op == OP_ANNOTATE ? event->ref : event->request, "");
+	if (event->justified)
+		word_add(out, "", event->justified == FLAG_TRUE ? "true" : "false", "");
+	word_add(out, "", event->cgroup, "");
+	word_add(out, "by ", event->by, "");
+	word_add(out, "(", event->reason, ")");
+}
+
+void event_describe(struct buf *out, const struct event *event)
+{
+	static void (*const describers[KIND_COUNT])(struct buf *, const struct event *) = {
+		[KIND_EXEC] = exec_describe,   [KIND_EXIT] = exit_describe,
+		[KIND_OPEN] = file_describe,   [KIND_DELETE] = file_describe,
+		[KIND_RENAME] = file_describe, [KIND_CHANGE] = file_describe,
+		[KIND_CONNECT] = net_describe, [KIND_LISTEN] = net_describe,
+		[KIND_DNS] = dns_describe,     [KIND_PRIVILEGE] = privilege_describe,
+		[KIND_USAGE] = usage_describe, [KIND_RESULT] = result_describe,
+	};
+	AUTO(buf_free) struct buf raw = { 0 };
+
+	(describers[event->kind] ? describers[event->kind] : note_describe)(&raw, event);
+	text_add_visible(out, buf_str(&raw), raw.len);
+}

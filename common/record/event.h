@@ -1,0 +1,289 @@
+/*
+ * The one event model: what the probes and gates produce, the rules score, the journal stores and
+ * the exporters format. An event owns nothing: it is valid for as long as its producer says, and
+ * event_copy() makes one that lasts. A zeroed member is absent. Strings are raw bytes.
+ *
+ * Every member has a row in the field table (common/record/field.h), which drives JSON, the packed form
+ * and --where. docs/records.md describes the records for their readers.
+ */
+#pragma once
+
+#include "common/base/buf.h"
+
+#define ARGV_MAX (128 << 10) /* bytes of argv that a record keeps, with the NULs */
+#define ANCESTORS_MAX 16
+#define FINDINGS_MAX 65536 /* that a reader accepts in one record */
+#define EVENT_ID_SIZE 40
+
+/* The values of these enums are stored: append only. */
+enum kind {
+	KIND_NONE,
+	KIND_EXEC,
+	KIND_EXIT,
+	KIND_OPEN,
+	KIND_DELETE,
+	KIND_RENAME,
+	KIND_CHANGE,
+	KIND_CONNECT,
+	KIND_LISTEN,
+	KIND_DNS,
+	KIND_PRIVILEGE,
+	KIND_USAGE,
+	KIND_RESULT,
+	KIND_SANDBOX,
+	KIND_APPROVAL,
+	KIND_GAP,
+	KIND_CONFIG,
+	KIND_HEARTBEAT,
+	KIND_COUNT,
+};
+
+/* What a record of the last five kinds is about. "In" moves the engine; "out" only reports. */
+enum op {
+	OP_NONE,
+	OP_START, /* sandbox, in: cgroup, gates, by, detail, payload; config, in: payload, detail */
+	OP_SET, /* sandbox, in: a new profile or labels, gates, by, payload */
+	OP_SUSPEND, /* sandbox, in: by, reason */
+	OP_RESUME, /* sandbox, in: by, reason */
+	OP_KILL, /* sandbox, in: by, reason */
+	OP_RECOVER, /* sandbox, in: a timer found that the throttle can end */
+	OP_END, /* sandbox, in: reason */
+	OP_STATE, /* sandbox, out: state, ref */
+	OP_REFREEZE, /* sandbox, out: a thaw from outside was undone */
+	OP_REQUEST, /* approval, out: request, ref, expires, event */
+	OP_APPROVE, /* approval, in: request, by, reason, scope, duration */
+	OP_DENY, /* approval, in: request, by, reason */
+	OP_TIMEOUT, /* approval, in: request; sandbox, in: suspend_timeout has passed */
+	OP_PROCEED, /* approval, in: request; the approved call has completed */
+	OP_REJECT, /* approval, out: a caller inside the sandbox tried the control API */
+	OP_ANNOTATE, /* approval, out: ref, justified, by, reason */
+	OP_LOST, /* gap, out: count, reason */
+	OP_MISSING, /* gap, out: reason; a gate or probe that cannot be had */
+	OP_EXPIRED, /* gap, out: count, reason, detail; retention removed records */
+	OP_RELOAD, /* config, in: payload, detail, by */
+	OP_ALIVE, /* heartbeat, out: detail */
+	OP_SEAL, /* heartbeat, out: detail */
+	OP_COUNT,
+};
+
+enum action {
+	ACTION_NONE,
+	ACTION_ALERT,
+	ACTION_THROTTLE,
+	ACTION_PAUSE,
+	ACTION_DENY,
+	ACTION_SUSPEND,
+	ACTION_KILL,
+	ACTION_COUNT,
+};
+
+enum level {
+	LEVEL_NONE,
+	LEVEL_INFORMATIONAL,
+	LEVEL_LOW,
+	LEVEL_MEDIUM,
+	LEVEL_HIGH,
+	LEVEL_CRITICAL,
+	LEVEL_COUNT,
+};
+
+enum sandbox_state {
+	STATE_NONE,
+	STATE_RUNNING,
+	STATE_THROTTLED,
+	STATE_PAUSED,
+	STATE_SUSPENDED,
+	STATE_KILLED,
+	STATE_COUNT,
+};
+
+enum gate {
+	GATE_NONE,
+	GATE_SECCOMP,
+	GATE_CGROUP,
+	GATE_LSM,
+	GATE_COUNT,
+};
+
+enum access {
+	ACCESS_NONE,
+	ACCESS_READ,
+	ACCESS_WRITE,
+};
+
+enum flag {
+	FLAG_UNSET,
+	FLAG_FALSE,
+	FLAG_TRUE,
+};
+
+/* A set of classes is a mask of 1 << class. */
+enum gate_class {
+	CLASS_EXEC,
+	CLASS_CONNECT,
+	CLASS_WRITE,
+	CLASS_DELETE,
+	CLASS_READ,
+	CLASS_COUNT,
+};
+
+enum verdict {
+	VERDICT_ALLOW,
+	VERDICT_DENY, /* fails with EPERM */
+	VERDICT_HOLD, /* the sandbox is freezing: make the call restart */
+};
+
+/* Indexed by value and NULL-terminated. A NONE is "none". */
+extern const char *const kind_names[], *const op_names[], *const action_names[];
+extern const char *const level_names[], *const state_names[], *const gate_names[];
+extern const char *const access_names[], *const class_names[];
+
+/* A number for which zero is a value. */
+struct opt {
+	bool set;
+	int64_t value;
+};
+
+#define OPT(number) ((struct opt){ true, (number) })
+
+/*
+ * A stamp is not stored. Within one process, two structs with the same stamp (from stamp_next())
+ * have the same contents, so that work on them can be cached. Zero promises nothing.
+ */
+uint64_t stamp_next(void);
+
+struct sandbox_info {
+	uint64_t stamp;
+	const char *id, *name, *profile, *workspace;
+	struct strlist labels; /* "KEY=VALUE" */
+	struct {
+		const char *id, *runtime, *image, *pod, *namespace;
+	} container;
+};
+
+struct process {
+	uint64_t stamp;
+	const char *id; /* "PID-START", START in clock ticks since boot */
+	int64_t pid;
+	const char *exe; /* the real file; for a script, its interpreter */
+	const char *invoked; /* exe as it was named, made absolute */
+	const char *script;
+	enum flag deleted, memfd; /* of exe */
+	struct strlist argv;
+	const char *cwd;
+	struct opt uid;
+	const char *user;
+	struct opt exit_code;
+	int64_t signal;
+	struct {
+		const char *id;
+		int64_t pid;
+		const char *exe, *invoked, *script;
+		struct strlist argv;
+	} parent;
+	struct strlist ancestors; /* programs, the parent's first, within the sandbox */
+};
+
+struct finding {
+	const char *rule; /* its id */
+	const char *name, *title;
+	enum level level;
+	struct opt score; /* thousandths */
+	enum action action;
+	enum flag shadow;
+	const char *message, *author;
+	struct strlist tags;
+};
+
+struct event {
+	const char *id;
+	int64_t seq;
+	int64_t time; /* nanoseconds since 1970 */
+	const char *host;
+	enum kind kind;
+	enum op op;
+	const struct sandbox_info *sandbox;
+	const struct process *process;
+	int64_t thread; /* on gated calls, so that a retry finds its request */
+	struct {
+		const char *path;
+		const char *from; /* a rename's source, a link's target */
+		enum access access;
+		const char *change; /* chmod, truncate, link, symlink, mknod */
+		const char *mode; /* octal, for chmod and mknod */
+		enum flag resolved; /* only ever false: this is the caller's string */
+		enum flag created; /* on opens for writing */
+		enum flag directory;
+	} file;
+	struct {
+		const char *ip;
+		struct opt port;
+		const char *protocol; /* tcp, udp, unix, ... */
+		const char *host;
+		const char *path; /* of a Unix socket; "@name" if abstract */
+	} net;
+	struct {
+		const char *name;
+		struct strlist answers;
+	} dns;
+	const char *call;
+	struct {
+		/* CPU and bytes count since the sandbox's last usage record; the rest are levels.
+		 */
+		struct opt cpu_ms, memory_bytes, sent_bytes, received_bytes, tasks;
+	} usage;
+	const char *ref; /* another record's id */
+	const char *result; /* "ok" or an errno name */
+	enum gate gate;
+
+	/* See enum op. */
+	enum sandbox_state state;
+	const char *cgroup;
+	struct strlist gates; /* "CLASS=GATE" */
+	const char *request; /* a request's id is that of the record which opened it */
+	int64_t expires;
+	const char *by, *reason;
+	const char *scope; /* action, dir, host, rule */
+	const char *duration; /* once, sandbox, or a duration */
+	enum flag justified;
+	int64_t count;
+	const char *event; /* JSON: the record that a request is about */
+	const char *detail; /* JSON object */
+	const char *payload; /* a policy (rules/policy.h): journalled, never printed or exported */
+
+	/* The decision. */
+	const struct finding *findings;
+	size_t finding_count;
+	struct opt risk; /* thousandths, after this event */
+	enum action action;
+	enum flag enforced; /* only ever false */
+
+	struct strlist truncated; /* names of fields */
+};
+
+/* A deep copy, in the arena. */
+struct event *event_copy(struct arena *arena, const struct event *event);
+
+/* The gate classes that the call falls under: both write and delete for a rename. */
+unsigned int event_classes(const struct event *event);
+/* An exec that failed at one of the folders in PATH, after which the caller tries the next. */
+bool event_is_path_miss(const struct event *event);
+/* Appends what the event acts on: a path; a program and its arguments; a host and its port. */
+void event_subject(struct buf *out, const struct event *event);
+/* The same for a call and its retry, whether it was seen by a gate or a probe. */
+uint64_t event_action_hash(const struct event *event);
+/* Appends one line for a person, safe for a terminal, without the kind: "write /etc/hosts". */
+void event_describe(struct buf *out, const struct event *event);
+
+/* Appends the native record, without a newline, as a value of common/base/json.h. */
+void event_to_json(struct buf *out, const struct event *event);
+/* Needs only "kind"; skips members that it does not know. Everything lives in the arena. */
+int event_from_json(struct arena *arena, const char *text, size_t len, struct event *event,
+		    struct error *err);
+struct cJSON;
+int event_from_value(struct arena *arena, const struct cJSON *record, struct event *event,
+		     struct error *err);
+
+/* The packed form of a whole event (common/record/field.h). An unpacked one points into the input. */
+void event_pack(struct buf *out, const struct event *event);
+int event_unpack(struct arena *arena, struct cursor *in, struct event *event);
