@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "common/base/text.h"
-#include "rules/policy.h"
+#include "rules/engine/policy.h"
 
 void ask_begin(const struct cli *cli, struct buf *request, const char *op)
 {

@@ -6,7 +6,7 @@
 #include "common/base/json.h"
 #include "common/base/text.h"
 #include "journal/bundle.h"
-#include "rules/engine.h"
+#include "rules/engine/engine.h"
 
 static int count_sandboxes(const char *folder, struct census *census, struct error *err)
 {

@@ -9,7 +9,7 @@
 #include "collector/tracer.h"
 #include "common/base/text.h"
 #include "exporters/export.h"
-#include "rules/engine.h"
+#include "rules/engine/engine.h"
 #include "common/linux/cgroup.h"
 
 struct report {

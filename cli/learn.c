@@ -1,9 +1,9 @@
-#include "rules/learn.h"
+#include "rules/tuning/learn.h"
 
 #include "cli/input.h"
 #include "cli/playback.h"
 #include "common/base/json.h"
-#include "rules/profile.h"
+#include "rules/engine/profile.h"
 
 /* One entry of an allow list. */
 struct permission {

@@ -5,7 +5,7 @@
 #include "common/base/json.h"
 #include "common/base/table.h"
 #include "common/base/text.h"
-#include "rules/policy.h"
+#include "rules/engine/policy.h"
 #include "rules/sigma/sigma.h"
 
 #define BAD_FILES_MAX 20

@@ -4,7 +4,7 @@
 #include "cli/command.h"
 #include "common/base/json.h"
 #include "common/base/text.h"
-#include "rules/policy.h"
+#include "rules/engine/policy.h"
 #include "sandbox-hooks/run.h"
 
 static const char *const ask_names[] = { "auto", "tty", "none", NULL };

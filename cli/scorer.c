@@ -2,8 +2,8 @@
 
 #include "cli/input.h"
 #include "common/base/table.h"
-#include "rules/engine.h"
-#include "rules/policy.h"
+#include "rules/engine/engine.h"
+#include "rules/engine/policy.h"
 
 #define WARNINGS_MAX 20
 #define PRELUDE_MAX 1024

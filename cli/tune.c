@@ -1,12 +1,12 @@
-#include "rules/tune.h"
+#include "rules/tuning/tune.h"
 
 #include <inttypes.h>
 
 #include "cli/input.h"
 #include "cli/playback.h"
 #include "common/base/json.h"
-#include "rules/engine.h"
-#include "rules/policy.h"
+#include "rules/engine/engine.h"
+#include "rules/engine/policy.h"
 
 struct tally {
 	int64_t findings, interventions, upheld;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/base/json.h"
-#include "rules/engine.h"
+#include "rules/engine/engine.h"
 #include "sandbox-hooks/seccomp/filter.h"
 
 struct collector;

@@ -10,7 +10,7 @@
 #include "collector/server.h"
 #include "collector/settings.h"
 #include "collector/tracer.h"
-#include "rules/engine.h"
+#include "rules/engine/engine.h"
 
 struct collector {
 	const struct collector_options *options;

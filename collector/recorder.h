@@ -10,7 +10,7 @@
 #include <limits.h>
 
 #include "journal/writer.h"
-#include "rules/engine.h"
+#include "rules/engine/engine.h"
 
 #define ID_PREFIX_DIGITS 16
 

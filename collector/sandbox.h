@@ -12,7 +12,7 @@
 #include "collector/recent.h"
 #include "collector/tracer.h"
 #include "common/base/table.h"
-#include "rules/engine.h"
+#include "rules/engine/engine.h"
 
 #define SANDBOX_ID_DIGITS 12
 #define SANDBOX_NAME_MAX 255

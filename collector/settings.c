@@ -3,7 +3,7 @@
 #include "collector/tracer.h"
 #include "common/base/json.h"
 #include "common/base/text.h"
-#include "rules/policy.h"
+#include "rules/engine/policy.h"
 #include "common/linux/cgroup.h"
 
 #define HEARTBEAT_DEFAULT (60 * NS_PER_SEC)

@@ -50,7 +50,7 @@
  * ask the runtime for. A runtime's own hand-over, which has "fds" and no "op", is a "listener".
  * "attach" may carry a file in memory, to which each refusal's line is added before its verdict.
  *
- * "sandbox" is a name or an id; "policy" is the text of a policy document (rules/policy.h).
+ * "sandbox" is a name or an id; "policy" is the text of a policy document (rules/engine/policy.h).
  */
 #pragma once
 

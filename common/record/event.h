@@ -249,7 +249,7 @@ struct event {
 	int64_t count;
 	const char *event; /* JSON: the record that a request is about */
 	const char *detail; /* JSON object */
-	const char *payload; /* a policy (rules/policy.h): journalled, never printed or exported */
+	const char *payload; /* a policy (rules/engine/policy.h): journalled, never printed or exported */
 
 	/* The decision. */
 	const struct finding *findings;

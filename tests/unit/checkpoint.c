@@ -1,6 +1,6 @@
 /* Seeded random histories: a checkpoint at any point changes no decision. */
 #include "common/record/path_filter.h"
-#include "rules/created.h"
+#include "rules/engine/created.h"
 #include "tests/unit/engine_trial.h"
 
 #define STEPS 600

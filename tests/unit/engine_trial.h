@@ -1,7 +1,7 @@
 /* An engine fed with records written as JSON, in which ' stands for ". */
 #pragma once
 
-#include "rules/engine.h"
+#include "rules/engine/engine.h"
 #include "tests/unit/unit.h"
 
 #define TRIAL_SANDBOX "box"

@@ -1,4 +1,4 @@
-#include "rules/pattern.h"
+#include "rules/tuning/pattern.h"
 
 #include "common/base/text.h"
 #include "tests/unit/unit.h"

@@ -1,5 +1,5 @@
-#include "rules/policy.h"
-#include "rules/state.h"
+#include "rules/engine/policy.h"
+#include "rules/engine/state.h"
 #include "tests/unit/engine_trial.h"
 
 #define RULES EXEC_RULE("ask", "action: pause, score: 20")

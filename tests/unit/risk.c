@@ -1,4 +1,4 @@
-#include "rules/risk.h"
+#include "rules/engine/risk.h"
 
 #include <math.h>
 

@@ -1,4 +1,4 @@
-#include "rules/policy.h"
+#include "rules/engine/policy.h"
 
 #include <dirent.h>
 #include <strings.h>

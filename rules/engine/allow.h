@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/base/yaml.h"
-#include "rules/builtin.h"
+#include "rules/engine/builtin.h"
 
 /* In the order of the BUILTIN_ALLOW findings. */
 enum allow_kind {

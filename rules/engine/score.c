@@ -1,7 +1,7 @@
-#include "rules/score.h"
+#include "rules/engine/score.h"
 
 #include "common/base/text.h"
-#include "rules/stored.h"
+#include "rules/engine/stored.h"
 
 /* Besides the rules' hits: a refusal, a built-in check, an allow list, a cut, the thresholds. */
 #define OTHER_FINDINGS (4 + THRESHOLD_COUNT)

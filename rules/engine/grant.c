@@ -1,9 +1,9 @@
-#include "rules/grant.h"
+#include "rules/engine/grant.h"
 
 #include <strings.h>
 
 #include "common/base/text.h"
-#include "rules/stored.h"
+#include "rules/engine/stored.h"
 
 static const char *const scope_names[] = { "action", "dir", "host", "rule", NULL };
 

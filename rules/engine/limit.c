@@ -1,8 +1,8 @@
-#include "rules/limit.h"
+#include "rules/engine/limit.h"
 
 #include "common/base/text.h"
-#include "rules/allow.h"
-#include "rules/stored.h"
+#include "rules/engine/allow.h"
+#include "rules/engine/stored.h"
 
 #define AMOUNT_MAX (1LL << 55) /* keeps the sum of all slots from overflowing */
 

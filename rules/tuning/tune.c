@@ -1,9 +1,9 @@
-#include "rules/tune.h"
+#include "rules/tuning/tune.h"
 
 #include "common/base/json.h"
 #include "common/base/table.h"
 #include "common/base/text.h"
-#include "rules/profile.h"
+#include "rules/engine/profile.h"
 
 #define THRESHOLD_STEP (10 * 1000LL)
 

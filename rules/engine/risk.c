@@ -1,7 +1,7 @@
-#include "rules/risk.h"
+#include "rules/engine/risk.h"
 
 #include "common/base/text.h"
-#include "rules/stored.h"
+#include "rules/engine/stored.h"
 
 /* Shares are kept this much finer than they are shown, so that rounding cannot drain them. */
 #define FINE 1000000LL

@@ -1,8 +1,8 @@
-#include "rules/created.h"
+#include "rules/engine/created.h"
 
 #include <limits.h>
 
-#include "rules/stored.h"
+#include "rules/engine/stored.h"
 
 /* Where the hash is, or the empty slot where it belongs. */
 static uint64_t *set_slot(const struct hash_set *set, uint64_t hash)

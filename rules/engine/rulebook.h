@@ -1,12 +1,12 @@
 /*
- * A rulebook is a stack of policies (rules/policy.h), compiled: one set of rules and the profiles
+ * A rulebook is a stack of policies (rules/engine/policy.h), compiled: one set of rules and the profiles
  * that go with it. Both policies and rulebooks are shared by content and counted, and rulebooks
  * that differ only in profiles share their rules.
  */
 #pragma once
 
 #include "common/base/table.h"
-#include "rules/profile.h"
+#include "rules/engine/profile.h"
 
 enum layer {
 	LAYER_COLLECTOR,

@@ -4,9 +4,9 @@
  */
 #pragma once
 
-#include "rules/allow.h"
-#include "rules/engine.h"
-#include "rules/limit.h"
+#include "rules/engine/allow.h"
+#include "rules/engine/engine.h"
+#include "rules/engine/limit.h"
 
 #define PROFILE_DEFAULT "standard"
 

@@ -1,4 +1,4 @@
-#include "rules/allow.h"
+#include "rules/engine/allow.h"
 
 #include <arpa/inet.h>
 #include <ctype.h>

@@ -1,10 +1,10 @@
-#include "rules/rulebook.h"
+#include "rules/engine/rulebook.h"
 
 #include <openssl/sha.h>
 
 #include "common/base/json.h"
 #include "common/base/text.h"
-#include "rules/policy.h"
+#include "rules/engine/policy.h"
 
 #define LAYERS_KEY(layers) (layers), LAYER_COUNT * sizeof(struct policy *)
 

@@ -98,7 +98,7 @@ bool engine_has_policy(const struct engine *engine);
  * not exist, so that the default stands in; -EINVAL for a policy or an overlay that does not fit.
  */
 int engine_take_trouble(struct engine *engine, struct error *err);
-/* The profile in force (rules/profile.h), or NULL if there is no such sandbox. */
+/* The profile in force (rules/engine/profile.h), or NULL if there is no such sandbox. */
 const struct profile *engine_profile(const struct engine *engine, const char *sandbox_id);
 
 /* The whole state, as a checkpoint. The format is versioned, and every later release loads it. */

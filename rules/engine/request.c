@@ -1,8 +1,8 @@
-#include "rules/request.h"
+#include "rules/engine/request.h"
 
 #include "common/base/text.h"
-#include "rules/grant.h"
-#include "rules/stored.h"
+#include "rules/engine/grant.h"
+#include "rules/engine/stored.h"
 
 #define RETRY_WINDOW (30 * NS_PER_SEC)
 /* A caller that waited this long may have given up, and one that has not come back since has. */

@@ -8,8 +8,8 @@
  *
  * A later release may add to the end of a state or of the whole without raising the version.
  */
-#include "rules/state.h"
-#include "rules/stored.h"
+#include "rules/engine/state.h"
+#include "rules/engine/stored.h"
 
 #define CHECKPOINT_VERSION 1
 #define STORED_LAYERS LAYER_OVERLAY

@@ -1,8 +1,8 @@
-#include "rules/account.h"
+#include "rules/engine/account.h"
 
 #include "common/base/json.h"
 #include "common/base/text.h"
-#include "rules/stored.h"
+#include "rules/engine/stored.h"
 
 /* The least that a throttle lasts, unless the half-life is shorter. */
 #define THROTTLE_BY_RULE (30 * NS_PER_SEC)

@@ -1,8 +1,8 @@
-#include "rules/engine.h"
+#include "rules/engine/engine.h"
 
 #include "common/record/path_filter.h"
 #include "common/base/text.h"
-#include "rules/state.h"
+#include "rules/engine/state.h"
 
 int engine_rulebook(struct engine *engine, struct policy *collector, struct policy *start,
 		    struct policy *set, struct rulebook **out, struct error *err)

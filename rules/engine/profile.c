@@ -1,4 +1,4 @@
-#include "rules/profile.h"
+#include "rules/engine/profile.h"
 
 #include "common/base/text.h"
 

@@ -1,9 +1,9 @@
-#include "rules/learn.h"
+#include "rules/tuning/learn.h"
 
 #include "common/base/json.h"
 #include "common/base/text.h"
-#include "rules/allow.h"
-#include "rules/pattern.h"
+#include "rules/engine/allow.h"
+#include "rules/tuning/pattern.h"
 
 #define EPHEMERAL_PORTS 32768 /* from here up the kernel picks them */
 

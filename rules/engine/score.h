@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "rules/account.h"
+#include "rules/engine/account.h"
 
 /* Memory that is used again for each event. It starts out zeroed. */
 struct scratch {

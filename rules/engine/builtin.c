@@ -1,4 +1,4 @@
-#include "rules/builtin.h"
+#include "rules/engine/builtin.h"
 
 #define ROW(place, key, heading, rank, points, response, text) \
 	[place] = { .index = (place),                          \

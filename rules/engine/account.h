@@ -1,11 +1,11 @@
 /* All that the engine knows of one sandbox, and the changes of its state. */
 #pragma once
 
-#include "rules/created.h"
-#include "rules/grant.h"
-#include "rules/request.h"
-#include "rules/risk.h"
-#include "rules/rulebook.h"
+#include "rules/engine/created.h"
+#include "rules/engine/grant.h"
+#include "rules/engine/request.h"
+#include "rules/engine/risk.h"
+#include "rules/engine/rulebook.h"
 
 struct account {
 	struct arena arena; /* of start and resolvers */

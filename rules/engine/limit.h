@@ -5,7 +5,7 @@
 #pragma once
 
 #include "common/base/yaml.h"
-#include "rules/builtin.h"
+#include "rules/engine/builtin.h"
 
 #define LIMITS_MAX 32
 #define LIMIT_SLOTS 64

@@ -1,7 +1,7 @@
-/* The engine's own state, shared by the files that implement rules/engine.h. */
+/* The engine's own state, shared by the files that implement rules/engine/engine.h. */
 #pragma once
 
-#include "rules/score.h"
+#include "rules/engine/score.h"
 
 struct engine {
 	struct shelf shelf;
