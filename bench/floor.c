@@ -10,7 +10,7 @@
 
 #include "common/protocol/control.h"
 #include "common/record/event.h"
-#include "sandbox-hooks/seccomp/filter.h"
+#include "sandbox-hooks/keeper/filter.h"
 
 #define GATED (1U << CLASS_EXEC | 1U << CLASS_CONNECT | 1U << CLASS_WRITE | 1U << CLASS_DELETE)
 

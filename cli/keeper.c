@@ -1,4 +1,4 @@
-#include "sandbox-hooks/keeper.h"
+#include "sandbox-hooks/keeper/keeper.h"
 #include "cli/command.h"
 
 static int keeper_run(const struct cli *cli)

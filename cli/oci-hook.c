@@ -1,7 +1,7 @@
 #include <stdio.h>
 
 #include "cli/command.h"
-#include "sandbox-hooks/oci.h"
+#include "sandbox-hooks/oci/oci.h"
 
 static int input_read(struct buf *input, struct error *err)
 {

@@ -5,7 +5,7 @@
 #include "common/base/json.h"
 #include "common/base/text.h"
 #include "rules/engine/policy.h"
-#include "sandbox-hooks/run.h"
+#include "sandbox-hooks/run/run.h"
 
 static const char *const ask_names[] = { "auto", "tty", "none", NULL };
 

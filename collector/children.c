@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 
 #include "collector/parts.h"
-#include "sandbox-hooks/keeper.h"
+#include "sandbox-hooks/keeper/keeper.h"
 #include "sandbox-hooks/spawn.h"
 
 #define KEEPER_RETRY (50 * NS_PER_MS)

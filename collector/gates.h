@@ -3,7 +3,7 @@
 
 #include "common/base/json.h"
 #include "rules/engine/engine.h"
-#include "sandbox-hooks/seccomp/filter.h"
+#include "sandbox-hooks/keeper/filter.h"
 
 struct collector;
 

@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 
 #include "common/protocol/control.h"
-#include "sandbox-hooks/seccomp/filter.h"
+#include "sandbox-hooks/keeper/filter.h"
 
 #define BRIEF_STOP_MS 50
 

@@ -3,7 +3,7 @@
 #include <sys/un.h>
 #include <sys/xattr.h>
 
-#include "sandbox-hooks/seccomp/call.h"
+#include "sandbox-hooks/keeper/call.h"
 
 #define PROTOCOL_NAME_SIZE 32
 #define SOCKADDR_IN6_MIN offsetof(struct sockaddr_in6, sin6_scope_id)

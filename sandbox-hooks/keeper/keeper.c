@@ -1,4 +1,4 @@
-#include "sandbox-hooks/keeper.h"
+#include "sandbox-hooks/keeper/keeper.h"
 
 #include <poll.h>
 #include <pthread.h>
@@ -12,8 +12,8 @@
 #include <sys/socket.h>
 
 #include "common/base/file.h"
-#include "sandbox-hooks/seccomp/call.h"
-#include "sandbox-hooks/seccomp/filter.h"
+#include "sandbox-hooks/keeper/call.h"
+#include "sandbox-hooks/keeper/filter.h"
 
 #define ERESTARTNOINTR 513
 #define SLOT_SIZE 4096

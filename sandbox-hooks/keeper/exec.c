@@ -3,7 +3,7 @@
 #include <sys/sysmacros.h>
 
 #include "common/linux/shebang.h"
-#include "sandbox-hooks/seccomp/call.h"
+#include "sandbox-hooks/keeper/call.h"
 
 /* The kernel's own limits: on one argument, and on all of them with their pointers. */
 #define ARGUMENT_MAX (128 << 10)

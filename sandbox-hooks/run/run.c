@@ -1,4 +1,4 @@
-#include "sandbox-hooks/run.h"
+#include "sandbox-hooks/run/run.h"
 
 #include <signal.h>
 #include <sys/signalfd.h>
@@ -7,7 +7,7 @@
 #include "sandbox-hooks/run/link.h"
 #include "sandbox-hooks/run/notices.h"
 #include "sandbox-hooks/run/prompt.h"
-#include "sandbox-hooks/seccomp/filter.h"
+#include "sandbox-hooks/keeper/filter.h"
 
 #define CREATE_TRIES 5
 #define RECONNECT_MS 100

@@ -1,4 +1,4 @@
-#include "sandbox-hooks/seccomp/filter.h"
+#include "sandbox-hooks/keeper/filter.h"
 
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -7,7 +7,7 @@
 #include <sys/syscall.h>
 
 #include "common/base/text.h"
-#include "sandbox-hooks/seccomp/syscalls.h"
+#include "sandbox-hooks/keeper/syscalls.h"
 
 #ifndef SECCOMP_IOCTL_NOTIF_SET_FLAGS
 #define SECCOMP_IOCTL_NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)

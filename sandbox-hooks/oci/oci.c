@@ -1,4 +1,4 @@
-#include "sandbox-hooks/oci.h"
+#include "sandbox-hooks/oci/oci.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -6,8 +6,8 @@
 
 #include "common/protocol/control.h"
 #include "common/base/file.h"
-#include "sandbox-hooks/seccomp/filter.h"
-#include "sandbox-hooks/seccomp/oci_filter.h"
+#include "sandbox-hooks/keeper/filter.h"
+#include "sandbox-hooks/oci/oci_filter.h"
 
 #define LONG_ID_DIGITS 64
 #define SHORT_ID_DIGITS 12

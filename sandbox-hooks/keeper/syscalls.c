@@ -1,4 +1,4 @@
-#include "sandbox-hooks/seccomp/syscalls.h"
+#include "sandbox-hooks/keeper/syscalls.h"
 
 #include <elf.h>
 #include <linux/audit.h>

@@ -1,10 +1,10 @@
-#include "sandbox-hooks/seccomp/call.h"
+#include "sandbox-hooks/keeper/call.h"
 
 #include <limits.h>
 #include <linux/openat2.h>
 #include <stdio.h>
 
-#include "sandbox-hooks/seccomp/filter.h"
+#include "sandbox-hooks/keeper/filter.h"
 
 int call_name(struct call *call, struct path_arguments where, bool may_be_empty, const char **name)
 {

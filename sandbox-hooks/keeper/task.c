@@ -1,4 +1,4 @@
-#include "sandbox-hooks/seccomp/task.h"
+#include "sandbox-hooks/keeper/task.h"
 
 #include <fcntl.h>
 #include <limits.h>

@@ -5,8 +5,8 @@
 #include <linux/seccomp.h>
 
 #include "common/protocol/control.h"
-#include "sandbox-hooks/seccomp/syscalls.h"
-#include "sandbox-hooks/seccomp/task.h"
+#include "sandbox-hooks/keeper/syscalls.h"
+#include "sandbox-hooks/keeper/task.h"
 
 struct call {
 	struct task *task;

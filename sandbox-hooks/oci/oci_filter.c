@@ -1,7 +1,7 @@
-#include "sandbox-hooks/seccomp/oci_filter.h"
+#include "sandbox-hooks/oci/oci_filter.h"
 
-#include "sandbox-hooks/seccomp/filter.h"
-#include "sandbox-hooks/seccomp/syscalls.h"
+#include "sandbox-hooks/keeper/filter.h"
+#include "sandbox-hooks/keeper/syscalls.h"
 
 #define NOTIFY "SCMP_ACT_NOTIFY"
 #define ALLOW "SCMP_ACT_ALLOW"
