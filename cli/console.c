@@ -8,7 +8,7 @@
 #include "cli/token.h"
 #include "common/base/json.h"
 #include "common/base/text.h"
-#include "dashboards/console.h"
+#include "dashboards/console/console.h"
 #include "exporters/export.h"
 #include "journal/reader.h"
 

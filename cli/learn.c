@@ -1,7 +1,7 @@
 #include "rules/tuning/learn.h"
 
 #include "cli/input.h"
-#include "cli/playback.h"
+#include "analysis/playback.h"
 #include "common/base/json.h"
 #include "rules/engine/profile.h"
 

@@ -1,6 +1,6 @@
 #include "cli/replay_kafka.h"
 
-#include "cli/playback.h"
+#include "analysis/playback.h"
 #include "exporters/fleet.h"
 #include "exporters/kafka.h"
 #include "exporters/settings.h"

@@ -5,7 +5,7 @@
 #include "cli/input.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
-#include "dashboards/report.h"
+#include "analysis/report.h"
 #include "journal/reader.h"
 
 static bool is_file(const char *path)

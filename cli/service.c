@@ -7,7 +7,7 @@
 
 #include "cli/command.h"
 #include "cli/service.h"
-#include "dashboards/console.h"
+#include "dashboards/console/console.h"
 #include "exporters/export.h"
 
 #define DRAIN_PATIENCE (2 * NS_PER_SEC)

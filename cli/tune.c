@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "cli/input.h"
-#include "cli/playback.h"
+#include "analysis/playback.h"
 #include "common/base/json.h"
 #include "rules/engine/engine.h"
 #include "rules/engine/policy.h"

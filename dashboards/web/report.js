@@ -1,4 +1,4 @@
-// The incident report. dashboards/report.c joins it with its imports and its data into one file.
+// The incident report. analysis/report.c joins it with its imports and its data into one file.
 import { badge, chips, fill, h, panel } from "./dom.js";
 import { dateTime, plural, useUtc } from "./format.js";
 import { riskChart, riskFrame } from "./risk.js";

@@ -17,7 +17,7 @@ from harness import BINARY, ROOT, TIMEOUT, wait_for
 from openapi_schema_validator import OAS31Validator
 from openapi_spec_validator import validate
 
-SPEC = yaml.safe_load((ROOT / "dashboards/openapi.yaml").read_text())
+SPEC = yaml.safe_load((ROOT / "dashboards/console/openapi.yaml").read_text())
 ROUTES = {
     (method.upper(), path)
     for path, item in SPEC["paths"].items()
@@ -260,7 +260,7 @@ def test_streams_are_limited_and_a_closed_one_makes_room(viewer):
 
 def test_the_openapi_file_has_every_route_and_fits_the_replies(site, operator):
     validate(SPEC)
-    table = (ROOT / "dashboards/routes.c").read_text()
+    table = (ROOT / "dashboards/console/routes.c").read_text()
     served = {
         (method, ("/api/v1" if api else "") + path.replace("*", "{id}"))
         for method, api, path in re.findall(r'\{ "(GET|POST)", (API )?"([^"]*)"', table)

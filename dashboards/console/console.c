@@ -3,9 +3,9 @@
 #include <sys/file.h>
 
 #include "common/base/file.h"
-#include "dashboards/overview.h"
-#include "dashboards/server.h"
-#include "dashboards/story_cache.h"
+#include "analysis/overview.h"
+#include "dashboards/console/server.h"
+#include "analysis/story_cache.h"
 
 #define ADDRESS_FILE "console.url"
 #define STRANGER_TIMEOUT_S 10u

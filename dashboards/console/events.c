@@ -4,8 +4,8 @@
  */
 #include <ctype.h>
 
-#include "dashboards/follow.h"
-#include "dashboards/selection.h"
+#include "analysis/follow.h"
+#include "dashboards/console/selection.h"
 
 #define PAGE_MAX_BYTES (16 << 20)
 #define FIRST_SPAN 4096

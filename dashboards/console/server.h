@@ -11,8 +11,8 @@
 
 #include "common/base/json.h"
 #include "common/base/table.h"
-#include "dashboards/console.h"
-#include "dashboards/settings.h"
+#include "dashboards/console/console.h"
+#include "dashboards/console/settings.h"
 
 #define CONSOLE_MAX_BODY (16 << 10)
 #define CONSOLE_MAX_CONNECTIONS 256

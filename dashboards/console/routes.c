@@ -1,10 +1,10 @@
 /* The route table, and the handlers that only hand on what another part has made. */
 #include "common/base/file.h"
 #include "common/base/text.h"
-#include "dashboards/overview.h"
-#include "dashboards/report.h"
-#include "dashboards/server.h"
-#include "dashboards/story_cache.h"
+#include "analysis/overview.h"
+#include "analysis/report.h"
+#include "dashboards/console/server.h"
+#include "analysis/story_cache.h"
 
 static const char *const media_types[][2] = {
 	{ "*.html", "text/html; charset=utf-8" },
@@ -37,7 +37,7 @@ static int get_static(struct exchange *exchange)
 
 static int get_openapi(struct exchange *exchange)
 {
-	return send_embedded(exchange, "dashboards/openapi.yaml");
+	return send_embedded(exchange, "dashboards/console/openapi.yaml");
 }
 
 static int get_healthz(struct exchange *exchange)

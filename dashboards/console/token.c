@@ -1,4 +1,4 @@
-#include "dashboards/token.h"
+#include "dashboards/console/token.h"
 
 #include <ctype.h>
 #include <fcntl.h>

@@ -1,9 +1,9 @@
 /* The routes that go to the collector: what is open now, and people's orders. */
 #include "common/protocol/control.h"
 #include "common/base/text.h"
-#include "dashboards/follow.h"
-#include "dashboards/overview.h"
-#include "dashboards/server.h"
+#include "analysis/follow.h"
+#include "analysis/overview.h"
+#include "dashboards/console/server.h"
 
 #define REPLY_TIMEOUT_MS 30000
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/print.h"
-#include "cli/scorer.h"
+#include "analysis/scorer.h"
 #include "common/base/table.h"
 
 struct playback {

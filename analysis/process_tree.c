@@ -1,4 +1,4 @@
-#include "dashboards/process_tree.h"
+#include "analysis/process_tree.h"
 
 #include "common/base/json.h"
 #include "common/base/text.h"

@@ -1,4 +1,4 @@
-#include "dashboards/selection.h"
+#include "dashboards/console/selection.h"
 
 #include "common/base/text.h"
 

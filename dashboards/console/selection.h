@@ -1,7 +1,7 @@
 /* Which records a request asks for: the query parameters of /events and /stream. */
 #pragma once
 
-#include "dashboards/server.h"
+#include "dashboards/console/server.h"
 #include "journal/filter.h"
 #include "journal/reader.h"
 

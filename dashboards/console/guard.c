@@ -3,7 +3,7 @@
 #include <limits.h>
 #include <strings.h>
 
-#include "dashboards/server.h"
+#include "dashboards/console/server.h"
 
 #define FAILURES_ALLOWED 20
 #define FAILURE_WINDOW_NS (60 * NS_PER_SEC)

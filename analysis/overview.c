@@ -1,10 +1,10 @@
-#include "dashboards/overview.h"
+#include "analysis/overview.h"
 
 #include "common/base/json.h"
 #include "common/base/table.h"
-#include "dashboards/follow.h"
+#include "analysis/follow.h"
 #include "common/base/lock.h"
-#include "dashboards/outline.h"
+#include "analysis/outline.h"
 
 #define SANDBOXES_MAX 2000
 #define REQUESTS_MAX 500

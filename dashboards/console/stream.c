@@ -2,8 +2,8 @@
 #include <poll.h>
 
 #include "common/base/text.h"
-#include "dashboards/follow.h"
-#include "dashboards/selection.h"
+#include "analysis/follow.h"
+#include "dashboards/console/selection.h"
 
 #define BATCH_BYTES (64 << 10)
 #define WAIT_MS 250

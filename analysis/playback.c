@@ -1,4 +1,4 @@
-#include "cli/playback.h"
+#include "analysis/playback.h"
 
 #include <inttypes.h>
 #include <time.h>

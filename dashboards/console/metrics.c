@@ -4,8 +4,8 @@
  */
 #include "common/record/event.h"
 #include "common/base/text.h"
-#include "dashboards/overview.h"
-#include "dashboards/server.h"
+#include "analysis/overview.h"
+#include "dashboards/console/server.h"
 
 struct scrape {
 	struct buf *out;

@@ -1,4 +1,4 @@
-#include "dashboards/follow.h"
+#include "analysis/follow.h"
 
 #include "common/base/text.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/protocol/config.h"
-#include "dashboards/token.h"
+#include "dashboards/console/token.h"
 
 struct console;
 

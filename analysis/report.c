@@ -1,4 +1,4 @@
-#include "dashboards/report.h"
+#include "analysis/report.h"
 
 #include <assert.h>
 #include <openssl/evp.h>
@@ -6,7 +6,7 @@
 
 #include "common/base/file.h"
 #include "common/base/text.h"
-#include "dashboards/story.h"
+#include "analysis/story.h"
 
 /* Each after those that it imports. Joined, they share one scope, so no name may be in two. */
 static const char *const modules[] = { "dom.js",       "format.js", "record.js", "risk.js",

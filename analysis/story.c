@@ -1,11 +1,11 @@
-#include "dashboards/story.h"
+#include "analysis/story.h"
 
 #include "common/base/json.h"
 #include "common/base/text.h"
-#include "dashboards/follow.h"
-#include "dashboards/outline.h"
-#include "dashboards/process_tree.h"
-#include "dashboards/targets.h"
+#include "analysis/follow.h"
+#include "analysis/outline.h"
+#include "analysis/process_tree.h"
+#include "analysis/targets.h"
 
 #define CURVE_POINTS 1024
 #define EXCERPT_RECORDS_MAX 2000

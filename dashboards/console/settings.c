@@ -1,4 +1,4 @@
-#include "dashboards/settings.h"
+#include "dashboards/console/settings.h"
 
 #include <arpa/inet.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "dashboards/outline.h"
+#include "analysis/outline.h"
 
 #include "common/base/json.h"
 

@@ -1,8 +1,8 @@
-#include "dashboards/story_cache.h"
+#include "analysis/story_cache.h"
 
 #include "common/base/table.h"
 #include "common/base/lock.h"
-#include "dashboards/story.h"
+#include "analysis/story.h"
 
 #define STORIES_KEPT 8
 

@@ -1,4 +1,4 @@
-#include "cli/scorer.h"
+#include "analysis/scorer.h"
 
 #include "cli/input.h"
 #include "common/base/table.h"
