@@ -6,7 +6,7 @@
 #include "cli/ask.h"
 #include "cli/service.h"
 #include "collector/settings.h"
-#include "collector/tracer.h"
+#include "collector/tracer/tracer.h"
 #include "common/base/text.h"
 #include "exporters/export.h"
 #include "rules/engine/engine.h"

@@ -5,9 +5,9 @@
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 
-#include "collector/discovery.h"
+#include "collector/sandboxes/discovery.h"
 #include "collector/host.h"
-#include "collector/outcome.h"
+#include "collector/sandboxes/outcome.h"
 #include "collector/parts.h"
 #include "common/base/file.h"
 #include "common/base/text.h"

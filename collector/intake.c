@@ -1,5 +1,5 @@
-#include "collector/calls.h"
-#include "collector/discovery.h"
+#include "collector/gate/calls.h"
+#include "collector/sandboxes/discovery.h"
 #include "collector/parts.h"
 
 #define STRETCH (64 << 10) /* of the ring, between two looks at the backlog and the journal */

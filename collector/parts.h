@@ -6,10 +6,10 @@
 #include "collector/intake.h"
 #include "collector/loop.h"
 #include "collector/recorder.h"
-#include "collector/sandbox.h"
-#include "collector/server.h"
+#include "collector/sandboxes/sandbox.h"
+#include "collector/control/server.h"
 #include "collector/settings.h"
-#include "collector/tracer.h"
+#include "collector/tracer/tracer.h"
 #include "rules/engine/engine.h"
 
 struct collector {

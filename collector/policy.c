@@ -1,6 +1,6 @@
 /* Puts a configuration in force: all of it, or none. */
-#include "collector/discovery.h"
-#include "collector/gates.h"
+#include "collector/sandboxes/discovery.h"
+#include "collector/gate/gates.h"
 #include "collector/parts.h"
 
 /* The profiles that selectors name must exist in the new policy, and be able to hold. */

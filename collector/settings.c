@@ -1,6 +1,6 @@
 #include "collector/settings.h"
 
-#include "collector/tracer.h"
+#include "collector/tracer/tracer.h"
 #include "common/base/json.h"
 #include "common/base/text.h"
 #include "rules/engine/policy.h"

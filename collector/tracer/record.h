@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "collector/tracer.h"
+#include "collector/tracer/tracer.h"
 #include "collector/tracer/hosts.h"
 #include "collector/tracer/processes.h"
 

@@ -10,7 +10,7 @@
 #include <bpf/libbpf.h>
 
 #include "bpf-progs/shared.h"
-#include "collector/tracer.h"
+#include "collector/tracer/tracer.h"
 #include "collector/tracer/hosts.h"
 #include "collector/tracer/lsm.h"
 #include "collector/tracer/pins.h"

@@ -1,4 +1,4 @@
-#include "collector/discovery.h"
+#include "collector/sandboxes/discovery.h"
 #include "tests/unit/unit.h"
 
 #define ID "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"

@@ -1,8 +1,8 @@
-#include "collector/discovery.h"
+#include "collector/sandboxes/discovery.h"
 
 #include <fcntl.h>
 
-#include "collector/gates.h"
+#include "collector/gate/gates.h"
 #include "collector/parts.h"
 #include "common/base/text.h"
 #include "common/linux/cgroup.h"

@@ -1,5 +1,5 @@
-#include "collector/calls.h"
-#include "collector/gates.h"
+#include "collector/gate/calls.h"
+#include "collector/gate/gates.h"
 #include "collector/host.h"
 #include "collector/parts.h"
 #include "common/base/text.h"

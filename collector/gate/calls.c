@@ -1,6 +1,6 @@
-#include "collector/calls.h"
+#include "collector/gate/calls.h"
 
-#include "collector/outcome.h"
+#include "collector/sandboxes/outcome.h"
 #include "collector/parts.h"
 #include "common/base/text.h"
 #include "common/linux/cgroup.h"

@@ -1,6 +1,6 @@
 /* What is counted rather than traced: a sandbox's usage, and the records that it lost. */
 #include "collector/host.h"
-#include "collector/outcome.h"
+#include "collector/sandboxes/outcome.h"
 #include "collector/parts.h"
 #include "common/linux/cgroup.h"
 

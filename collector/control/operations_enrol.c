@@ -1,10 +1,10 @@
 /* The control requests that start, change and end sandboxes, and pass their listeners. */
 #include <fcntl.h>
 
-#include "collector/discovery.h"
-#include "collector/gates.h"
+#include "collector/sandboxes/discovery.h"
+#include "collector/gate/gates.h"
 #include "collector/host.h"
-#include "collector/operations.h"
+#include "collector/control/operations.h"
 #include "common/linux/cgroup.h"
 #include "sandbox-hooks/freezer.h"
 

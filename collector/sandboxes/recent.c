@@ -1,4 +1,4 @@
-#include "collector/recent.h"
+#include "collector/sandboxes/recent.h"
 
 #include "common/base/json.h"
 

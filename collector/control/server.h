@@ -9,7 +9,7 @@
 
 #include <sys/socket.h>
 
-#include "collector/sandbox.h"
+#include "collector/sandboxes/sandbox.h"
 #include "common/protocol/control.h"
 
 struct client {

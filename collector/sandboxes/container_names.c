@@ -1,5 +1,5 @@
 /* What a cgroup's path says about the container in it. */
-#include "collector/discovery.h"
+#include "collector/sandboxes/discovery.h"
 #include "common/base/text.h"
 
 #define CONTAINER_ID_DIGITS 64

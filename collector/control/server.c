@@ -1,6 +1,6 @@
 #include <fcntl.h>
 
-#include "collector/calls.h"
+#include "collector/gate/calls.h"
 #include "collector/host.h"
 #include "collector/parts.h"
 #include "common/linux/cgroup.h"

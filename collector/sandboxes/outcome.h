@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "collector/sandbox.h"
+#include "collector/sandboxes/sandbox.h"
 
 /* The decision's pointers are cleared; its why stays in sandbox->why. */
 struct decision outcome_record(struct sandbox *sandbox, struct event *event,

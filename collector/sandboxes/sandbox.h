@@ -9,8 +9,8 @@
 
 #include <sys/types.h>
 
-#include "collector/recent.h"
-#include "collector/tracer.h"
+#include "collector/sandboxes/recent.h"
+#include "collector/tracer/tracer.h"
 #include "common/base/table.h"
 #include "rules/engine/engine.h"
 
@@ -62,7 +62,7 @@ struct sandbox {
 
 	bool asked; /* it has had a request */
 	bool inherited_answers; /* it had one under an earlier collector */
-	struct table flights; /* see collector/calls.h */
+	struct table flights; /* see collector/gate/calls.h */
 	struct recent recent;
 	struct usage usage;
 };

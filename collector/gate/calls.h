@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "collector/sandbox.h"
+#include "collector/sandboxes/sandbox.h"
 
 /* sandbox may be NULL: one that is no longer watched is not held. */
 enum verdict call_decide(struct collector *collector, struct sandbox *sandbox,

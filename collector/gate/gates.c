@@ -1,4 +1,4 @@
-#include "collector/gates.h"
+#include "collector/gate/gates.h"
 
 #include "collector/parts.h"
 #include "common/base/text.h"

@@ -1,7 +1,7 @@
 /* Sandboxes, requests and the collector's status, as the control socket shows them. */
 #include <sys/stat.h>
 
-#include "collector/gates.h"
+#include "collector/gate/gates.h"
 #include "collector/host.h"
 #include "collector/parts.h"
 #include "common/record/field.h"

@@ -1,8 +1,8 @@
 /* The table of control requests, and those that look, answer and intervene. */
-#include "collector/operations.h"
+#include "collector/control/operations.h"
 
 #include "collector/host.h"
-#include "collector/outcome.h"
+#include "collector/sandboxes/outcome.h"
 #include "common/base/text.h"
 
 #define REASON_MAX 4096

@@ -1,4 +1,4 @@
-#include "collector/outcome.h"
+#include "collector/sandboxes/outcome.h"
 
 #include "collector/parts.h"
 
