@@ -154,14 +154,14 @@ int scorer_score(struct scorer *scorer, struct event *event, struct outcome *bef
 	*before = outcome_of(event);
 	if (!selected && event->kind != KIND_CONFIG)
 		return 0;
-	if (event->kind <= KIND_APPROVAL)
+	if (!kind_info[event->kind].is_about_host)
 		ret = scorer_prepare(scorer, err);
 	if (ret)
 		return ret;
 	engine_decide(scorer->engine, event, &decision);
 	/* These are not scored: what they say of findings is part of the history that they report.
 	 */
-	if (event->kind > KIND_RESULT) {
+	if (!kind_info[event->kind].is_scored) {
 		event->findings = before->findings;
 		event->finding_count = before->finding_count;
 		event->action = before->action;
@@ -197,7 +197,7 @@ struct prelude {
 
 static bool prelude_keep(struct prelude *prelude, const struct event *event)
 {
-	if (!prelude->open || event->sandbox || event->kind <= KIND_RESULT ||
+	if (!prelude->open || event->sandbox || kind_info[event->kind].is_scored ||
 	    prelude->count == PRELUDE_MAX)
 		return false;
 	prelude->events[prelude->count++] = event_copy(&prelude->arena, event);

@@ -38,9 +38,8 @@ static int session_score(void *context, struct event *event, bool report, struct
 		return selected;
 	if (report)
 		playback_record(&session->playback, event, &before);
-	/* The later kinds are not scored: any findings on them are those of the host's own rules.
-	 */
-	return event->finding_count && event->kind < KIND_RESULT;
+	/* Findings on other kinds are those of the host's own rules. */
+	return event->finding_count && kind_info[event->kind].is_activity;
 }
 
 static int session_flush(void *context, struct error *err)

@@ -39,7 +39,7 @@ static int judgements_read(struct tuning *tuning)
 
 static void tally_add(struct tally *tally, const struct tuner *tuner, const struct event *event)
 {
-	if (event->kind > KIND_RESULT || !event->finding_count)
+	if (!kind_info[event->kind].is_scored || !event->finding_count)
 		return;
 	tally->findings += (int64_t)event->finding_count;
 	tally->interventions += event->action > ACTION_ALERT;

@@ -4,15 +4,61 @@
 #include "common/base/text.h"
 
 /* clang-format off */
-const char *const kind_names[] = {
-	"none", "exec", "exit", "open", "delete", "rename", "change", "connect", "listen", "dns",
-	"privilege", "usage", "result", "sandbox", "approval", "gap", "config", "heartbeat", NULL,
-};
-const char *const op_names[] = {
-	"none", "start", "set", "suspend", "resume", "kill", "recover", "end", "state", "refreeze",
-	"request", "approve", "deny", "timeout", "proceed", "reject", "annotate", "lost", "missing",
-	"expired", "reload", "alive", "seal", NULL,
-};
+#define CALL .is_call = true, .is_activity = true, .is_scored = true
+#define KINDS(ROW) \
+	ROW(KIND_NONE,      "none",      .is_scored = false) \
+	ROW(KIND_EXEC,      "exec",      CALL) \
+	ROW(KIND_EXIT,      "exit",      CALL) \
+	ROW(KIND_OPEN,      "open",      CALL) \
+	ROW(KIND_DELETE,    "delete",    CALL) \
+	ROW(KIND_RENAME,    "rename",    CALL) \
+	ROW(KIND_CHANGE,    "change",    CALL) \
+	ROW(KIND_CONNECT,   "connect",   CALL) \
+	ROW(KIND_LISTEN,    "listen",    CALL) \
+	ROW(KIND_DNS,       "dns",       CALL) \
+	ROW(KIND_PRIVILEGE, "privilege", CALL) \
+	ROW(KIND_USAGE,     "usage",     .is_activity = true, .is_scored = true) \
+	ROW(KIND_RESULT,    "result",    .is_scored = true) \
+	ROW(KIND_SANDBOX,   "sandbox",   .is_scored = false) \
+	ROW(KIND_APPROVAL,  "approval",  .is_scored = false) \
+	ROW(KIND_GAP,       "gap",       .is_about_host = true) \
+	ROW(KIND_CONFIG,    "config",    .is_about_host = true) \
+	ROW(KIND_HEARTBEAT, "heartbeat", .is_about_host = true)
+
+#define REPORTS .answers = false
+#define OPS(ROW) \
+	ROW(OP_NONE,     "none",     REPORTS) \
+	ROW(OP_START,    "start",    .commands = true) \
+	ROW(OP_SET,      "set",      .commands = true) \
+	ROW(OP_SUSPEND,  "suspend",  .commands = true) \
+	ROW(OP_RESUME,   "resume",   .commands = true) \
+	ROW(OP_KILL,     "kill",     .commands = true) \
+	ROW(OP_RECOVER,  "recover",  .commands = true) \
+	ROW(OP_END,      "end",      .commands = true) \
+	ROW(OP_STATE,    "state",    REPORTS) \
+	ROW(OP_REFREEZE, "refreeze", REPORTS) \
+	ROW(OP_REQUEST,  "request",  REPORTS) \
+	ROW(OP_APPROVE,  "approve",  .answers = true) \
+	ROW(OP_DENY,     "deny",     .answers = true) \
+	ROW(OP_TIMEOUT,  "timeout",  .answers = true, .commands = true) \
+	ROW(OP_PROCEED,  "proceed",  .answers = true) \
+	ROW(OP_REJECT,   "reject",   REPORTS) \
+	ROW(OP_ANNOTATE, "annotate", REPORTS) \
+	ROW(OP_LOST,     "lost",     REPORTS) \
+	ROW(OP_MISSING,  "missing",  REPORTS) \
+	ROW(OP_EXPIRED,  "expired",  REPORTS) \
+	ROW(OP_RELOAD,   "reload",   REPORTS) \
+	ROW(OP_ALIVE,    "alive",    REPORTS) \
+	ROW(OP_SEAL,     "seal",     REPORTS)
+
+/* Each table is read twice: for its names, which word_index() searches, and for its columns. */
+#define NAME(value, name, ...) [value] = name,
+#define COLUMNS(value, name, ...) [value] = { __VA_ARGS__ },
+const char *const kind_names[] = { KINDS(NAME) NULL };
+const struct kind_info kind_info[KIND_COUNT] = { KINDS(COLUMNS) };
+const char *const op_names[] = { OPS(NAME) NULL };
+const struct op_info op_info[OP_COUNT] = { OPS(COLUMNS) };
+
 const char *const action_names[] = {
 	"none", "alert", "throttle", "pause", "deny", "suspend", "kill", NULL,
 };

@@ -38,7 +38,7 @@ enum kind {
 	KIND_COUNT,
 };
 
-/* What a record of the last five kinds is about. "In" moves the engine; "out" only reports. */
+/* What one of cgwarden's own records is about. "In" moves the engine; "out" only reports. */
 enum op {
 	OP_NONE,
 	OP_START, /* sandbox, in: cgroup, gates, by, detail, payload; config, in: payload, detail */
@@ -132,6 +132,24 @@ enum verdict {
 	VERDICT_DENY, /* fails with EPERM */
 	VERDICT_HOLD, /* the sandbox is freezing: make the call restart */
 };
+
+/* What holds for all records of a kind. The order of the enum says nothing. */
+struct kind_info {
+	bool is_call; /* a system call of a sandbox, which a result record can report on */
+	bool is_activity; /* something that a sandbox did or used, as opposed to what cgwarden did */
+	bool is_scored; /* the rules are tried on it: activity, and the results of calls */
+	bool is_about_host; /* it makes sense without a sandbox */
+};
+
+extern const struct kind_info kind_info[KIND_COUNT];
+
+/* What an op does to the engine; one that does neither only reports. */
+struct op_info {
+	bool answers; /* in an approval record, it settles a request */
+	bool commands; /* in a sandbox record, it starts, changes or ends the sandbox */
+};
+
+extern const struct op_info op_info[OP_COUNT];
 
 /* Indexed by value and NULL-terminated. A NONE is "none". */
 extern const char *const kind_names[], *const op_names[], *const action_names[];

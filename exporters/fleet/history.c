@@ -44,7 +44,7 @@ bool history_add(struct history *history, const struct event *event, int64_t off
 	/* A host whose clock is far ahead must not put everyone else out of play. */
 	history->newest_ms =
 		MAX(history->newest_ms, MIN(timestamp_ms, clock_wall_ns() / NS_PER_MS));
-	if (!sandbox && event->kind >= KIND_SANDBOX)
+	if (!sandbox && !kind_info[event->kind].is_scored)
 		return true;
 
 	const char *key = sandbox ? sandbox->id ?: sandbox->name ?: "" : "";

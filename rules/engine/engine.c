@@ -305,13 +305,12 @@ static int answer_check(struct engine *engine, struct event *event, struct error
 
 static bool is_answer(const struct event *event)
 {
-	return event->kind == KIND_APPROVAL && event->op >= OP_APPROVE && event->op <= OP_PROCEED;
+	return event->kind == KIND_APPROVAL && op_info[event->op].answers;
 }
 
 static bool is_command(const struct event *event)
 {
-	return event->kind == KIND_SANDBOX &&
-	       ((event->op >= OP_START && event->op <= OP_END) || event->op == OP_TIMEOUT);
+	return event->kind == KIND_SANDBOX && op_info[event->op].commands;
 }
 
 int engine_check(struct engine *engine, struct event *event, struct profile_traits *traits,
@@ -511,7 +510,7 @@ static struct account *control_apply(struct engine *engine, const struct event *
 
 void engine_decide(struct engine *engine, struct event *event, struct decision *decision)
 {
-	bool call = event->kind >= KIND_EXEC && event->kind <= KIND_RESULT;
+	bool call = kind_info[event->kind].is_scored;
 	bool control = !call && (is_answer(event) || is_command(event));
 	struct account *account = NULL;
 

@@ -505,7 +505,7 @@ static bool call_of_result(const struct event *result, struct event *call)
 {
 	int kind = result->call ? word_index(result->call, kind_names) : -1;
 
-	if (kind < KIND_EXEC || kind > KIND_PRIVILEGE || !result->result)
+	if (kind < 0 || !kind_info[kind].is_call || !result->result)
 		return false;
 	*call = *result;
 	call->kind = (enum kind)kind;

@@ -217,12 +217,12 @@ void tuner_weigh(struct tuner *tuner, const struct event *event, const struct pr
 		event->finding_count ? judgement_of(tuner, event) : NULL;
 	struct event call = *event;
 
-	if (!judgement || event->kind > KIND_RESULT)
+	if (!judgement || !kind_info[event->kind].is_scored)
 		return;
 	if (event->kind == KIND_RESULT)
 		call.kind =
 			(enum kind)MAX(event->call ? word_index(event->call, kind_names) : 0, 0);
-	for (size_t i = 0; call.kind < KIND_RESULT && i < event->finding_count; i++) {
+	for (size_t i = 0; kind_info[call.kind].is_activity && i < event->finding_count; i++) {
 		const struct finding *finding = &event->findings[i];
 
 		/* An approval is about what asked; a denial speaks for all that was found. */
