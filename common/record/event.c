@@ -23,7 +23,8 @@
 	ROW(KIND_APPROVAL,  "approval",  .is_scored = false) \
 	ROW(KIND_GAP,       "gap",       .is_about_host = true) \
 	ROW(KIND_CONFIG,    "config",    .is_about_host = true) \
-	ROW(KIND_HEARTBEAT, "heartbeat", .is_about_host = true)
+	ROW(KIND_HEARTBEAT, "heartbeat", .is_about_host = true) \
+	ROW(KIND_SNAPSHOT,  "snapshot",  .is_scored = false)
 
 #define REPORTS .answers = false
 #define OPS(ROW) \
@@ -49,7 +50,12 @@
 	ROW(OP_EXPIRED,  "expired",  REPORTS) \
 	ROW(OP_RELOAD,   "reload",   REPORTS) \
 	ROW(OP_ALIVE,    "alive",    REPORTS) \
-	ROW(OP_SEAL,     "seal",     REPORTS)
+	ROW(OP_SEAL,     "seal",     REPORTS) \
+	ROW(OP_TAKE,     "take",     REPORTS) \
+	ROW(OP_RESTORE,  "restore",  REPORTS) \
+	ROW(OP_SKIP,     "skip",     REPORTS) \
+	ROW(OP_EXPIRE,   "expire",   REPORTS) \
+	ROW(OP_STOP,     "stop",     REPORTS)
 
 /* Each table is read twice: for its names, which word_index() searches, and for its columns. */
 #define NAME(value, name, ...) [value] = name,

@@ -35,6 +35,7 @@ enum kind {
 	KIND_GAP,
 	KIND_CONFIG,
 	KIND_HEARTBEAT,
+	KIND_SNAPSHOT,
 	KIND_COUNT,
 };
 
@@ -63,6 +64,11 @@ enum op {
 	OP_RELOAD, /* config, in: payload, detail, by */
 	OP_ALIVE, /* heartbeat, out: detail */
 	OP_SEAL, /* heartbeat, out: detail */
+	OP_TAKE, /* snapshot, out: stored, ref, expires */
+	OP_RESTORE, /* snapshot, out: stored, count, by */
+	OP_SKIP, /* snapshot, out: stored, ref, reason; one that could not be taken, or not whole */
+	OP_EXPIRE, /* snapshot, out: stored, reason */
+	OP_STOP, /* config, out: reason; the collector ends */
 	OP_COUNT,
 };
 
@@ -173,6 +179,8 @@ uint64_t stamp_next(void);
 struct sandbox_info {
 	uint64_t stamp;
 	const char *id, *name, *profile, *workspace;
+	const char *agent; /* the name of its preset */
+	const char *started_by; /* the person, also behind sudo */
 	struct strlist labels; /* "KEY=VALUE" */
 	struct {
 		const char *id, *runtime, *image, *pod, *namespace;
@@ -188,7 +196,11 @@ struct process {
 	const char *script;
 	enum flag deleted, memfd; /* of exe */
 	struct strlist argv;
+	const char *command; /* of a shell: what the model wrote, without its agent's wrapper */
 	const char *cwd;
+	struct {
+		int64_t in, out; /* the inodes of pipes on standard input and output, at the exec */
+	} pipe;
 	struct opt uid;
 	const char *user;
 	struct opt exit_code;
@@ -225,6 +237,7 @@ struct event {
 	int64_t thread; /* on gated calls, so that a retry finds its request */
 	struct {
 		const char *path;
+		struct strlist names; /* others by which the file was reached or is guarded */
 		const char *from; /* a rename's source, a link's target */
 		enum access access;
 		const char *change; /* chmod, truncate, link, symlink, mknod */
@@ -239,6 +252,11 @@ struct event {
 		const char *protocol; /* tcp, udp, unix, ... */
 		const char *host;
 		const char *path; /* of a Unix socket; "@name" if abstract */
+		struct {
+			int64_t pid;
+			const char *exe;
+			enum flag inside; /* whether it is in this sandbox */
+		} peer; /* who listens on a Unix socket */
 	} net;
 	struct {
 		const char *name;
@@ -265,6 +283,11 @@ struct event {
 	const char *duration; /* once, sandbox, or a duration */
 	enum flag justified;
 	int64_t count;
+	struct {
+		const char *id, *cause;
+		struct opt files, bytes;
+		enum flag complete;
+	} stored; /* the snapshot that a record is about */
 	const char *event; /* JSON: the record that a request is about */
 	const char *detail; /* JSON object */
 	const char *payload; /* a policy (rules/engine/policy.h): journalled, never printed or exported */
@@ -275,6 +298,10 @@ struct event {
 	struct opt risk; /* thousandths, after this event */
 	enum action action;
 	enum flag enforced; /* only ever false */
+	enum flag snapshot; /* only ever true: the workspace is saved before the call goes on */
+	struct {
+		const char *request, *by; /* the approval that made it, and who gave that */
+	} grant; /* under which the call passed without a question */
 
 	struct strlist truncated; /* names of fields */
 };

@@ -23,6 +23,7 @@ static const struct field event_fields[] = {
 	ROW(8, PROCESS, process),
 	ROW(9, INT, thread),
 	IN(10, STR, file, path),
+	IN(53, LIST, file, names),
 	IN(11, STR, file, from),
 	IN(12, ENUM, file, access, .names = access_names),
 	IN(13, STR, file, change),
@@ -35,6 +36,9 @@ static const struct field event_fields[] = {
 	IN(20, STR, net, protocol),
 	IN(21, STR, net, host),
 	IN(22, STR, net, path),
+	IN(54, INT, net.peer, pid),
+	IN(55, STR, net.peer, exe),
+	IN(56, FLAG, net.peer, inside),
 	IN(23, STR, dns, name),
 	IN(24, LIST, dns, answers),
 	ROW(25, STR, call),
@@ -57,6 +61,11 @@ static const struct field event_fields[] = {
 	ROW(42, STR, duration),
 	ROW(43, FLAG, justified),
 	ROW(44, INT, count),
+	IN(57, STR, stored, id),
+	IN(58, STR, stored, cause),
+	IN(59, OPT, stored, files),
+	IN(60, OPT, stored, bytes),
+	IN(61, FLAG, stored, complete),
 	ROW(45, JSON, event),
 	ROW(46, JSON, detail),
 	{ .tag = 47, .type = FIELD_STR, .offset = offsetof(PART, payload) },
@@ -64,6 +73,9 @@ static const struct field event_fields[] = {
 	ROW(49, MILLI, risk),
 	ROW(50, ENUM, action, .names = action_names),
 	ROW(51, FLAG, enforced),
+	ROW(62, FLAG, snapshot),
+	IN(63, STR, grant, request),
+	IN(64, STR, grant, by),
 	ROW(52, LIST, truncated),
 	{ 0 },
 };
@@ -76,6 +88,8 @@ static const struct field sandbox_fields[] = {
 	ROW(3, STR, profile),
 	ROW(4, PAIRS, labels),
 	ROW(5, STR, workspace),
+	ROW(11, STR, agent),
+	ROW(12, STR, started_by),
 	IN(6, STR, container, id),
 	IN(7, STR, container, runtime),
 	IN(8, STR, container, image),
@@ -95,7 +109,10 @@ static const struct field process_fields[] = {
 	ROW(6, FLAG, deleted),
 	ROW(7, FLAG, memfd),
 	ROW(8, LIST, argv),
+	ROW(21, STR, command),
 	ROW(9, STR, cwd),
+	IN(22, INT, pipe, in),
+	IN(23, INT, pipe, out),
 	ROW(10, OPT, uid),
 	ROW(11, STR, user),
 	ROW(12, OPT, exit_code),
@@ -146,7 +163,7 @@ const struct field *part_fields(enum part part)
 int field_path_parse(const char *name, struct field_path *path, struct error *err)
 {
 	AUTO(arena_free) struct arena arena = { 0 };
-	const char *known[128] = { 0 };
+	const char *known[256] = { 0 };
 	size_t count = 0;
 
 	for (size_t part = 0; part < ARRAY_SIZE(parts); part++) {

@@ -34,7 +34,7 @@ enum field_type {
 };
 
 struct field {
-	const char *group; /* the object around it within its part, or NULL */
+	const char *group; /* the objects around it within its part, as "net.peer"; or NULL */
 	const char *key; /* NULL: never in JSON */
 	uint8_t tag;
 	enum field_type type;

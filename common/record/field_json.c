@@ -114,19 +114,45 @@ static void value_write(struct writer *writer, const struct field *field, const 
 	}
 }
 
-/* The table's keys need no escapes. */
-static void key_write(struct buf *out, const char *key)
+/* The table's keys need no escapes. Returns the end of the key: a dot or the NUL. */
+static const char *key_write(struct buf *out, const char *key)
 {
 	char *at = buf_reserve(out, 32);
 
 	if (at[-1] != '{')
 		*at++ = ',';
 	*at++ = '"';
-	while (*key)
+	while (*key && *key != '.')
 		*at++ = *key++;
 	*at++ = '"';
 	*at++ = ':';
 	buf_truncate(out, at - out->data);
+	return key;
+}
+
+/* Closes the objects of the dotted path "from" that "to" does not share, and opens its others. */
+static void group_switch(struct buf *out, const char *from, const char *to)
+{
+	from = from ? from : "";
+	to = to ? to : "";
+	while (*from) {
+		size_t len = strcspn(from, ".");
+
+		if (len == strcspn(to, ".") && memcmp(from, to, len) == 0) {
+			to += len + (to[len] == '.');
+			from += len + (from[len] == '.');
+			continue;
+		}
+		json_close(out);
+		for (; *from; from++)
+			if (*from == '.')
+				json_close(out);
+	}
+	while (*to) {
+		to = key_write(out, to);
+		to += *to == '.';
+		buf_add_char(out, '{');
+	}
 }
 
 static void part_write(struct writer *writer, enum part part, const void *base)
@@ -142,19 +168,13 @@ static void part_write(struct writer *writer, enum part part, const void *base)
 		if (!field->key)
 			continue;
 		if (field->group != group && !streq(field->group, group)) {
-			if (group)
-				json_close(writer->out);
+			group_switch(writer->out, group, field->group);
 			group = field->group;
-			if (group) {
-				key_write(writer->out, group);
-				buf_add_char(writer->out, '{');
-			}
 		}
 		key_write(writer->out, field->key);
 		value_write(writer, field, base);
 	}
-	if (group)
-		json_close(writer->out);
+	group_switch(writer->out, group, NULL);
 	json_close(writer->out);
 }
 
@@ -353,13 +373,18 @@ static int member_read(struct parser *parser, enum part part, const char *group,
 	const char *name = member->string;
 
 	for (const struct field *field = part_fields(part); field->tag; field++) {
-		if (!group && field->group) {
-			if (*field->group == *name && streq(field->group, name))
-				return part_read(parser, part, field->group, member, base);
-		} else if (field->key && *field->key == *name && streq(field->key, name) &&
-			   streq(field->group, group)) {
+		const char *inner = field->group;
+
+		if (field->key && *field->key == *name && streq(field->key, name) &&
+		    streq(field->group, group))
 			return value_read(parser, field, member, base);
+		/* The member may be an object within this one, as "peer" is within "net". */
+		if (inner && group) {
+			inner = skip_prefix(inner, group);
+			inner = inner && *inner == '.' ? inner + 1 : NULL;
 		}
+		if (inner && *inner == *name && streq(inner, name) && !strchr(name, '.'))
+			return part_read(parser, part, field->group, member, base);
 	}
 	return 0;
 }

@@ -29,6 +29,7 @@ static const struct categorization {
 	[KIND_GAP] = { "pipeline_error", "host", "info" },
 	[KIND_CONFIG] = { "event", "configuration", "change" },
 	[KIND_HEARTBEAT] = { "state", "host", "info" },
+	[KIND_SNAPSHOT] = { "event", "file", "info" },
 };
 
 /* Elastic Security's numbers. */
