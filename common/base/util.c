@@ -84,6 +84,8 @@ int error_prefix(struct error *err, int code, const char *fmt, ...)
 	return error_set(err, code, "%s: %s", prefix, err->text);
 }
 
+bool log_verbose;
+
 void log_line(const char *fmt, ...)
 {
 	AUTO(buf_free) struct buf line = { 0 };

@@ -101,6 +101,9 @@ PRINTF(3, 4) int error_prefix(struct error *err, int code, const char *fmt, ...)
 
 /* "cgwarden: TEXT" on stderr, in one write, with control characters made visible. */
 PRINTF(1, 2) void log_line(const char *fmt, ...);
+/* Set by --verbose. log_debug() does not even work out its arguments without it. */
+extern bool log_verbose;
+#define log_debug(...) (log_verbose ? log_line(__VA_ARGS__) : (void)0)
 
 int64_t clock_wall_ns(void);
 int64_t clock_monotonic_ns(void);
