@@ -14,7 +14,7 @@ PROJECT_LIBS = -Wl,--as-needed $(shell pkg-config --libs $(LIBRARIES)) -pthread 
 BPF_CFLAGS := -target bpf -mcpu=v3 -O2 -g -Wall -Wextra -Werror -Wno-unused-parameter -I. \
 	-D__TARGET_ARCH_x86 -I/usr/include/$(shell uname -m)-linux-gnu
 
-FOLDERS := common journal rules sandbox-hooks exporters analysis dashboards collector
+FOLDERS := common journal rules snapshots sandbox-hooks exporters analysis dashboards collector
 LIB_SOURCES := $(sort $(wildcard $(FOLDERS:%=%/*.c) $(FOLDERS:%=%/*/*.c) \
 	$(FOLDERS:%=%/*/*/*.c)))
 CLI_SOURCES := $(sort $(wildcard cli/*.c))
@@ -22,7 +22,7 @@ BPF_SOURCES := $(sort $(wildcard bpf-progs/*.bpf.c))
 BPF_OBJECTS := $(BPF_SOURCES:bpf-progs/%.c=$(BUILD)/bpf/%.o)
 OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(LIB_SOURCES) $(CLI_SOURCES))
 EMBEDDED := $(BPF_OBJECTS) $(sort $(wildcard rules/default/*.yml rules/profiles/*.yml \
-	exporters/*.json dashboards/console/openapi.* dashboards/web/*.*))
+	rules/agents/*.* exporters/*.json dashboards/console/openapi.* dashboards/web/*.*))
 
 .PHONY: all clean FORCE
 .DELETE_ON_ERROR:

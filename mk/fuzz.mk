@@ -43,4 +43,5 @@ $(FUZZERS:%=fuzz-%): fuzz-%: fuzz-build
 
 fuzz: $(FUZZERS:%=fuzz-%)
 
--include $(wildcard $(BUILD)/fuzz/obj/*/*.d $(BUILD)/fuzz/obj/*/*/*.d $(BUILD)/obj/tests/fuzz/*.d)
+-include $(wildcard $(BUILD)/fuzz/obj/*/*.d $(BUILD)/fuzz/obj/*/*/*.d \
+	$(BUILD)/fuzz/obj/*/*/*/*.d $(BUILD)/obj/tests/fuzz/*.d)

@@ -11,7 +11,7 @@ SANITIZE := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
 UNIT_OBJECTS := $(patsubst %.c,$(BUILD)/san/%.o,$(sort $(wildcard tests/unit/*.c)))
 SAN_OBJECTS := $(LIB_SOURCES:%.c=$(BUILD)/san/%.o)
 
-.PHONY: build-deps test-deps test-fetch test-build venv test unit e2e
+.PHONY: build-deps test-deps test-fetch test-build venv test test-full unit e2e e2e-full
 
 build-deps:
 	@scripts/install-packages scripts/build-packages.txt
@@ -25,9 +25,17 @@ test-fetch: venv
 test-build: test-deps
 	@$(MAKE) --no-print-directory -j$(JOBS) test-fetch all $(BUILD)/unit
 
+# Other files in mk/ add their targets to TEST_PARTS and FULL_PARTS.
+TEST_PARTS += unit e2e fuzz guest
+FULL_PARTS += e2e-full
+
 # In this order: nothing can be built before test-build has installed its tools.
 test: test-build
-	@for part in unit e2e fuzz guest; do $(MAKE) --no-print-directory $$part || exit; done
+	@for part in $(TEST_PARTS); do $(MAKE) --no-print-directory $$part || exit; done
+
+# What is too slow for make test, which it does not repeat.
+test-full: test-build
+	@for part in $(FULL_PARTS); do $(MAKE) --no-print-directory $$part || exit; done
 
 venv:
 	@tests/make-venv $(VENV) tests/requirements/*.txt
@@ -50,6 +58,9 @@ unit: $(BUILD)/unit
 	$(if $(SUITE),CK_RUN_SUITE=$(SUITE)) $(BUILD)/unit
 
 e2e: all venv
-	$(AS_ROOT) $(VENV)/bin/python -B -m pytest $(TESTS)
+	$(AS_ROOT) $(VENV)/bin/python -B -m pytest -m "not full" $(TESTS)
+
+e2e-full: all venv
+	$(AS_ROOT) $(VENV)/bin/python -B -m pytest -m full $(TESTS)
 
 -include $(UNIT_OBJECTS:.o=.d) $(SAN_OBJECTS:.o=.d)
