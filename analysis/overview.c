@@ -1,10 +1,10 @@
 #include "analysis/overview.h"
 
-#include "common/base/json.h"
-#include "common/base/table.h"
 #include "analysis/follow.h"
-#include "common/base/lock.h"
 #include "analysis/outline.h"
+#include "common/base/json.h"
+#include "common/base/lock.h"
+#include "common/base/table.h"
 
 #define SANDBOXES_MAX 2000
 #define REQUESTS_MAX 500

@@ -1,8 +1,8 @@
 /* What a replay prints: every record or, with --diff, those that changed; at once or in time. */
 #pragma once
 
-#include "cli/print.h"
 #include "analysis/scorer.h"
+#include "cli/print.h"
 #include "common/base/table.h"
 
 struct playback {

@@ -1,8 +1,8 @@
 /* The programs that a sandbox ran, each under the one that started it. */
 #pragma once
 
-#include "common/record/event.h"
 #include "common/base/table.h"
+#include "common/record/event.h"
 
 /* Starts out zeroed. */
 struct process_tree {

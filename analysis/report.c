@@ -4,9 +4,9 @@
 #include <openssl/evp.h>
 #include <openssl/sha.h>
 
+#include "analysis/story.h"
 #include "common/base/file.h"
 #include "common/base/text.h"
-#include "analysis/story.h"
 
 /* Each after those that it imports. Joined, they share one scope, so no name may be in two. */
 static const char *const modules[] = { "dom.js",       "format.js", "record.js", "risk.js",

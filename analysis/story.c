@@ -1,11 +1,11 @@
 #include "analysis/story.h"
 
-#include "common/base/json.h"
-#include "common/base/text.h"
 #include "analysis/follow.h"
 #include "analysis/outline.h"
 #include "analysis/process_tree.h"
 #include "analysis/targets.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
 
 #define CURVE_POINTS 1024
 #define EXCERPT_RECORDS_MAX 2000

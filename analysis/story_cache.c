@@ -1,8 +1,8 @@
 #include "analysis/story_cache.h"
 
-#include "common/base/table.h"
-#include "common/base/lock.h"
 #include "analysis/story.h"
+#include "common/base/lock.h"
+#include "common/base/table.h"
 
 #define STORIES_KEPT 8
 

@@ -1,8 +1,8 @@
 #include "analysis/targets.h"
 
+#include "analysis/follow.h"
 #include "common/base/json.h"
 #include "common/base/text.h"
-#include "analysis/follow.h"
 
 /* Beyond the first bound, only targets with findings are added. */
 #define TARGETS_PLAIN_MAX 5000

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "common/record/event.h"
 #include "common/base/table.h"
+#include "common/record/event.h"
 
 #define TARGETS_RECENT 256
 

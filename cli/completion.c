@@ -7,9 +7,9 @@
 #include <stdio.h>
 
 #include "cli/command.h"
-#include "common/protocol/control.h"
 #include "common/base/file.h"
 #include "common/base/text.h"
+#include "common/protocol/control.h"
 
 #define COLLECTOR_WAIT_MS 1000
 

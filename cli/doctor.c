@@ -8,9 +8,9 @@
 #include "collector/settings.h"
 #include "collector/tracer/tracer.h"
 #include "common/base/text.h"
+#include "common/linux/cgroup.h"
 #include "exporters/export.h"
 #include "rules/engine/engine.h"
-#include "common/linux/cgroup.h"
 
 struct report {
 	const struct cli *cli;

@@ -1,7 +1,7 @@
 #include "rules/tuning/learn.h"
 
-#include "cli/input.h"
 #include "analysis/playback.h"
+#include "cli/input.h"
 #include "common/base/json.h"
 #include "rules/engine/profile.h"
 

@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 #include "cli/command.h"
-#include "common/protocol/control.h"
 #include "common/base/text.h"
+#include "common/protocol/control.h"
 
 #define WORDS_MAX 96
 

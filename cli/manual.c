@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 #include "cli/command.h"
-#include "common/protocol/control.h"
 #include "common/base/file.h"
+#include "common/protocol/control.h"
 
 static const char overview[] =
 	".SH NAME\n"

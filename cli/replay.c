@@ -1,5 +1,5 @@
-#include "cli/input.h"
 #include "analysis/playback.h"
+#include "cli/input.h"
 #include "cli/replay_kafka.h"
 
 static bool record_print(void *context, const struct event *event, const struct outcome *before)

@@ -2,10 +2,10 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "analysis/report.h"
 #include "cli/input.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
-#include "analysis/report.h"
 #include "journal/reader.h"
 
 static bool is_file(const char *path)

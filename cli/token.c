@@ -2,8 +2,8 @@
 
 #include "cli/command.h"
 #include "cli/token.h"
-#include "common/protocol/control.h"
 #include "common/base/text.h"
+#include "common/protocol/control.h"
 
 int token_refuse_sandbox(const char *state, struct error *err)
 {

@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "cli/input.h"
 #include "analysis/playback.h"
+#include "cli/input.h"
 #include "common/base/json.h"
 #include "rules/engine/engine.h"
 #include "rules/engine/policy.h"

@@ -1,8 +1,8 @@
 /*
  * The collector's two helper processes, each started when it is needed and again if it dies.
  *
- * The keeper (sandbox-hooks/keeper/keeper.h) serves the seccomp listeners. The collector holds a copy of
- * each, so that either process can die without the listener closing. The service runs the
+ * The keeper (sandbox-hooks/keeper/keeper.h) serves the seccomp listeners. The collector holds a
+ * copy of each, so that either process can die without the listener closing. The service runs the
  * exporters and the console without capabilities, and does not outlive the collector.
  */
 #pragma once

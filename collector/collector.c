@@ -5,10 +5,10 @@
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 
-#include "collector/sandboxes/discovery.h"
 #include "collector/host.h"
-#include "collector/sandboxes/outcome.h"
 #include "collector/parts.h"
+#include "collector/sandboxes/discovery.h"
+#include "collector/sandboxes/outcome.h"
 #include "common/base/file.h"
 #include "common/base/text.h"
 #include "common/linux/cgroup.h"

@@ -1,6 +1,6 @@
 #include "collector/gate/calls.h"
-#include "collector/sandboxes/discovery.h"
 #include "collector/parts.h"
+#include "collector/sandboxes/discovery.h"
 
 #define STRETCH (64 << 10) /* of the ring, between two looks at the backlog and the journal */
 #define BEHIND_FRACTION 4 /* of the ring */

@@ -2,12 +2,12 @@
 #pragma once
 
 #include "collector/children.h"
+#include "collector/control/server.h"
 #include "collector/cpu.h"
 #include "collector/intake.h"
 #include "collector/loop.h"
 #include "collector/recorder.h"
 #include "collector/sandboxes/sandbox.h"
-#include "collector/control/server.h"
 #include "collector/settings.h"
 #include "collector/tracer/tracer.h"
 #include "rules/engine/engine.h"

@@ -1,7 +1,7 @@
 /* Puts a configuration in force: all of it, or none. */
-#include "collector/sandboxes/discovery.h"
 #include "collector/gate/gates.h"
 #include "collector/parts.h"
+#include "collector/sandboxes/discovery.h"
 
 /* The profiles that selectors name must exist in the new policy, and be able to hold. */
 static int selectors_check(struct collector *collector, struct engine *trial, struct error *err)

@@ -3,8 +3,8 @@
 #include "collector/tracer/tracer.h"
 #include "common/base/json.h"
 #include "common/base/text.h"
-#include "rules/engine/policy.h"
 #include "common/linux/cgroup.h"
+#include "rules/engine/policy.h"
 
 #define HEARTBEAT_DEFAULT (60 * NS_PER_SEC)
 #define USAGE_INTERVAL_DEFAULT (2 * NS_PER_SEC)

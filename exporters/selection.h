@@ -1,8 +1,8 @@
 /* Which records a sink wants: its "select". */
 #pragma once
 
-#include "common/record/event.h"
 #include "common/base/yaml.h"
+#include "common/record/event.h"
 
 /* For each kind, a mask of 1 << the highest level among a record's findings; bit 0 is "none". */
 struct selection {

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "common/record/event.h"
 #include "common/base/table.h"
+#include "common/record/event.h"
 #include "journal/block.h"
 
 #define BLOCK_MAX_RECORDS 65536

@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "common/record/event.h"
 #include "common/base/yaml.h"
+#include "common/record/event.h"
 #include "journal/block.h"
 #include "journal/bundle.h"
 

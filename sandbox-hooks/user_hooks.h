@@ -7,8 +7,8 @@
 
 #include <sys/types.h>
 
-#include "common/record/event.h"
 #include "common/base/yaml.h"
+#include "common/record/event.h"
 
 #define HOOKS_RUNNING_MAX 32
 #define HOOKS_QUEUED_MAX 256

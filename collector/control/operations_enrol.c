@@ -1,10 +1,10 @@
 /* The control requests that start, change and end sandboxes, and pass their listeners. */
 #include <fcntl.h>
 
-#include "collector/sandboxes/discovery.h"
+#include "collector/control/operations.h"
 #include "collector/gate/gates.h"
 #include "collector/host.h"
-#include "collector/control/operations.h"
+#include "collector/sandboxes/discovery.h"
 #include "common/linux/cgroup.h"
 #include "sandbox-hooks/freezer.h"
 

@@ -1,6 +1,6 @@
 /*
- * The control socket (common/protocol/control.h): server.c has the connections and who may use them,
- * operations.c what each request does, and notices.c what attached clients are told.
+ * The control socket (common/protocol/control.h): server.c has the connections and who may use
+ * them, operations.c what each request does, and notices.c what attached clients are told.
  *
  * The socket is open to all so that a refusal can be explained and recorded: a caller is judged by
  * its credentials and its cgroup, at every request.

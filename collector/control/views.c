@@ -4,8 +4,8 @@
 #include "collector/gate/gates.h"
 #include "collector/host.h"
 #include "collector/parts.h"
-#include "common/record/field.h"
 #include "common/linux/cgroup.h"
+#include "common/record/field.h"
 
 #define TASKS_INSPECTED 16
 

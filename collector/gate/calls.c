@@ -1,7 +1,7 @@
 #include "collector/gate/calls.h"
 
-#include "collector/sandboxes/outcome.h"
 #include "collector/parts.h"
+#include "collector/sandboxes/outcome.h"
 #include "common/base/text.h"
 #include "common/linux/cgroup.h"
 

@@ -1,7 +1,7 @@
 /* What is counted rather than traced: a sandbox's usage, and the records that it lost. */
 #include "collector/host.h"
-#include "collector/sandboxes/outcome.h"
 #include "collector/parts.h"
+#include "collector/sandboxes/outcome.h"
 #include "common/linux/cgroup.h"
 
 static void totals_read(const struct sandbox *sandbox, struct usage *usage)

@@ -5,9 +5,9 @@
  */
 #pragma once
 
-#include "collector/tracer/tracer.h"
 #include "collector/tracer/hosts.h"
 #include "collector/tracer/processes.h"
+#include "collector/tracer/tracer.h"
 
 struct part_view {
 	const char *data; /* NULL if the record has no such part */

@@ -10,13 +10,13 @@
 #include <bpf/libbpf.h>
 
 #include "bpf-progs/shared.h"
-#include "collector/tracer/tracer.h"
 #include "collector/tracer/hosts.h"
 #include "collector/tracer/lsm.h"
 #include "collector/tracer/pins.h"
 #include "collector/tracer/processes.h"
 #include "collector/tracer/record.h"
 #include "collector/tracer/ring.h"
+#include "collector/tracer/tracer.h"
 
 #define LINKS_MAX 32
 #define BTF_PATH "/sys/kernel/btf/vmlinux"

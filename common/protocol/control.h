@@ -54,8 +54,8 @@
  */
 #pragma once
 
-#include "common/record/event.h"
 #include "common/base/json.h"
+#include "common/record/event.h"
 
 #define STATE_DEFAULT "/var/lib/cgwarden"
 #define CONTROL_SOCKET "control.sock"

@@ -3,8 +3,8 @@
  * the exporters format. An event owns nothing: it is valid for as long as its producer says, and
  * event_copy() makes one that lasts. A zeroed member is absent. Strings are raw bytes.
  *
- * Every member has a row in the field table (common/record/field.h), which drives JSON, the packed form
- * and --where. docs/records.md describes the records for their readers.
+ * Every member has a row in the field table (common/record/field.h), which drives JSON, the packed
+ * form and --where. docs/records.md describes the records for their readers.
  */
 #pragma once
 
@@ -142,7 +142,8 @@ enum verdict {
 /* What holds for all records of a kind. The order of the enum says nothing. */
 struct kind_info {
 	bool is_call; /* a system call of a sandbox, which a result record can report on */
-	bool is_activity; /* something that a sandbox did or used, as opposed to what cgwarden did */
+	bool is_activity; /* something that a sandbox did or used, as opposed to what cgwarden did
+			   */
 	bool is_scored; /* the rules are tried on it: activity, and the results of calls */
 	bool is_about_host; /* it makes sense without a sandbox */
 };
@@ -290,7 +291,8 @@ struct event {
 	} stored; /* the snapshot that a record is about */
 	const char *event; /* JSON: the record that a request is about */
 	const char *detail; /* JSON object */
-	const char *payload; /* a policy (rules/engine/policy.h): journalled, never printed or exported */
+	const char *payload; /* a policy (rules/engine/policy.h): journalled, never printed or
+				exported */
 
 	/* The decision. */
 	const struct finding *findings;
@@ -329,6 +331,7 @@ struct cJSON;
 int event_from_value(struct arena *arena, const struct cJSON *record, struct event *event,
 		     struct error *err);
 
-/* The packed form of a whole event (common/record/field.h). An unpacked one points into the input. */
+/* The packed form of a whole event (common/record/field.h). An unpacked one points into the input.
+ */
 void event_pack(struct buf *out, const struct event *event);
 int event_unpack(struct arena *arena, struct cursor *in, struct event *event);

@@ -2,9 +2,9 @@
 #include <ctype.h>
 #include <math.h>
 
-#include "common/record/field.h"
 #include "common/base/json.h"
 #include "common/base/text.h"
+#include "common/record/field.h"
 
 #define RENDERED_MAX 4096
 

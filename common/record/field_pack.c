@@ -1,6 +1,6 @@
 /* The packed form of events and their parts. */
-#include "common/record/field.h"
 #include "common/base/json.h"
+#include "common/record/field.h"
 
 static void number_pack(struct buf *out, const struct field *field, int64_t value)
 {

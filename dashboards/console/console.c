@@ -2,10 +2,10 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
-#include "common/base/file.h"
 #include "analysis/overview.h"
-#include "dashboards/console/server.h"
 #include "analysis/story_cache.h"
+#include "common/base/file.h"
+#include "dashboards/console/server.h"
 
 #define ADDRESS_FILE "console.url"
 #define STRANGER_TIMEOUT_S 10u

@@ -1,8 +1,8 @@
 /* The routes that go to the collector: what is open now, and people's orders. */
-#include "common/protocol/control.h"
-#include "common/base/text.h"
 #include "analysis/follow.h"
 #include "analysis/overview.h"
+#include "common/base/text.h"
+#include "common/protocol/control.h"
 #include "dashboards/console/server.h"
 
 #define REPLY_TIMEOUT_MS 30000

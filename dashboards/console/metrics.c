@@ -2,9 +2,9 @@
  * Prometheus's text format. Every label takes its values from a fixed list or from the configured
  * sinks: nothing that a sandbox can choose makes a series.
  */
-#include "common/record/event.h"
-#include "common/base/text.h"
 #include "analysis/overview.h"
+#include "common/base/text.h"
+#include "common/record/event.h"
 #include "dashboards/console/server.h"
 
 struct scrape {

@@ -1,10 +1,10 @@
 /* The route table, and the handlers that only hand on what another part has made. */
-#include "common/base/file.h"
-#include "common/base/text.h"
 #include "analysis/overview.h"
 #include "analysis/report.h"
-#include "dashboards/console/server.h"
 #include "analysis/story_cache.h"
+#include "common/base/file.h"
+#include "common/base/text.h"
+#include "dashboards/console/server.h"
 
 static const char *const media_types[][2] = {
 	{ "*.html", "text/html; charset=utf-8" },

@@ -1,8 +1,8 @@
 /* Records as server-sent events. A stream ends with its token, its client or the console. */
 #include <poll.h>
 
-#include "common/base/text.h"
 #include "analysis/follow.h"
+#include "common/base/text.h"
 #include "dashboards/console/selection.h"
 
 #define BATCH_BYTES (64 << 10)

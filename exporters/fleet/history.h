@@ -2,8 +2,8 @@
  */
 #pragma once
 
-#include "common/record/event.h"
 #include "common/base/table.h"
+#include "common/record/event.h"
 
 /* By the topic's timestamps. An ended sandbox is kept for as long as its records may be repeated.
  */

@@ -1,7 +1,7 @@
 #include "rules/engine/engine.h"
 
-#include "common/record/path_filter.h"
 #include "common/base/text.h"
+#include "common/record/path_filter.h"
 #include "rules/engine/state.h"
 
 int engine_rulebook(struct engine *engine, struct policy *collector, struct policy *start,

@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "common/record/event.h"
 #include "common/base/table.h"
+#include "common/record/event.h"
 
 #define GRANTS_MAX 256
 #define REFUSALS_MAX 256

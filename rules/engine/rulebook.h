@@ -1,7 +1,7 @@
 /*
- * A rulebook is a stack of policies (rules/engine/policy.h), compiled: one set of rules and the profiles
- * that go with it. Both policies and rulebooks are shared by content and counted, and rulebooks
- * that differ only in profiles share their rules.
+ * A rulebook is a stack of policies (rules/engine/policy.h), compiled: one set of rules and the
+ * profiles that go with it. Both policies and rulebooks are shared by content and counted, and
+ * rulebooks that differ only in profiles share their rules.
  */
 #pragma once
 

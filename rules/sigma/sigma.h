@@ -114,8 +114,8 @@ size_t sigma_run_examples(struct sigma_set *set, const struct sigma_rule *rule,
 			  struct buf *failures /* a strlist */);
 
 /*
- * Derives one sandbox's common/record/path_filter.h. A rename is looked up twice: its target in the class
- * write, and its source in the class delete.
+ * Derives one sandbox's common/record/path_filter.h. A rename is looked up twice: its target in the
+ * class write, and its source in the class delete.
  */
 struct sigma_paths;
 

@@ -1,9 +1,9 @@
 /*
  * The keeper serves seccomp listeners from a process of its own, a thread for each, so that a slow
  * file system delays one sandbox only and gated calls outlive both the collector and run. It reads
- * a call's arguments, asks the collector ("keep" in common/protocol/control.h), and asks again after
- * reconnecting. The collector starts it as "cgwarden keeper" with a channel on KEEPER_CHANNEL_FD;
- * it ends when that channel is closed and its last listener has no task left.
+ * a call's arguments, asks the collector ("keep" in common/protocol/control.h), and asks again
+ * after reconnecting. The collector starts it as "cgwarden keeper" with a channel on
+ * KEEPER_CHANNEL_FD; it ends when that channel is closed and its last listener has no task left.
  *
  * Each listener has a slot, shared memory that its notifications are received into, from which the
  * next keeper finishes a call that a dead one had taken.

@@ -4,8 +4,8 @@
 #include <limits.h>
 #include <sys/un.h>
 
-#include "common/protocol/control.h"
 #include "common/base/file.h"
+#include "common/protocol/control.h"
 #include "sandbox-hooks/keeper/filter.h"
 #include "sandbox-hooks/oci/oci_filter.h"
 

@@ -1,8 +1,8 @@
 /* What the prompt shows, and the words that answer it. */
 #pragma once
 
-#include "common/record/event.h"
 #include "common/base/json.h"
+#include "common/record/event.h"
 
 /* A request as "pending" gives it or, if that is NULL, a suspended sandbox. */
 struct question {

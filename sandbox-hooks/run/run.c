@@ -4,10 +4,10 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
+#include "sandbox-hooks/keeper/filter.h"
 #include "sandbox-hooks/run/link.h"
 #include "sandbox-hooks/run/notices.h"
 #include "sandbox-hooks/run/prompt.h"
-#include "sandbox-hooks/keeper/filter.h"
 
 #define CREATE_TRIES 5
 #define RECONNECT_MS 100

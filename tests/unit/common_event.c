@@ -1,6 +1,6 @@
-#include "common/record/field.h"
 #include "common/base/json.h"
 #include "common/base/text.h"
+#include "common/record/field.h"
 #include "tests/unit/unit.h"
 
 static const char record[] =

@@ -1,7 +1,7 @@
 /* The two shortcuts, the prefilter and the kernel's path filter, against plain evaluation. */
 #include "common/base/file.h"
-#include "common/record/path_filter.h"
 #include "common/base/text.h"
+#include "common/record/path_filter.h"
 #include "rules/sigma/set.h"
 #include "tests/unit/sigma_support.h"
 
