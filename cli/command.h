@@ -1,6 +1,6 @@
 /*
  * A subcommand is a row: main() parses the command line against it, and --help, the manual pages
- * and shell completion are made from it. Every command also takes --state, --config and --help.
+ * and shell completion are made from it. Every command also takes common_options.
  */
 #pragma once
 

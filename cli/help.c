@@ -20,6 +20,7 @@ const struct command_option common_options[] = {
 	{ "state", "DIR", "the state folder (default: $CGWARDEN_STATE, or " STATE_DEFAULT ")", 0 },
 	{ "config", "FILE", "the configuration (default: " CONFIG_DEFAULT_PATH ", if it exists)",
 	  0 },
+	{ "verbose", NULL, "say on standard error why each gated call was held or let through", 0 },
 	{ "help", NULL, "show this help", 'h' },
 	{ 0 },
 };

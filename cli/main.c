@@ -140,6 +140,7 @@ static int command_run(struct cli *cli, char **words)
 		return cli_usage(cli, "--state needs a folder");
 	path_absolute(&state, folder && *folder ? folder : STATE_DEFAULT);
 	cli->state = state.data;
+	log_verbose = cli_flag(cli, "verbose");
 	return command->run(cli);
 }
 
