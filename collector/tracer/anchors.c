@@ -87,6 +87,9 @@ static int enrolment_anchor(struct tracer *tracer, struct enrolment *enrolment, 
 	AUTO(close) int opened = cgroup_fd < 0 ? cgroup_open(enrolment->path) : -1;
 	int fd = MAX(cgroup_fd, opened);
 
+	if (cgroup_fd < 0 && opened < 0 && opened != -ENOENT)
+		return error_set(err, opened, "cannot open the cgroup %s: %s", enrolment->path,
+				 strerror(-opened));
 	if (fd < 0 || cgroup_id(fd) != enrolment->cgroup_id)
 		return 0;
 	int code = anchor_attach(tracer, fd, enrolment->path, &enrolment->anchor, err);

@@ -104,7 +104,7 @@ static struct enrolment *enrolment_known(const struct tracer *tracer, uint64_t c
 {
 	struct enrolment *enrolment = enrolment_find(tracer, cgroup_id);
 
-	return enrolment && enrolment->path ? enrolment : NULL;
+	return enrolment && (enrolment->announced || enrolment->inherited) ? enrolment : NULL;
 }
 
 static void record_deliver(const struct drain *drain, const struct parsed *record, size_t size)
@@ -119,7 +119,7 @@ static void record_deliver(const struct drain *drain, const struct parsed *recor
 				  drain->sink);
 		return;
 	}
-	if (!enrolment && tracer->board->unsaid_any) {
+	if (!(enrolment && enrolment->announced) && tracer->board->unsaid_any) {
 		patterns_catch_up(tracer, drain->sink);
 		enrolment = enrolment_known(tracer, head->cgroup_id);
 	}

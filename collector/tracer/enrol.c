@@ -11,7 +11,7 @@ _Static_assert((int)ON_EXEC == CLASS_EXEC && (int)ON_CONNECT == CLASS_CONNECT &&
 		       (int)ON_READ == CLASS_READ && (int)ON_COUNT == CLASS_COUNT,
 	       "the kernel's classes");
 
-struct enrolment *enrolment_add(struct tracer *tracer, struct slot *slot)
+static struct enrolment *enrolment_add(struct tracer *tracer, struct slot *slot)
 {
 	struct enrolment *enrolment = xalloc(sizeof(*enrolment));
 
@@ -20,6 +20,46 @@ struct enrolment *enrolment_add(struct tracer *tracer, struct slot *slot)
 	table_put(&tracer->enrolments, KEY(enrolment->cgroup_id), enrolment);
 	tracer_update_pins(tracer);
 	return enrolment;
+}
+
+int enrolments_inherit(struct tracer *tracer, struct error *err)
+{
+	for (struct slot *slot = tracer->slots; slot < tracer->slots + SLOTS_MAX; slot++) {
+		if (!slot->cgroup_id || enrolment_find(tracer, slot->cgroup_id))
+			continue;
+		struct enrolment *enrolment = enrolment_add(tracer, slot);
+		AUTO(buf_free) struct buf path = { 0 };
+		int code = cgroup_path_by_id(slot->cgroup_id, &path);
+
+		enrolment->inherited = true;
+		if (!code)
+			enrolment->path = buf_take(&path);
+		else if (code != -ENOENT)
+			return error_set(err, code, "cannot find the enrolled cgroup with id %llu: %s",
+					 slot->cgroup_id, strerror(-code));
+	}
+	return 0;
+}
+
+size_t tracer_list_unclaimed(struct tracer *tracer, struct tracer_unclaimed **list)
+{
+	size_t count = 0;
+
+	*list = NULL;
+	TABLE_EACH(entry, &tracer->enrolments) {
+		const struct enrolment *enrolment = entry->value;
+
+		if (!enrolment->inherited || enrolment->active)
+			continue;
+		struct tracer_unclaimed *item = ARRAY_PUSH(*list, count);
+
+		item->cgroup_id = enrolment->cgroup_id;
+		item->path = enrolment->path;
+		item->dormant = enrolment->slot->dormant;
+		for (int class = 0; class < CLASS_COUNT; class ++)
+			item->by_class[class] = enrolment->slot->gates.by_class[class];
+	}
+	return count;
 }
 
 void enrolment_free(void *value)
@@ -190,9 +230,17 @@ int tracer_enrol(struct tracer *tracer, uint64_t cgroup_id, int cgroup_fd, const
 		return 0;
 	if (!enrolment->path)
 		enrolment->path = xstrdup(path);
+	enrolment->announced = true;
 
-	int code = enrolment_activate(tracer, enrolment, cgroup_fd, err);
+	/* Without pins its gates would open when this collector ends. */
+	int code = tracer_update_pins(tracer);
 
+	if (code)
+		error_set(err, code,
+			  "cannot pin the BPF programs: %s; mount a bpf file system on " SYSTEM_BPFFS,
+			  strerror(-code));
+	else
+		code = enrolment_activate(tracer, enrolment, cgroup_fd, err);
 	if (code && fresh)
 		tracer_forget(tracer, cgroup_id);
 	return code;

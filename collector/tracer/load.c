@@ -30,6 +30,12 @@ PRINTF(2, 0) static int libbpf_said(enum libbpf_print_level level, const char *f
 	return 0;
 }
 
+/* Such an error says nothing about what the kernel supports, so it must not choose a variant. */
+static bool is_shortage(int code)
+{
+	return code == -EMFILE || code == -ENFILE || code == -ENOMEM;
+}
+
 #define BTF_NAMES(btf, name) memmem((btf)->data, (btf)->len, "\0" name, sizeof(name) + 1)
 
 /* The names only say what is worth a try: a load that fails costs more than this search. */
@@ -37,9 +43,12 @@ int kernel_features_read(struct kernel_features *features, struct error *err)
 {
 	static const uint8_t magic[] = { 0x9f, 0xeb };
 	AUTO(buf_free) struct buf btf = { 0 };
+	int code = file_read(AT_FDCWD, BTF_PATH, BTF_MAX, &btf);
 
-	if (file_read(AT_FDCWD, BTF_PATH, BTF_MAX, &btf) < 0 || btf.len < sizeof(magic) ||
-	    memcmp(btf.data, magic, sizeof(magic)) != 0)
+	if (is_shortage(code))
+		return error_set(err, code, "cannot read " BTF_PATH ": %s; raise that limit",
+				 strerror(-code));
+	if (code || btf.len < sizeof(magic) || memcmp(btf.data, magic, sizeof(magic)) != 0)
 		return error_set(err, -ENOENT,
 				 "this kernel has no BTF in " BTF_PATH
 				 ": use one built with CONFIG_DEBUG_INFO_BTF=y, and mount /sys");
@@ -108,7 +117,7 @@ int object_load(struct bpf_object *object, const struct settings *settings, stru
 		return error_set(
 			err, code,
 			"the kernel does not let this process load BPF programs: run it as root (sudo), on the host or in a privileged container");
-	if (code == -EMFILE || code == -ENFILE || code == -ENOMEM)
+	if (is_shortage(code))
 		return error_set(err, code, "cannot load the BPF programs: %s; raise that limit",
 				 strerror(-code));
 	if (code)
@@ -130,10 +139,8 @@ static int maps_reuse(struct tracer *tracer, struct error *err)
 		int code = fd < 0 ? fd : bpf_map__reuse_fd(map, fd);
 
 		if (code)
-			return error_set(
-				err, code,
-				"cannot take over the map %s in %s: %s; remove that folder",
-				bpf_map__name(map), tracer->pins.dir, strerror(-code));
+			return error_set(err, code, "cannot take over the map %s in %s: %s",
+					 bpf_map__name(map), tracer->pins.dir, strerror(-code));
 	}
 	return 0;
 }
@@ -162,11 +169,13 @@ static int variants_load(struct tracer *tracer, struct kernel_features features,
 	for (;;) {
 		int code = variant_load(tracer, features, err);
 
-		if (code && features.task_work)
+		if (!code || is_shortage(code))
+			return code;
+		if (features.task_work)
 			features.task_work = false;
-		else if (code && features.direct_reads)
+		else if (features.direct_reads)
 			features.direct_reads = false;
-		else if (code && features.io_uring)
+		else if (features.io_uring)
 			features.io_uring = false;
 		else
 			return code;
@@ -190,10 +199,17 @@ int programs_load(struct tracer *tracer, const struct tracer_options *options, s
 	if (code)
 		return code;
 	tracer->settings.ring_size = ring_size_for(options->ring_size);
-	tracer->lsm = options->no_lsm ? LSM_NONE : lsm_mode_to_try();
-	if (tracer->lsm && !variants_load(tracer, features, NULL) &&
-	    !lsm_check_attach(tracer->object, tracer->lsm))
-		return 0;
+	tracer->lsm = options->no_lsm && !tracer->lsm_in_use ? LSM_NONE : lsm_mode_to_try();
+	if (tracer->lsm) {
+		code = variants_load(tracer, features, err);
+		if (!code && (code = lsm_check_attach(tracer->object, tracer->lsm)))
+			error_set(err, code, "cannot attach the lsm gate: %s", strerror(-code));
+		if (!code || is_shortage(code) || tracer->lsm_in_use)
+			return code;
+	} else if (tracer->lsm_in_use) {
+		return error_set(err, -EPERM,
+				 "live sandboxes rely on the lsm gate, which this process may not load");
+	}
 	tracer->lsm = LSM_NONE;
 	return variants_load(tracer, features, err);
 }

@@ -1,14 +1,8 @@
 /* The patterns by which the kernel enrols new cgroups, and the news of those. */
-#include <fcntl.h>
-#include <limits.h>
-#include <stdio.h>
-
 #include "collector/tracer/glob.h"
 #include "collector/tracer/state.h"
 #include "common/base/text.h"
 #include "common/linux/cgroup.h"
-
-#define FILEID_KERNFS 0xfe
 
 static int patterns_upload(struct tracer *tracer, const struct tracer_pattern *patterns,
 			   size_t count, struct error *err)
@@ -69,34 +63,18 @@ void patterns_appeared(struct tracer *tracer, uint64_t cgroup_id, const char *pa
 {
 	struct enrolment *enrolment = enrolment_adopt(tracer, cgroup_id);
 
-	if (!enrolment || enrolment->path)
+	if (!enrolment || enrolment->announced)
 		return;
 	for (size_t i = 0; i < tracer->pattern_count; i++)
 		if (glob_match_path(tracer->patterns[i].glob, path)) {
-			enrolment->path = xstrdup(path);
+			enrolment->announced = true;
+			if (!enrolment->path)
+				enrolment->path = xstrdup(path);
 			sink->appeared(sink->context, cgroup_id, path, i, time);
 			return;
 		}
-	tracer_forget(tracer, cgroup_id);
-}
-
-/* A cgroup's id is its file handle. */
-static int cgroup_path_by_id(uint64_t cgroup_id, struct buf *path)
-{
-	AUTO(free) struct file_handle *handle = xalloc(sizeof(*handle) + sizeof(cgroup_id));
-	AUTO(close) int root = cgroup_open("/");
-
-	handle->handle_bytes = sizeof(cgroup_id);
-	handle->handle_type = FILEID_KERNFS;
-	memcpy(handle->f_handle, &cgroup_id, sizeof(cgroup_id));
-
-	AUTO(close) int fd = open_by_handle_at(root, handle, O_RDONLY | O_CLOEXEC);
-	AUTO(free) char *link = xprintf("/proc/self/fd/%d", fd);
-	char target[PATH_MAX] = "";
-
-	if (fd < 0 || readlink(link, target, sizeof(target) - 1) < 0)
-		return -errno;
-	return cgroup_resolve(target, path, NULL);
+	if (!enrolment->inherited)
+		tracer_forget(tracer, cgroup_id);
 }
 
 /* One that is gone again has left no name, and goes by its pattern's. */

@@ -10,7 +10,6 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
-#define SYSTEM_BPFFS "/sys/fs/bpf"
 #define COMPLETE_MARK "map_board" /* pinned last, removed first */
 
 static bool is_bpffs(const char *path)
@@ -40,11 +39,32 @@ void pins_free(struct pins *pins)
 	free(pins->system_dir);
 }
 
+int pins_check_lasting(const struct pins *pins, struct error *err)
+{
+	struct stat ours, first;
+
+	/* That is how a service manager protects it, and it drops our own mounts when we stop. */
+	if (is_bpffs(SYSTEM_BPFFS) && access(SYSTEM_BPFFS, W_OK) < 0 && errno == EROFS)
+		return error_set(
+			err, -EROFS,
+			SYSTEM_BPFFS
+			" is read-only here, so the gates would open whenever the collector stops: make it writable (in a systemd unit, ProtectKernelTunables=no and ReadWritePaths=" SYSTEM_BPFFS
+			")");
+	if (!is_bpffs(SYSTEM_BPFFS) && !stat("/proc/self/ns/mnt", &ours) &&
+	    !stat("/proc/1/ns/mnt", &first) && ours.st_ino != first.st_ino)
+		log_line(
+			"the gates are pinned in %s and last only as long as this mount namespace: mount the host's bpf file system on " SYSTEM_BPFFS,
+			pins->own_dir);
+	return 0;
+}
+
 int pins_create(struct pins *pins)
 {
 	int err;
 
-	if (is_bpffs(SYSTEM_BPFFS) && mkdir(pins->system_dir, 0700) == 0) {
+	if (is_bpffs(SYSTEM_BPFFS)) {
+		if (mkdir(pins->system_dir, 0700) < 0)
+			return -errno;
 		pins->dir = pins->system_dir;
 		return 0;
 	}
@@ -85,12 +105,11 @@ void pins_remove(struct pins *pins)
 	pins->dir = NULL;
 }
 
-void pins_remove_links(struct pins *pins, bool own)
+void pins_remove_old_links(const struct pins *pins)
 {
 	AUTO(free) char *ours = xprintf("link_%u_", pins->generation);
 
-	if (pins->dir)
-		remove_named(pins, own ? ours : "link_", own ? NULL : ours);
+	remove_named(pins, "link_", ours);
 }
 
 int pins_put_map(const struct pins *pins, const char *name, int fd)
@@ -110,6 +129,16 @@ int pins_get_map(const struct pins *pins, const char *name)
 static char *held_path(const struct pins *pins, const struct held *link)
 {
 	return xprintf("%s/link_%u_%u", pins->dir, pins->generation, link->serial);
+}
+
+/* By name, which takes no descriptor: a start may have failed for lack of those. */
+void pins_remove_own_links(const struct pins *pins)
+{
+	for (struct held link = { .serial = 1 }; link.serial <= pins->serial; link.serial++) {
+		AUTO(free) char *path = held_path(pins, &link);
+
+		unlink(path);
+	}
 }
 
 struct held held_new(struct pins *pins, int link_fd)

@@ -7,11 +7,12 @@
 
 #include "common/base/util.h"
 
+#define SYSTEM_BPFFS "/sys/fs/bpf"
+
 struct pins {
 	char *system_dir, *own_dir;
 	const char *dir; /* one of the two, or NULL while nothing is pinned */
 	uint32_t generation, serial;
-	bool refused; /* pinning has failed, and that was said */
 };
 
 /* A link, which is held by a pin while there is a folder and by a descriptor otherwise. */
@@ -23,10 +24,12 @@ struct held {
 /* Finds the folder of an earlier collector, if there is one. */
 void pins_init(struct pins *pins, const char *state);
 void pins_free(struct pins *pins);
+/* Fails if pins that are made now would vanish with this process. */
+int pins_check_lasting(const struct pins *pins, struct error *err);
 int pins_create(struct pins *pins);
 void pins_remove(struct pins *pins);
-/* Removes the links of this generation, or those of all others. */
-void pins_remove_links(struct pins *pins, bool own);
+void pins_remove_old_links(const struct pins *pins); /* those of all other generations */
+void pins_remove_own_links(const struct pins *pins);
 
 int pins_put_map(const struct pins *pins, const char *name, int fd);
 int pins_get_map(const struct pins *pins, const char *name);

@@ -31,7 +31,9 @@ struct anchor {
 
 struct enrolment {
 	uint64_t cgroup_id;
-	char *path; /* NULL while only the kernel knows of it */
+	char *path; /* NULL until it is known, and for an inherited cgroup that has been removed */
+	bool inherited; /* it was enrolled before this collector's programs took over */
+	bool announced; /* the collector has enrolled it, or has been told that it appeared */
 	bool active; /* tracer_enrol() has anchored it and looked its processes up */
 	struct slot *slot; /* NULL once forgotten */
 	struct anchor *anchor; /* NULL under a pattern's anchor */
@@ -62,7 +64,7 @@ struct tracer {
 	struct held links[LINKS_MAX]; /* of the programs that are not attached to cgroups */
 	size_t link_count;
 	bool taking_over;
-	uint64_t orphans_at; /* once this is read, what nobody has enrolled again is forgotten */
+	bool lsm_in_use; /* a sandbox of the earlier collector relies on the lsm gate */
 
 	struct table enrolments; /* by cgroup id */
 	struct enrolment *forgotten;
@@ -99,7 +101,7 @@ bool program_is_for_cgroups(const struct bpf_program *program);
 bool map_is_shared(const struct bpf_map *map);
 
 /* tracer.c: pins everything while a sandbox is enrolled, and nothing otherwise. */
-void tracer_update_pins(struct tracer *tracer);
+int tracer_update_pins(struct tracer *tracer);
 
 /* anchors.c: every enrolled cgroup, and every one that a pattern could match, has one anchor. */
 int anchors_cover(struct tracer *tracer, struct enrolment *enrolment, int cgroup_fd,
@@ -116,7 +118,8 @@ static inline struct enrolment *enrolment_find(const struct tracer *tracer, uint
 	return table_get(&tracer->enrolments, KEY(cgroup_id));
 }
 
-struct enrolment *enrolment_add(struct tracer *tracer, struct slot *slot);
+/* Adds an enrolment for each slot that the programs of an earlier collector have in use. */
+int enrolments_inherit(struct tracer *tracer, struct error *err);
 /* Also finds one that the kernel has made for a pattern. */
 struct enrolment *enrolment_adopt(struct tracer *tracer, uint64_t cgroup_id);
 void member_remove(struct tracer *tracer, const struct enrolment *enrolment,

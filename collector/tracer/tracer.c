@@ -25,22 +25,50 @@ static int map_fd(const struct tracer *tracer, const char *name)
 	return bpf_object__find_map_fd_by_name(tracer->object, name);
 }
 
-/* Pins that are incomplete, or in a layout that this release cannot read, are of no use. */
-static void takeover_begin(struct tracer *tracer)
+static int takeover_read_slots(struct tracer *tracer)
 {
-	AUTO(close) int fd = tracer->pins.dir ? pins_get_map(&tracer->pins, "board") : -1;
-	struct board *board = fd < 0 ? NULL : map_memory(fd, sizeof(*board));
+	AUTO(close) int fd = pins_get_map(&tracer->pins, "slots");
+	struct slot *slots = fd < 0 ? NULL : map_memory(fd, SLOTS_BYTES);
 
-	tracer->taking_over = board && board->layout == LAYOUT;
-	tracer->settings.generation = tracer->taking_over ? ++board->newest : 1;
-	tracer->pins.generation = tracer->settings.generation;
-	if (board && !tracer->taking_over)
-		log_line("%s was left by another release: what happened since it stopped is lost",
-			 tracer->pins.dir);
-	if (!tracer->taking_over)
-		pins_remove(&tracer->pins);
-	if (board)
+	if (!slots)
+		return fd < 0 ? fd : -ENOMEM;
+	for (size_t i = 0; i < SLOTS_MAX; i++)
+		tracer->lsm_in_use |= slots[i].cgroup_id && slots[i].gates.any_lsm;
+	munmap(slots, SLOTS_BYTES);
+	return 0;
+}
+
+/* Finds out whether there are pins to take over. Those may be all that holds a sandbox. */
+static int takeover_begin(struct tracer *tracer, struct error *err)
+{
+	struct pins *pins = &tracer->pins;
+	AUTO(close) int fd = pins->dir ? pins_get_map(pins, "board") : -ENOENT;
+
+	/* That map is pinned last and removed first, so without it the folder holds no sandbox. */
+	if (fd == -ENOENT) {
+		pins_remove(pins);
+		pins->generation = tracer->settings.generation = 1;
+		return pins_check_lasting(pins, err);
+	}
+	struct board *board = fd < 0 ? NULL : map_memory(fd, sizeof(*board));
+	int code = fd < 0 ? fd : -ENOMEM;
+
+	if (board) {
+		code = board->layout == LAYOUT ? takeover_read_slots(tracer) : -EPROTO;
+		if (!code)
+			pins->generation = tracer->settings.generation = ++board->newest;
 		munmap(board, sizeof(*board));
+	}
+	if (code == -EPROTO)
+		return error_set(
+			err, code,
+			"%s was left by a later release, and may hold live sandboxes: start that release, or end them and remove that folder",
+			pins->dir);
+	if (code)
+		return error_set(err, code, "cannot take over the maps in %s: %s", pins->dir,
+				 strerror(-code));
+	tracer->taking_over = true;
+	return 0;
 }
 
 static int board_init(struct board *board)
@@ -80,9 +108,6 @@ static int maps_open(struct tracer *tracer)
 
 	if (code || !tracer->taking_over)
 		return code ? code : board_init(tracer->board);
-	for (size_t i = 0; i < SLOTS_MAX; i++)
-		if (tracer->slots[i].cgroup_id)
-			enrolment_add(tracer, &tracer->slots[i]);
 	tracer->board->lost_any = tracer->board->unsaid_any = true;
 	return 0;
 }
@@ -103,30 +128,39 @@ int tracer_open(const struct tracer_options *options, struct tracer **out, struc
 	tracer->source.redactor = options->redactor;
 	tracer->settings.top_cgroup = top_cgroup();
 	pins_init(&tracer->pins, options->state);
-	takeover_begin(tracer);
-	code = programs_load(tracer, options, err);
+	code = takeover_begin(tracer, err);
+	if (!code)
+		code = programs_load(tracer, options, err);
 	if (code)
 		return code;
 	code = maps_open(tracer);
 	if (code)
 		return error_set(err, code, "cannot map the kernel's ring: %s", strerror(-code));
-	code = programs_attach(tracer, err);
+	code = enrolments_inherit(tracer, err);
+	if (!code)
+		code = programs_attach(tracer, err);
 	if (code)
 		return code;
 	*out = MOVE(tracer);
 	return 0;
 }
 
-int tracer_start(struct tracer *tracer, UNUSED struct error *err)
+int tracer_start(struct tracer *tracer, struct error *err)
 {
 	if (!tracer->taking_over)
 		return 0;
+	/* The old cgroup programs are about to go, also from cgroups that nobody has claimed. */
+	int code = enrolments_inherit(tracer, err);
+
+	if (!code)
+		code = anchors_cover_all(tracer, err);
+	if (code)
+		return code;
 	__atomic_store_n(&tracer->board->generation, tracer->settings.generation, __ATOMIC_SEQ_CST);
 	nanosleep(&(struct timespec){ .tv_nsec = SETTLE_NS }, NULL);
 	__atomic_store_n(&tracer->board->settled, tracer->settings.generation, __ATOMIC_SEQ_CST);
-	pins_remove_links(&tracer->pins, false);
+	pins_remove_old_links(&tracer->pins);
 	tracer->taking_over = false;
-	tracer->orphans_at = tracer_produced(tracer) + 1;
 	threads_tend(tracer);
 	tracer_update_pins(tracer);
 	return 0;
@@ -159,7 +193,7 @@ static int pin_maps(struct tracer *tracer)
 	return code ? code : pins_put_map(&tracer->pins, "board", map_fd(tracer, "board"));
 }
 
-void tracer_update_pins(struct tracer *tracer)
+int tracer_update_pins(struct tracer *tracer)
 {
 	struct pins *pins = &tracer->pins;
 	bool wanted = tracer->enrolments.count || tracer->taking_over;
@@ -168,19 +202,15 @@ void tracer_update_pins(struct tracer *tracer)
 		links_each(tracer, held_unpin);
 		pins_remove(pins);
 	}
-	if (!wanted || pins->dir || pins->refused)
-		return;
+	if (!wanted || pins->dir)
+		return 0;
 	int code = pin_maps(tracer);
 
-	if (!code) {
+	if (code)
+		pins_remove(pins);
+	else
 		links_each(tracer, held_pin);
-		return;
-	}
-	pins_remove(pins);
-	pins->refused = true;
-	log_line(
-		"cannot pin the BPF programs (%s), so they end with this collector: mount a bpf file system on /sys/fs/bpf",
-		strerror(-code));
+	return code;
 }
 
 void tracer_close(struct tracer *tracer)
@@ -189,7 +219,7 @@ void tracer_close(struct tracer *tracer)
 		return;
 	/* Until tracer_start() the old programs are in charge, and stay so. */
 	if (tracer->taking_over)
-		pins_remove_links(&tracer->pins, true);
+		pins_remove_own_links(&tracer->pins);
 	for (size_t i = 0; i < tracer->link_count; i++)
 		close_auto(&tracer->links[i].fd);
 	for (size_t i = 0; i < tracer->pattern_count; i++) {
@@ -214,19 +244,6 @@ void tracer_close(struct tracer *tracer)
 const char *tracer_lsm(const struct tracer *tracer)
 {
 	return lsm_mode_name(tracer->lsm);
-}
-
-static void orphans_forget(struct tracer *tracer)
-{
-	if (!tracer->orphans_at || tracer_consumed(tracer) + 1 < tracer->orphans_at)
-		return;
-	tracer->orphans_at = 0;
-	TABLE_EACH(entry, &tracer->enrolments) {
-		struct enrolment *enrolment = entry->value;
-
-		if (!enrolment->path)
-			tracer_forget(tracer, enrolment->cgroup_id);
-	}
 }
 
 /* Returns whether it must wait: the ring may still hold records of a process that is gone. */
@@ -289,7 +306,6 @@ struct tracer_misses tracer_misses(struct tracer *tracer)
 void tracer_tick(struct tracer *tracer)
 {
 	threads_tend(tracer);
-	orphans_forget(tracer);
 	processes_sweep(tracer);
 	anchors_refresh(tracer, NULL);
 	enrolments_free_forgotten(tracer);

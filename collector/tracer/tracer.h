@@ -66,7 +66,19 @@ struct tracer_misses {
 	uint64_t cgroups; /* that matched a pattern while TRACER_MAX_SANDBOXES were enrolled */
 };
 
-/* Fails with the cause and the mend: no root, no BTF, a program that the kernel refuses. */
+/* A cgroup that an earlier collector left enrolled, and that tracer_enrol() has not claimed. */
+struct tracer_unclaimed {
+	uint64_t cgroup_id;
+	const char *path; /* in the hierarchy; NULL if the cgroup has been removed */
+	enum gate by_class[CLASS_COUNT];
+	bool dormant;
+};
+
+/*
+ * Fails with the cause and the mend: no root, no BTF, a program that the kernel refuses, pins that
+ * cannot be taken over or would not last. Until tracer_start() succeeds, the programs of an earlier
+ * collector stay in charge, and tracer_close() leaves its pins as they were.
+ */
 int tracer_open(const struct tracer_options *options, struct tracer **out, struct error *err);
 /* Programs and maps stay pinned if a sandbox is enrolled; otherwise nothing is left. */
 void tracer_close(struct tracer *tracer);
@@ -90,9 +102,15 @@ int tracer_set_patterns(struct tracer *tracer, const struct tracer_pattern *patt
 			struct error *err);
 /*
  * Ends a takeover, once the caller has enrolled again all that it knows: the new programs take
- * over from the old ones. What the old ones enrolled by pattern meanwhile is in the ring.
+ * over from the old ones. What the old ones enrolled by pattern meanwhile is in the ring, and is
+ * reported as appeared if a pattern still matches it.
+ *
+ * An unclaimed cgroup keeps its gates until tracer_enrol() or tracer_forget(). Its records are
+ * delivered like any others, so the caller must expect calls from a cgroup that it does not know.
  */
 int tracer_start(struct tracer *tracer, struct error *err);
+/* Returns their number. The caller frees the array; a path lasts until its cgroup is forgotten. */
+size_t tracer_list_unclaimed(struct tracer *tracer, struct tracer_unclaimed **list);
 int tracer_counts(struct tracer *tracer, uint64_t cgroup_id, struct tracer_counts *counts);
 /* Takes count off the lost records, once a gap for them is in the journal. */
 void tracer_ack_lost(struct tracer *tracer, uint64_t cgroup_id, uint64_t count);

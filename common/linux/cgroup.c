@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <mntent.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -11,6 +12,7 @@
 
 #define CGROUP_FILE_MAX (16 << 20)
 #define CGROUP_DEPTH_MAX 256
+#define FILEID_KERNFS 0xfe
 
 /* Paths in /proc start at the top of our cgroup namespace, so the mount must start there too. */
 static bool is_hierarchy_top(const char *folder)
@@ -164,6 +166,30 @@ uint64_t cgroup_id(int cgroup_fd)
 	struct stat info;
 
 	return fstat(cgroup_fd, &info) ? 0 : info.st_ino;
+}
+
+int cgroup_path_by_id(uint64_t id, struct buf *path)
+{
+	AUTO(free) struct file_handle *handle = xalloc(sizeof(*handle) + sizeof(id));
+	AUTO(close) int root = cgroup_open("/");
+
+	if (root < 0)
+		return root;
+	/* A cgroup's id is its file handle. */
+	handle->handle_bytes = sizeof(id);
+	handle->handle_type = FILEID_KERNFS;
+	memcpy(handle->f_handle, &id, sizeof(id));
+
+	AUTO(close) int fd = open_by_handle_at(root, handle, O_RDONLY | O_CLOEXEC);
+
+	if (fd < 0)
+		return errno == ESTALE ? -ENOENT : -errno;
+	AUTO(free) char *link = xprintf("/proc/self/fd/%d", fd);
+	char target[PATH_MAX] = "";
+
+	if (readlink(link, target, sizeof(target) - 1) < 0)
+		return -errno;
+	return cgroup_resolve(target, path, NULL);
 }
 
 int cgroup_of_pid(pid_t pid, struct buf *path)

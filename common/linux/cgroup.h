@@ -18,6 +18,7 @@ int cgroup_open(const char *path);
 int cgroup_make(const char *path); /* returns its descriptor */
 int cgroup_remove(const char *path); /* with its descendants */
 uint64_t cgroup_id(int cgroup_fd);
+int cgroup_path_by_id(uint64_t id, struct buf *path); /* -ENOENT if it has been removed */
 int cgroup_of_pid(pid_t pid, struct buf *path);
 
 void cgroup_each_child(int cgroup_fd, void (*visit)(int parent_fd, const char *name, void *context),
