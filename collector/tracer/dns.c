@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "collector/tracer/hosts.h"
+#include "common/linux/ip.h"
 
 #define FLAG_RESPONSE 0x8000
 #define OPCODE_MASK 0x7800

@@ -157,7 +157,7 @@ void tracer_remember(struct tracer *tracer, uint64_t cgroup_id, const struct eve
 
 	if (!enrolment)
 		return;
-	proc_restore(&tracer->source, &enrolment->processes, event);
+	proc_restore(&enrolment->processes, event);
 	tracer->sweep_due = true;
 	if (event->kind != KIND_DNS || !event->dns.name)
 		return;

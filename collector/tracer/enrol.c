@@ -1,7 +1,7 @@
 /* Enrolling and forgetting sandboxes, and their counters. */
-#include "collector/tracer/procfs.h"
 #include "collector/tracer/state.h"
 #include "common/linux/cgroup.h"
+#include "common/linux/process.h"
 
 _Static_assert((int)BY_SECCOMP == GATE_SECCOMP && (int)BY_CGROUP == GATE_CGROUP &&
 		       (int)BY_LSM == GATE_LSM,
@@ -126,23 +126,22 @@ static void slot_free(struct slot *slot)
 }
 
 struct census {
-	struct proc_status *processes;
+	struct process_stat *processes;
 	size_t count;
 };
 
 static void census_add(pid_t pid, void *context)
 {
 	struct census *census = context;
-	struct proc_status status;
+	struct process_stat status;
 
-	if (pid > 0 && procfs_stat(pid, &status) == 0)
+	if (pid > 0 && process_stat(pid, &status) == 0)
 		*ARRAY_PUSH(census->processes, census->count) = status;
 }
 
 static int by_age(const void *left, const void *right)
 {
-	const struct task_id *a = &((const struct proc_status *)left)->id;
-	const struct task_id *b = &((const struct proc_status *)right)->id;
+	const struct process_stat *a = left, *b = right;
 
 	if (a->start != b->start)
 		return a->start < b->start ? -1 : 1;
@@ -158,7 +157,7 @@ static void census_take(struct tracer *tracer, struct enrolment *enrolment, int 
 	if (census.count)
 		qsort(census.processes, census.count, sizeof(*census.processes), by_age);
 	for (size_t i = 0; i < census.count; i++) {
-		struct task_id id = census.processes[i].id;
+		struct task_id id = task_id_of(&census.processes[i]);
 		struct member member = { enrolment->cgroup_id, id.start };
 
 		bpf_map_update_elem(tracer->maps.members, &id.pid, &member, BPF_ANY);

@@ -1,7 +1,5 @@
 #include "collector/tracer/hosts.h"
 
-#include <arpa/inet.h>
-
 #define ANY_PROCESS 0
 
 struct host_key {
@@ -44,24 +42,4 @@ const char *hosts_name(const struct hosts *hosts, const uint8_t ip[IP_BYTES], ui
 void hosts_free(struct hosts *hosts)
 {
 	table_free(&hosts->names, free);
-}
-
-const char *ip_format(const uint8_t ip[IP_BYTES], char text[INET6_ADDRSTRLEN])
-{
-	struct in6_addr address;
-
-	memcpy(&address, ip, IP_BYTES);
-	if (IN6_IS_ADDR_V4MAPPED(&address))
-		return inet_ntop(AF_INET, ip + 12, text, INET6_ADDRSTRLEN);
-	return inet_ntop(AF_INET6, &address, text, INET6_ADDRSTRLEN);
-}
-
-bool ip_parse(const char *text, uint8_t ip[IP_BYTES])
-{
-	struct in_addr ip4;
-
-	if (inet_pton(AF_INET, text, &ip4) != 1)
-		return inet_pton(AF_INET6, text, ip) == 1;
-	ip_map4(ip, &ip4);
-	return true;
 }

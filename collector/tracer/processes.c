@@ -3,9 +3,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "collector/host.h"
-#include "collector/tracer/procfs.h"
 #include "common/base/text.h"
+#include "common/linux/host.h"
+#include "common/linux/process.h"
 
 #define MEMFD_PREFIX "/memfd:"
 
@@ -14,7 +14,6 @@ _Static_assert(ARGV_BYTES == ARGV_MAX, "the kernel keeps what a record does");
 
 void process_source_free(struct process_source *source)
 {
-	users_free(&source->users);
 	buf_free(&source->argv);
 }
 
@@ -95,11 +94,11 @@ static struct program *program_from_proc(struct process_source *source, pid_t pi
 {
 	AUTO(buf_free) struct buf argv = { 0 };
 	bool deleted = false;
-	AUTO(free) char *exe = procfs_path(pid, "exe", &deleted);
+	AUTO(free) char *exe = process_path(pid, "exe", &deleted);
 
 	if (!exe)
 		return NULL;
-	procfs_argv(pid, ARGV_MAX, &argv);
+	process_argv(pid, ARGV_MAX, &argv);
 
 	struct process from = { .exe = exe, .invoked = exe, .argv = strlist_of(&argv) };
 
@@ -125,9 +124,9 @@ static struct task_id id_parse(const char *text)
 				 .start = strtoull(dash + 1, NULL, 10) };
 }
 
-static bool is_running(struct task_id id, struct proc_status *status)
+static bool is_running(struct task_id id, struct process_stat *status)
 {
-	return procfs_stat((pid_t)id.pid, status) == 0 && status->id.start == id.start;
+	return process_stat((pid_t)id.pid, status) == 0 && status->start == id.start;
 }
 
 struct proc *proc_find(const struct table *processes, struct task_id id)
@@ -182,12 +181,12 @@ void proc_set_cwd(struct proc *proc, const char *cwd, bool cut)
 	proc->view.stamp = stamp_next();
 }
 
-void proc_set_uid(struct process_source *source, struct proc *proc, uint32_t uid)
+void proc_set_uid(struct proc *proc, uint32_t uid)
 {
 	if (proc->view.uid.set && proc->view.uid.value == uid)
 		return;
 	proc->view.uid = OPT(uid);
-	proc->view.user = users_name(&source->users, uid);
+	proc->view.user = host_user(HOST_PASSWD, uid);
 	proc->view.stamp = stamp_next();
 }
 
@@ -240,7 +239,7 @@ void proc_set_parent(struct process_source *source, const struct table *processe
 		     struct proc *proc, struct task_id parent)
 {
 	const struct proc *inside = proc_find(processes, parent);
-	struct proc_status status;
+	struct process_stat status;
 
 	if (parent.pid & PID_FOREIGN && !inside)
 		return;
@@ -271,18 +270,18 @@ struct proc *proc_fork(struct table *processes, const struct proc *parent, struc
 static void proc_read(struct process_source *source, struct proc *proc)
 {
 	bool deleted;
-	AUTO(free) char *cwd = procfs_path((pid_t)proc->pid, "cwd", &deleted);
+	AUTO(free) char *cwd = process_path((pid_t)proc->pid, "cwd", &deleted);
 	int64_t uid = process_status((pid_t)proc->pid, "Uid:");
 
 	proc_set_program(proc, program_from_proc(source, (pid_t)proc->pid));
 	proc_set_cwd(proc, cwd, false);
 	if (uid >= 0)
-		proc_set_uid(source, proc, uid);
+		proc_set_uid(proc, uid);
 }
 
 void proc_reload(struct process_source *source, struct proc *proc)
 {
-	struct proc_status status;
+	struct process_stat status;
 
 	if (is_running((struct task_id){ .pid = proc->pid, .start = proc->start }, &status))
 		proc_read(source, proc);
@@ -292,13 +291,13 @@ struct proc *proc_discover(struct process_source *source, struct table *processe
 			   struct task_id id)
 {
 	struct proc *proc = proc_add(processes, id);
-	struct proc_status status, parent;
+	struct process_stat status, parent;
 
 	if (!is_running(id, &status))
 		return proc;
 	proc_read(source, proc);
-	if (procfs_stat(status.parent, &parent) == 0)
-		proc_set_parent(source, processes, proc, parent.id);
+	if (process_stat(status.parent, &parent) == 0)
+		proc_set_parent(source, processes, proc, task_id_of(&parent));
 	return proc;
 }
 
@@ -339,7 +338,7 @@ static void proc_copy(struct proc *proc, const struct event *event)
 	process_source_free(&as_it_is);
 }
 
-void proc_restore(struct process_source *source, struct table *processes, const struct event *event)
+void proc_restore(struct table *processes, const struct event *event)
 {
 	const struct process *from = event->process;
 	struct task_id id = id_parse(from ? from->id : NULL);
@@ -358,5 +357,5 @@ void proc_restore(struct process_source *source, struct table *processes, const 
 		proc_copy(proc, event);
 	proc_set_cwd(proc, from->cwd, strlist_has(event->truncated, "process.cwd"));
 	if (from->uid.set)
-		proc_set_uid(source, proc, from->uid.value);
+		proc_set_uid(proc, from->uid.value);
 }

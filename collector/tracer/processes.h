@@ -7,7 +7,8 @@
 #pragma once
 
 #include "bpf-progs/shared.h"
-#include "collector/tracer/users.h"
+#include "common/base/table.h"
+#include "common/linux/process.h"
 #include "common/record/event.h"
 #include "common/record/redact.h"
 
@@ -51,7 +52,6 @@ struct proc {
 /* What it takes to describe a process. */
 struct process_source {
 	struct redactor *redactor; /* may be NULL */
-	struct users users;
 	struct buf argv;
 };
 
@@ -68,6 +68,11 @@ void program_release(struct program *program);
 /* Puts the program into a view, and gives that a new stamp. */
 void program_show(const struct program *program, struct process *view);
 
+static inline struct task_id task_id_of(const struct process_stat *stat)
+{
+	return (struct task_id){ .pid = stat->pid, .start = stat->start };
+}
+
 struct proc *proc_find(const struct table *processes, struct task_id id);
 /* These replace any process that had the same pid. */
 struct proc *proc_add(struct table *processes, struct task_id id);
@@ -76,8 +81,7 @@ struct proc *proc_fork(struct table *processes, const struct proc *parent, struc
 struct proc *proc_discover(struct process_source *source, struct table *processes,
 			   struct task_id id);
 /* From a journalled event. */
-void proc_restore(struct process_source *source, struct table *processes,
-		  const struct event *event);
+void proc_restore(struct table *processes, const struct event *event);
 void proc_free(void *value);
 
 /* Reads the program and the working folder again from /proc, if the process is still there. */
@@ -86,5 +90,5 @@ void proc_set_program(struct proc *proc, struct program *program); /* takes the 
 void proc_set_parent(struct process_source *source, const struct table *processes,
 		     struct proc *proc, struct task_id parent);
 void proc_set_cwd(struct proc *proc, const char *cwd, bool cut);
-void proc_set_uid(struct process_source *source, struct proc *proc, uint32_t uid);
+void proc_set_uid(struct proc *proc, uint32_t uid);
 unsigned int proc_cut(const struct proc *proc);

@@ -157,7 +157,7 @@ static void process_seen(struct decoding *d, struct proc *proc)
 {
 	if (d->head->exec_count)
 		proc->exec_count = d->head->exec_count;
-	proc_set_uid(d->scene->source, proc, d->head->uid);
+	proc_set_uid(proc, d->head->uid);
 	d->proc = proc;
 	d->event->process = &proc->view;
 }

@@ -1,9 +1,8 @@
 /* Calls that wait at a gate: completing those of the seccomp gate, and answering the kernel. */
 #include <signal.h>
 
-#include "collector/host.h"
-#include "collector/tracer/procfs.h"
 #include "collector/tracer/state.h"
+#include "common/linux/process.h"
 
 #define MAY_BE_PARKED_NS NS_PER_SEC
 
@@ -21,21 +20,31 @@ static uint64_t digest_bytes(const struct board *board, const char *data, size_t
 	return digest;
 }
 
-/* The ring has been read, so the table is right about every process in it. */
+/* The ring has been read, so the table is right about a process unless a record was lost. */
+static struct proc *process_known(struct tracer *tracer, struct enrolment *enrolment, uint32_t pid)
+{
+	struct proc *proc = table_get(&enrolment->processes, KEY(pid));
+
+	return proc && !proc->gone_at && !tracer->board->stale_any ? proc : NULL;
+}
+
 static struct proc *thread_process(struct tracer *tracer, struct enrolment *enrolment, uint32_t tid)
 {
-	struct proc *proc = table_get(&enrolment->processes, KEY(tid));
-	struct proc_status status;
+	struct proc *proc = process_known(tracer, enrolment, tid);
+	struct process_stat status;
 
-	if (proc && !proc->gone_at && !tracer->board->stale_any)
+	if (proc)
 		return proc;
 	int64_t pid = process_status((pid_t)tid, "Tgid:");
 
-	if (pid <= 0 || procfs_stat((pid_t)pid, &status) < 0)
-		return NULL;
-	proc = proc_find(&enrolment->processes, status.id);
-	tracer->sweep_due |= !proc;
-	return proc ? proc : proc_discover(&tracer->source, &enrolment->processes, status.id);
+	proc = pid > 0 ? process_known(tracer, enrolment, pid) : NULL;
+	if (proc || pid <= 0 || process_stat((pid_t)pid, &status) < 0)
+		return proc;
+	proc = proc_find(&enrolment->processes, task_id_of(&status));
+	if (proc)
+		return proc;
+	tracer->sweep_due = true;
+	return proc_discover(&tracer->source, &enrolment->processes, task_id_of(&status));
 }
 
 static void expect_exec(struct tracer *tracer, const struct traced *traced)

@@ -1,8 +1,8 @@
 /* Describes a connect: where to, and over what. */
-#include <arpa/inet.h>
 #include <sys/un.h>
 #include <sys/xattr.h>
 
+#include "common/linux/ip.h"
 #include "sandbox-hooks/keeper/call.h"
 
 #define PROTOCOL_NAME_SIZE 32
@@ -39,19 +39,16 @@ static int socket_protocol(struct task *task, int fd, const char **protocol)
 
 static int describe_ip(struct call *call, const union address *address, size_t len)
 {
-	const struct in6_addr *in6 = &address->in6.sin6_addr;
 	bool v4 = address->storage.ss_family == AF_INET;
-	char text[INET6_ADDRSTRLEN];
+	uint8_t ip[IP_BYTES];
 
 	if (len < (v4 ? sizeof(address->in) : SOCKADDR_IN6_MIN))
 		return -EINVAL;
 	if (v4)
-		inet_ntop(AF_INET, &address->in.sin_addr, text, sizeof(text));
-	else if (IN6_IS_ADDR_V4MAPPED(in6))
-		inet_ntop(AF_INET, &in6->s6_addr32[3], text, sizeof(text));
+		ip_map4(ip, &address->in.sin_addr);
 	else
-		inet_ntop(AF_INET6, in6, text, sizeof(text));
-	call->event.net.ip = arena_strdup(call->task->arena, text);
+		memcpy(ip, &address->in6.sin6_addr, IP_BYTES);
+	call->event.net.ip = ip_format(ip, arena_alloc(call->task->arena, INET6_ADDRSTRLEN));
 	call->event.net.port = OPT(ntohs(v4 ? address->in.sin_port : address->in6.sin6_port));
 	return 0;
 }

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "collector/tracer/record.h"
+#include "common/linux/host.h"
 #include "tests/unit/unit.h"
 
 /* Above any real pid, so that /proc knows none of them. */
@@ -200,17 +201,17 @@ START_TEST(test_only_an_exec_that_ran_is_restored)
 	struct process process = { .id = "5000000-1", .exe = "/bin/sh", .cwd = "/work" };
 	struct event journalled = { .kind = KIND_EXEC, .result = "ok", .process = &process };
 
-	proc_restore(&world.source, &world.processes, &journalled);
+	proc_restore(&world.processes, &journalled);
 	process.exe = "/bin/refused";
 	journalled = (struct event){
 		.kind = KIND_EXEC, .gate = GATE_SECCOMP, .action = ACTION_DENY, .process = &process
 	};
-	proc_restore(&world.source, &world.processes, &journalled);
+	proc_restore(&world.processes, &journalled);
 	stamp_at_an_open(0);
 	ck_assert_str_eq(event->process->exe, "/bin/sh");
 
 	journalled = (struct event){ .kind = KIND_EXIT, .process = &process };
-	proc_restore(&world.source, &world.processes, &journalled);
+	proc_restore(&world.processes, &journalled);
 	ck_assert_uint_eq(world.processes.count, 0);
 	world_free();
 }
@@ -244,14 +245,12 @@ START_TEST(test_user_names_follow_the_file)
 {
 	char path[] = "/tmp/cgwarden-passwd-XXXXXX";
 	AUTO(close) int fd = mkstemp(path);
-	struct users users = { .file = path };
 
 	dprintf(fd, "#old:x:7:7::/:/bin/sh\r\nroot:x:0:0::/:/bin/sh\r\n\ntoor:x:0:0::/:\n+\n");
-	ck_assert_str_eq(users_name(&users, 0), "root");
-	ck_assert_ptr_null(users_name(&users, 7));
+	ck_assert_str_eq(host_user(path, 0), "root");
+	ck_assert_ptr_null(host_user(path, 7));
 	dprintf(fd, "late:x:7:7::/:/bin/sh");
-	ck_assert_str_eq(users_name(&users, 7), "late");
-	users_free(&users);
+	ck_assert_str_eq(host_user(path, 7), "late");
 	unlink(path);
 }
 END_TEST

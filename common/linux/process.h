@@ -1,0 +1,37 @@
+/*
+ * What /proc tells of a process. That process may be hostile, so nothing here waits on it for
+ * longer than PROCESS_PATIENCE_MS.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "common/base/buf.h"
+
+#define PROCESS_PATIENCE_MS 100
+#define PROCESS_DELETED " (deleted)" /* ends the text of a link to a file without a name */
+
+struct process_stat {
+	pid_t pid, parent;
+	uint64_t start; /* in clock ticks since boot */
+};
+
+int process_stat(pid_t pid, struct process_stat *stat);
+/* Appends at most max bytes of its arguments and one more; nothing if they cannot be read. */
+void process_argv(pid_t pid, size_t max, struct buf *argv);
+/* "exe" or "cwd", as the process sees it; NULL if it cannot be read. The caller frees it. */
+char *process_path(pid_t pid, const char *link, bool *deleted);
+/* The inode of the pipe that a descriptor of it stands for; zero for anything else. */
+int64_t process_pipe(pid_t pid, int fd);
+/* The first number of a line such as "PPid:" in /proc/PID/status, or a negative errno. */
+int64_t process_status(pid_t pid, const char *key);
+/*
+ * Writes the name servers of a process's /etc/resolv.conf, or of ours for a pid of 0, as a JSON
+ * array. It is empty if reading the file could block.
+ */
+void process_resolvers(struct buf *out, const char *key, pid_t pid);
+/* Whether it sees cgroup v2 mounted for writing. */
+bool process_has_writable_cgroupfs(pid_t pid);
+
+/* /proc names files from the top of their mount namespace; a process in a chroot sees less. */
+const char *path_below_root(const char *path, const char *root);
