@@ -16,6 +16,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("CGWARDEN_BINARY", ROOT / "build/cgwarden"))
 CACHE = Path(os.environ.get("CGWARDEN_TEST_CACHE", Path.home() / ".cache/cgwarden-tests"))
 DATA = Path(os.environ.get("CGWARDEN_TEST_DATA", ROOT.parent / "shared/data"))
+RELEASE = "3daeb22"
 SCALE = float(os.environ.get("CGWARDEN_TEST_SCALE", "1"))
 GATE = os.environ.get("CGWARDEN_TEST_GATE")
 GUEST = os.environ.get("CGWARDEN_TEST_GUEST")
@@ -310,3 +311,10 @@ def program(name, *flags):
         compile_flags = ["-O2", "-Wall", "-Wextra", "-Werror", "-D_GNU_SOURCE", "-pthread"]
         subprocess.run(["cc", *compile_flags, *flags, "-o", built, source], check=True)
     return built
+
+
+def released_binary():
+    """The last release, built from this repository's history into the cache."""
+    folder = CACHE / f"release-{RELEASE}"
+    subprocess.run([ROOT / "tests/build-release", RELEASE, folder], check=True)
+    return folder / "build/cgwarden"
