@@ -11,9 +11,6 @@
 #include "sandbox-hooks/spawn.h"
 
 #define KEEPER_RETRY (50 * NS_PER_MS)
-#define SERVICE_RETRY (500 * NS_PER_MS)
-#define SERVICE_RETRY_SLOW (5 * NS_PER_SEC) /* after one that ended at once */
-#define SERVICE_PATIENCE_MS 30000
 #define KEEPER_PATIENCE_MS 2000
 
 struct listener {
@@ -164,17 +161,6 @@ static void keeper_ended(struct children *children)
 	children->keeper_due = clock_monotonic_ns() + KEEPER_RETRY;
 }
 
-static void service_ended(struct children *children, int status)
-{
-	int64_t now = clock_monotonic_ns();
-	bool failed = WIFEXITED(status) && WEXITSTATUS(status);
-
-	if (status)
-		log_line("the process of the exporters and the console ended; starting it again");
-	children->service = 0;
-	children->service_due = now + (failed ? SERVICE_RETRY_SLOW : status ? SERVICE_RETRY : 0);
-}
-
 void children_reap(struct collector *collector)
 {
 	struct children *children = &collector->children;
@@ -183,42 +169,20 @@ void children_reap(struct collector *collector)
 	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
 		if (pid == children->keeper)
 			keeper_ended(children);
-		else if (pid == children->service)
-			service_ended(children, status);
+		else if (pid == collector->service.pid)
+			service_reaped(&collector->service, status);
 		else
 			user_hooks_reaped(&collector->hooks, pid, status);
 	}
 }
 
-void service_restart(struct collector *collector)
-{
-	if (collector->children.service)
-		kill(collector->children.service, SIGHUP);
-	collector->children.service_due = 0;
-}
-
 int64_t children_poll(struct collector *collector, int64_t now)
 {
 	struct children *children = &collector->children;
-	bool service_missing = !children->service && collector->settings->service.len;
 
 	if (children->unhanded && now >= children->keeper_due)
 		listeners_hand(collector, now);
-	if (service_missing && now >= children->service_due) {
-		children->service = self_spawn(collector, "service", 0);
-		children->service_due = now + SERVICE_RETRY_SLOW;
-	}
-	if (children->unhanded)
-		return children->keeper_due;
-	return service_missing && !children->service ? children->service_due : 0;
-}
-
-static bool child_await(pid_t pid, int timeout_ms)
-{
-	AUTO(close) int fd = (int)syscall(SYS_pidfd_open, pid, 0);
-
-	return fd >= 0 && poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, timeout_ms) > 0 &&
-	       waitpid(pid, NULL, 0) == pid;
+	return children->unhanded ? children->keeper_due : 0;
 }
 
 void children_stop(struct collector *collector)
@@ -231,12 +195,7 @@ void children_stop(struct collector *collector)
 	table_free(&children->listeners, listener_free);
 	if (children->keeper)
 		close(children->channel);
-	if (children->service)
-		kill(children->service, SIGTERM);
 	if (children->keeper && !in_use)
 		child_await(children->keeper, KEEPER_PATIENCE_MS);
-	if (children->service && !child_await(children->service, SERVICE_PATIENCE_MS)) {
-		kill(children->service, SIGKILL);
-		waitpid(children->service, NULL, 0);
-	}
+	service_stop(&collector->service);
 }

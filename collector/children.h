@@ -14,11 +14,11 @@
 struct collector;
 
 struct children {
-	pid_t keeper, service;
+	pid_t keeper;
 	int channel; /* to the keeper, while there is one */
 	struct table listeners; /* by the inode of their slot */
 	bool unhanded; /* some have no keeper */
-	int64_t keeper_due, service_due; /* monotonic: not before this */
+	int64_t keeper_due; /* monotonic: not before this */
 };
 
 /* A seccomp listener that is in use. */
@@ -32,7 +32,6 @@ struct listener *listener_kept(struct collector *collector, const char *sandbox_
 /* That keeper's connection has closed: the listener is spent, or needs another keeper. */
 void listener_released(struct collector *collector, struct listener *listener);
 
-void service_restart(struct collector *collector);
 void children_reap(struct collector *collector);
 /* Starts what is missing; returns the monotonic time to call again at, or 0. */
 int64_t children_poll(struct collector *collector, int64_t now);

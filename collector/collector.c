@@ -260,6 +260,7 @@ static int64_t jobs_run(struct collector *collector, struct schedule *schedule)
 	sooner(&next, sandboxes_cycle(collector, now));
 	sooner(&next, user_hooks_poll(&collector->hooks, now));
 	sooner(&next, children_poll(collector, now));
+	sooner(&next, service_poll(&collector->service, settings->config, now));
 	sooner(&next, recorder_poll(collector, now));
 	return collector->server.changed ? now : next;
 }
@@ -376,6 +377,7 @@ int collector_run(const struct collector_options *options, struct error *err)
 		return error_set(err, -errno, "cannot start the event loop: %s", strerror(errno));
 	loop_watch(&collector.loop, signal_fd, EPOLLIN, signals_ready, &signals);
 	collector.engine = engine_new();
+	collector.service.state = options->state;
 	cpu_use_init(&collector.cpu);
 	ret = parts_open(&collector, err);
 	if (!ret) {

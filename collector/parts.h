@@ -8,6 +8,7 @@
 #include "collector/loop.h"
 #include "collector/recorder.h"
 #include "collector/sandboxes/sandbox.h"
+#include "collector/service.h"
 #include "collector/settings.h"
 #include "collector/tracer/tracer.h"
 #include "rules/engine/engine.h"
@@ -25,6 +26,7 @@ struct collector {
 	struct server server;
 	struct cpu_use cpu;
 	struct children children;
+	struct service service;
 	struct user_hooks hooks;
 	int64_t started;
 	bool stopping;

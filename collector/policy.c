@@ -99,6 +99,6 @@ int policy_reload(struct collector *collector, const char *by, struct error *err
 		return error_set(err, ret, "%s; the old rules stay in force", err->text);
 	discovery_scan(collector);
 	if (!streq(old->service.data, collector->settings->service.data))
-		service_restart(collector);
+		service_restart(&collector->service);
 	return ret;
 }

@@ -1,8 +1,11 @@
 #include "sandbox-hooks/spawn.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <spawn.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 
 pid_t spawn_child(const struct spawn *spawn)
 {
@@ -37,4 +40,12 @@ pid_t spawn_child(const struct spawn *spawn)
 	posix_spawn_file_actions_destroy(&actions);
 	posix_spawnattr_destroy(&attributes);
 	return ret ? -ret : pid;
+}
+
+bool child_await(pid_t pid, int timeout_ms)
+{
+	AUTO(close) int fd = (int)syscall(SYS_pidfd_open, pid, 0);
+
+	return fd >= 0 && poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, timeout_ms) > 0 &&
+	       waitpid(pid, NULL, 0) == pid;
 }

@@ -15,3 +15,5 @@ struct spawn {
 };
 
 pid_t spawn_child(const struct spawn *spawn);
+/* Reaps the child; false if it has not ended within the time. */
+bool child_await(pid_t pid, int timeout_ms);

@@ -368,7 +368,8 @@ bool server_in_use(const struct collector *collector, const struct client *excep
 		const struct client *client = entry->value;
 
 		if (client != except && client->trusted && !client->dead && !client->listener &&
-		    client->peer.pid != children->service && client->peer.pid != children->keeper)
+		    client->peer.pid != collector->service.pid &&
+		    client->peer.pid != children->keeper)
 			return true;
 	}
 	return false;
