@@ -59,7 +59,7 @@ int head_open(struct head *head, const char *folder, const struct signing_key *k
 	head->seal = *seal;
 	if (create) {
 		head_text(head, &text);
-		code = file_replace(path, text.data, text.len, 0600);
+		code = file_replace(path, text.data, text.len, 0640);
 	}
 	if (!code) {
 		head->fd = open(path, O_WRONLY | O_CLOEXEC);

@@ -311,7 +311,7 @@ static int segment_create(const char *folder, int64_t number, const struct buf *
 {
 	AUTO(free) char *draft = xprintf("%s/.next", folder);
 	AUTO(free) char *path = segment_path(folder, number);
-	AUTO(close) int fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+	AUTO(close) int fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0640);
 	int code = fd < 0 ? -errno : fd_write_all(fd, start->data, start->len);
 
 	if (!code && rename(draft, path))
