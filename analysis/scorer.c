@@ -1,66 +1,75 @@
 #include "analysis/scorer.h"
 
-#include "cli/input.h"
 #include "common/base/table.h"
 #include "rules/engine/engine.h"
 #include "rules/engine/policy.h"
 
 #define WARNINGS_MAX 20
-#define PRELUDE_MAX 1024
+#define DEFERRED_MAX 1024
 
 struct scorer {
-	const struct cli *cli;
 	struct engine *engine;
-	const char *sandbox; /* NULL: all */
+	const char *config, *sandbox;
 	bool has_overlay;
 	struct table warnings; /* those already given */
+
+	/*
+	 * A journal may define the profile that the options name, so a mistake in the name shows
+	 * only at the first sandbox. The host's records before that are visited later, so that a
+	 * failure shows none.
+	 */
+	bool deferring;
+	struct arena arena;
+	struct event *deferred[DEFERRED_MAX];
+	size_t deferred_count;
 };
 
 /* An investigator needs no root, and so may be unable to read the host's own configuration. */
-static int config_get(const struct cli *cli, struct config **config, struct error *err)
+static int config_get(const char *path, struct config **config, struct error *err)
 {
-	int ret = cli_config(cli, config, err);
+	int ret = config_load(path, config, err);
 
-	return ret == -EACCES && !cli_value(cli, "config") ? 0 : ret;
+	return ret == -EACCES && !path ? 0 : ret;
 }
 
-static int overlay_gather(const struct cli *cli, struct buf *policy, struct buf *profile,
-			  struct error *err)
+static int overlay_gather(const struct scorer_options *options, struct buf *policy,
+			  struct buf *profile, struct error *err)
 {
 	AUTO(config_free) struct config *config = NULL;
-	AUTO(buf_free) struct buf paths = { 0 }, warnings = { 0 };
-	struct policy_sources sources = {
-		.no_default_rules = cli_flag(cli, "no-default-rules"),
-		.profile = cli_value(cli, "profile"),
-		.warnings = &warnings,
-	};
-	bool replace = cli_value(cli, "rules");
-	int ret = replace || sources.profile ? config_get(cli, &config, err) : 0;
 
-	cli_values(cli, "rules", &paths);
-	cli_values(cli, "add-rules", &paths);
-	if (ret || !(paths.len || sources.no_default_rules || sources.profile))
-		return ret;
-	sources.config = config;
-	sources.rule_paths = strlist_of(&paths);
-	ret = policy_gather_overlay(&sources, replace, policy, profile, err);
-	cli_warn_rules(&warnings);
-	return ret;
+	if (options->replace_rules || options->profile) {
+		int ret = config_get(options->config, &config, err);
+
+		if (ret)
+			return ret;
+	}
+	if (!options->rule_paths.len && !options->no_default_rules && !options->profile)
+		return 0;
+
+	struct policy_sources sources = {
+		.config = config,
+		.rule_paths = options->rule_paths,
+		.no_default_rules = options->no_default_rules,
+		.profile = options->profile,
+		.warnings = options->warnings,
+	};
+
+	return policy_gather_overlay(&sources, options->replace_rules, policy, profile, err);
 }
 
-int scorer_new(const struct cli *cli, const char *overlay, struct scorer **out, struct error *err)
+int scorer_open(const struct scorer_options *options, struct scorer **out, struct error *err)
 {
 	AUTO(scorer_free) struct scorer *scorer = xalloc(sizeof(*scorer));
-	AUTO(buf_free) struct buf policy = { 0 };
-	AUTO(buf_free) struct buf profile = { 0 };
-	int ret = overlay ? 0 : overlay_gather(cli, &policy, &profile, err);
+	AUTO(buf_free) struct buf policy = { 0 }, profile = { 0 };
+	int ret = options->overlay ? 0 : overlay_gather(options, &policy, &profile, err);
 
-	scorer->cli = cli;
 	scorer->engine = engine_new();
-	scorer->sandbox = cli_value(cli, "sandbox");
-	scorer->has_overlay = overlay || policy.len;
+	scorer->config = options->config;
+	scorer->sandbox = options->sandbox;
+	scorer->has_overlay = options->overlay || policy.len;
+	scorer->deferring = options->profile != NULL;
 	if (!ret)
-		ret = engine_overlay(scorer->engine, overlay ? overlay : policy.data, profile.data,
+		ret = engine_overlay(scorer->engine, options->overlay ?: policy.data, profile.data,
 				     err);
 	if (!ret)
 		*out = MOVE(scorer);
@@ -71,12 +80,18 @@ void scorer_free(struct scorer *scorer)
 {
 	engine_free(scorer->engine);
 	table_free(&scorer->warnings, NULL);
+	arena_free(&scorer->arena);
 	free(scorer);
 }
 
 struct engine *scorer_engine(const struct scorer *scorer)
 {
 	return scorer->engine;
+}
+
+struct reader_query scorer_query(const struct scorer *scorer)
+{
+	return (struct reader_query){ .sandbox = scorer->sandbox, .with_global = true };
 }
 
 /* What the options caused is a failure; what the records hold only earns a warning. */
@@ -112,7 +127,7 @@ int scorer_prepare(struct scorer *scorer, struct error *err)
 
 	if (engine_has_policy(scorer->engine))
 		return 0;
-	ret = config_get(scorer->cli, &config, err);
+	ret = config_get(scorer->config, &config, err);
 	if (!ret)
 		ret = policy_gather(&(struct policy_sources){ .config = config }, &policy, err);
 	if (ret)
@@ -138,20 +153,20 @@ static bool is_selected(const struct scorer *scorer, const struct sandbox_info *
 						streq(sandbox->name, scorer->sandbox)));
 }
 
-static struct outcome outcome_of(const struct event *event)
+static struct old_decision decision_of(const struct event *event)
 {
-	return (struct outcome){ event->findings, event->finding_count, event->risk, event->action,
-				 event->enforced };
+	return (struct old_decision){ event->findings, event->finding_count, event->risk,
+				      event->action, event->enforced };
 }
 
-int scorer_score(struct scorer *scorer, struct event *event, struct outcome *before,
+int scorer_score(struct scorer *scorer, struct event *event, struct old_decision *before,
 		 struct error *err)
 {
 	bool selected = is_selected(scorer, event->sandbox);
 	struct decision decision;
 	int ret = 0;
 
-	*before = outcome_of(event);
+	*before = decision_of(event);
 	if (!selected && event->kind != KIND_CONFIG)
 		return 0;
 	if (!kind_info[event->kind].is_about_host)
@@ -159,8 +174,7 @@ int scorer_score(struct scorer *scorer, struct event *event, struct outcome *bef
 	if (ret)
 		return ret;
 	engine_decide(scorer->engine, event, &decision);
-	/* These are not scored: what they say of findings is part of the history that they report.
-	 */
+	/* What an unscored record says of findings is part of the history that it reports. */
 	if (!kind_info[event->kind].is_scored) {
 		event->findings = before->findings;
 		event->finding_count = before->finding_count;
@@ -173,7 +187,7 @@ int scorer_score(struct scorer *scorer, struct event *event, struct outcome *bef
 	return ret ? ret : selected;
 }
 
-static int checkpoint_load(struct scorer *scorer, struct reader *reader, struct error *err)
+int scorer_restore(struct scorer *scorer, struct reader *reader, struct error *err)
 {
 	const void *data;
 	size_t len;
@@ -184,74 +198,43 @@ static int checkpoint_load(struct scorer *scorer, struct reader *reader, struct 
 	return ret ? ret : trouble_report(scorer, err);
 }
 
-/*
- * A journal may define the profile that --profile names, so a mistake in the name shows only at
- * the first sandbox. The host's records before that wait here, and a failure prints none.
- */
-struct prelude {
-	bool open;
-	struct arena arena;
-	struct event *events[PRELUDE_MAX];
-	size_t count;
-};
-
-static bool prelude_keep(struct prelude *prelude, const struct event *event)
-{
-	if (!prelude->open || event->sandbox || kind_info[event->kind].is_scored ||
-	    prelude->count == PRELUDE_MAX)
-		return false;
-	prelude->events[prelude->count++] = event_copy(&prelude->arena, event);
-	return true;
-}
-
-static bool prelude_close(struct prelude *prelude, scorer_visit *visit, void *context)
+static bool visit_deferred(struct scorer *scorer, scorer_visit *visit, void *context)
 {
 	bool more = true;
 
-	for (size_t i = 0; more && i < prelude->count; i++) {
-		const struct outcome same = outcome_of(prelude->events[i]);
+	for (size_t i = 0; more && i < scorer->deferred_count; i++) {
+		const struct old_decision same = decision_of(scorer->deferred[i]);
 
-		more = visit(context, prelude->events[i], &same);
+		more = visit(context, scorer->deferred[i], &same);
 	}
-	prelude->open = false;
-	prelude->count = 0;
+	scorer->deferring = false;
+	scorer->deferred_count = 0;
 	return more;
 }
 
-/* A checkpoint is loaded only where records are missing before it: at first, and after damage. */
-int scorer_run(struct scorer *scorer, const char *path, scorer_visit *visit, void *context)
+int scorer_take(struct scorer *scorer, struct event *event, scorer_visit *visit, void *context,
+		struct error *err)
 {
-	const struct reader_query query = { .sandbox = scorer->sandbox, .with_global = true };
-	struct prelude prelude = { .open = cli_value(scorer->cli, "profile") };
-	int64_t breaks = -1;
-	struct outcome before;
-	struct event *event;
-	struct input input;
-	struct error err;
-	int item, ret = input_open(&input, path, &query), status;
+	struct old_decision before;
+	int selected = scorer_score(scorer, event, &before, err);
 
-	if (ret)
-		return ret;
-	while (ret >= 0 && (item = input_next(&input, &event)) > READER_END) {
-		if (item == READER_EVENT) {
-			ret = scorer_score(scorer, event, &before, &err);
-			if (ret <= 0 || prelude_keep(&prelude, event))
-				continue;
-			if (!prelude_close(&prelude, visit, context) ||
-			    !visit(context, event, &before))
-				break;
-		} else if (breaks != (int64_t)input.faults + input.missed) {
-			breaks = (int64_t)input.faults + input.missed;
-			ret = checkpoint_load(scorer, input.reader, &err);
-		}
+	if (selected <= 0)
+		return selected ?: 1;
+	if (scorer->deferring && !event->sandbox && !kind_info[event->kind].is_scored &&
+	    scorer->deferred_count < DEFERRED_MAX) {
+		scorer->deferred[scorer->deferred_count++] = event_copy(&scorer->arena, event);
+		return 1;
 	}
-	if (ret >= 0)
-		ret = scorer_prepare(scorer, &err);
-	if (ret >= 0 && prelude.open)
-		ret = profile_probe(scorer, &err);
-	if (ret >= 0)
-		prelude_close(&prelude, visit, context);
-	arena_free(&prelude.arena);
-	status = input_close(&input);
-	return ret < 0 ? cli_fail(&err) : status;
+	return visit_deferred(scorer, visit, context) && visit(context, event, &before);
+}
+
+int scorer_finish(struct scorer *scorer, scorer_visit *visit, void *context, struct error *err)
+{
+	int ret = scorer_prepare(scorer, err);
+
+	if (!ret && scorer->deferring)
+		ret = profile_probe(scorer, err);
+	if (!ret)
+		visit_deferred(scorer, visit, context);
+	return ret;
 }

@@ -1,7 +1,7 @@
 /* cgwarden events: the records that match some filters, as lines or as a tree. */
-#include "analysis/scorer.h"
-#include "analysis/tree.h"
 #include "cli/input.h"
+#include "cli/scoring.h"
+#include "cli/tree.h"
 #include "journal/filter.h"
 
 #define FOLLOW_WAIT_MS 1000

@@ -1,8 +1,9 @@
-#include "analysis/playback.h"
 #include "cli/input.h"
+#include "cli/playback.h"
 #include "cli/replay_kafka.h"
 
-static bool record_print(void *context, const struct event *event, const struct outcome *before)
+static bool record_print(void *context, const struct event *event,
+			 const struct old_decision *before)
 {
 	struct playback *playback = context;
 
@@ -20,9 +21,9 @@ static int replay_file(const struct cli *cli)
 
 	if (status)
 		return status;
-	if (scorer_new(cli, NULL, &scorer, &err))
+	if (scoring_start(cli, NULL, &scorer, &err))
 		return cli_fail(&err);
-	status = scorer_run(scorer, input_path(cli), record_print, &playback);
+	status = scoring_run(scorer, input_path(cli), record_print, &playback);
 	if (playback_finish(&playback) || status)
 		return EXIT_FAILURE;
 	if (sandbox && !playback.records) {

@@ -1,6 +1,6 @@
 #include "cli/replay_kafka.h"
 
-#include "analysis/playback.h"
+#include "cli/playback.h"
 #include "exporters/fleet.h"
 #include "exporters/kafka.h"
 #include "exporters/settings.h"
@@ -24,14 +24,14 @@ static int session_reset(void *context, struct error *err)
 
 	if (session->scorer)
 		scorer_free(MOVE(session->scorer));
-	return scorer_new(session->cli, NULL, &session->scorer, err) ?:
+	return scoring_start(session->cli, NULL, &session->scorer, err) ?:
 		       scorer_prepare(session->scorer, err);
 }
 
 static int session_score(void *context, struct event *event, bool report, struct error *err)
 {
 	struct session *session = context;
-	struct outcome before;
+	struct old_decision before;
 	int selected = scorer_score(session->scorer, event, &before, err);
 
 	if (selected <= 0)

@@ -3,7 +3,7 @@
  * from then on. A process that never called exec shows only if it has a record to show; otherwise
  * its children move up. Every walk is a loop, since a sandbox chooses the depth.
  */
-#include "analysis/tree.h"
+#include "cli/tree.h"
 
 #include <inttypes.h>
 #include <stdio.h>
