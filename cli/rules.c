@@ -236,6 +236,7 @@ static void print_rule_json(const struct sigma_rule *rule)
 	json_str(&out, "action", action_names[rule->action]);
 	json_milli(&out, "score", rule->score);
 	json_bool(&out, "silent", rule->silent);
+	json_bool(&out, "snapshot", rule->snapshot);
 	json_str(&out, "message", rule->message);
 	json_str(&out, "author", rule->author);
 	json_list(&out, "tags", rule->tags);

@@ -12,7 +12,7 @@ static const int64_t level_scores[LEVEL_COUNT] = {
 };
 
 static const char *const own_keys[] = {
-	"action", "score", "message", "examples", "placeholders", NULL,
+	"action", "score", "message", "examples", "placeholders", "snapshot", NULL,
 };
 
 /* Sigma allows keys of one's own, so a key is refused only if it is a slip for one of these. */
@@ -117,6 +117,7 @@ static int own_keys_read(struct rule *rule, const struct yaml *own, struct error
 		      err) ||
 	    yaml_milli(yaml_get(own, "score"), &meta->score, err) ||
 	    yaml_str(yaml_get(own, "message"), &meta->message, err) ||
+	    yaml_bool(yaml_get(own, "snapshot"), &meta->snapshot, err) ||
 	    examples_check(rule->examples, err))
 		return -EINVAL;
 	meta->action = ACTION_ALERT + action;

@@ -33,6 +33,7 @@ struct sigma_rule {
 	/* Thousandths. By level if not given; 0 below high for a rule without a cgwarden key. */
 	int64_t score;
 	bool has_cgwarden_key;
+	bool snapshot; /* the workspace is saved before a call that it matches goes on */
 	bool reads_result; /* for a correlation: every rule that can complete it does */
 	bool silent; /* it only feeds correlations, and is never among the hits */
 };
