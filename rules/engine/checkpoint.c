@@ -8,6 +8,7 @@
  *
  * A later release may add to the end of a state or of the whole without raising the version.
  */
+#include "rules/engine/engine.h"
 #include "rules/engine/state.h"
 #include "rules/engine/stored.h"
 
@@ -224,7 +225,7 @@ int engine_load(struct engine *engine, const void *data, size_t len, struct erro
 	loading.policy_count = checkpoint.policy_count + 1;
 	loading.policies = xalloc(loading.policy_count * sizeof(struct policy *));
 	for (size_t i = 0; i < checkpoint.policy_count && !ret; i++)
-		ret = policy_get(&engine->shelf, checkpoint.policies[i].data,
+		ret = policy_get(&engine->cache, checkpoint.policies[i].data,
 				 checkpoint.policies[i].len, &loading.policies[i + 1], err);
 	if (!ret)
 		ret = engine_rulebook(engine, loading.policies[checkpoint.collector], NULL, NULL,

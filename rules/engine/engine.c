@@ -14,7 +14,7 @@ int engine_rulebook(struct engine *engine, struct policy *collector, struct poli
 		[LAYER_OVERLAY] = collector ? engine->overlay : NULL,
 	};
 
-	return rulebook_get(&engine->shelf, layers, out, err);
+	return rulebook_get(&engine->cache, layers, out, err);
 }
 
 struct engine *engine_new(void)
@@ -41,7 +41,7 @@ void engine_free(struct engine *engine)
 	rulebook_put(engine->book);
 	policy_put(engine->overlay);
 	free(engine->overlay_profile);
-	shelf_free(&engine->shelf);
+	rulebook_cache_free(&engine->cache);
 	scratch_free(&engine->scratch);
 	free(engine);
 }
@@ -50,7 +50,7 @@ int engine_overlay(struct engine *engine, const char *policy, const char *profil
 		   struct error *err)
 {
 	int ret =
-		policy ? policy_get(&engine->shelf, policy, strlen(policy), &engine->overlay, err) :
+		policy ? policy_get(&engine->cache, policy, strlen(policy), &engine->overlay, err) :
 			 0;
 
 	if (!ret)
@@ -133,7 +133,7 @@ static int book_for_record(struct engine *engine, struct rulebook *book, const s
 
 	memcpy(layers, book->layers, sizeof(layers));
 	if (event->payload && event->payload[0]) {
-		ret = policy_get(&engine->shelf, STR_KEY(event->payload), &policy, err);
+		ret = policy_get(&engine->cache, STR_KEY(event->payload), &policy, err);
 		if (ret)
 			return ret;
 		layers[event->kind == KIND_CONFIG ? LAYER_COLLECTOR : layer] = policy;

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "rules/engine/engine.h"
+#include "rules/engine/decision.h"
 
 #define REQUESTS_OPEN_MAX 256 /* reached only in a replay, which may hold no answers */
 #define REQUESTS_ANSWERED_MAX 64

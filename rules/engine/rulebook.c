@@ -8,17 +8,17 @@
 
 #define LAYERS_KEY(layers) (layers), LAYER_COUNT * sizeof(struct policy *)
 
-void shelf_free(struct shelf *shelf)
+void rulebook_cache_free(struct rulebook_cache *cache)
 {
-	table_free(&shelf->policies, NULL);
-	table_free(&shelf->rulebooks, NULL);
+	table_free(&cache->policies, NULL);
+	table_free(&cache->rulebooks, NULL);
 }
 
-int policy_get(struct shelf *shelf, const char *text, size_t len, struct policy **out,
+int policy_get(struct rulebook_cache *cache, const char *text, size_t len, struct policy **out,
 	       struct error *err)
 {
 	AUTO(cJSON_Delete) cJSON *document = NULL;
-	struct policy *policy = table_get(&shelf->policies, text, len);
+	struct policy *policy = table_get(&cache->policies, text, len);
 	int ret = policy ? 0 : json_parse(text, len, &document, err);
 
 	if (ret)
@@ -28,9 +28,9 @@ int policy_get(struct shelf *shelf, const char *text, size_t len, struct policy 
 			return error_set(err, -EPROTO,
 					 "the policy is from a later release; upgrade cgwarden");
 		policy = xalloc(sizeof(*policy));
-		*policy = (struct policy){ .shelf = shelf, .len = len, .document = MOVE(document) };
-		table_put(&shelf->policies, text, len, policy);
-		policy->text = shelf->policies.newest->key;
+		*policy = (struct policy){ .cache = cache, .len = len, .document = MOVE(document) };
+		table_put(&cache->policies, text, len, policy);
+		policy->text = cache->policies.newest->key;
 	}
 	policy->refs++;
 	*out = policy;
@@ -41,7 +41,7 @@ void policy_put(struct policy *policy)
 {
 	if (!policy || --policy->refs)
 		return;
-	table_remove(&policy->shelf->policies, policy->text, policy->len);
+	table_remove(&policy->cache->policies, policy->text, policy->len);
 	cJSON_Delete(policy->document);
 	free(policy);
 }
@@ -105,7 +105,7 @@ static int rules_get(struct rulebook *book, struct error *err)
 	}
 	if (same)
 		return rules_compile(book, err);
-	ret = rulebook_get(book->shelf, with_rules, &book->lender, err);
+	ret = rulebook_get(book->cache, with_rules, &book->lender, err);
 	if (ret)
 		return ret;
 	book->set = book->lender->set;
@@ -186,23 +186,23 @@ static int profiles_compile(struct rulebook *book, struct error *err)
 	return ret ? ret : profiles_amend(book, err);
 }
 
-int rulebook_get(struct shelf *shelf, struct policy *const layers[LAYER_COUNT],
+int rulebook_get(struct rulebook_cache *cache, struct policy *const layers[LAYER_COUNT],
 		 struct rulebook **out, struct error *err)
 {
-	AUTO(rulebook_put) struct rulebook *book = table_get(&shelf->rulebooks, LAYERS_KEY(layers));
+	AUTO(rulebook_put) struct rulebook *book = table_get(&cache->rulebooks, LAYERS_KEY(layers));
 	int ret = 0;
 
 	if (book) {
 		book->refs++;
 	} else {
 		book = xalloc(sizeof(*book));
-		*book = (struct rulebook){ .shelf = shelf, .refs = 1 };
+		*book = (struct rulebook){ .cache = cache, .refs = 1 };
 		for (size_t i = 0; i < LAYER_COUNT; i++) {
 			book->layers[i] = layers[i];
 			if (layers[i])
 				layers[i]->refs++;
 		}
-		table_put(&shelf->rulebooks, LAYERS_KEY(layers), book);
+		table_put(&cache->rulebooks, LAYERS_KEY(layers), book);
 		ret = rules_get(book, err);
 		if (!ret)
 			ret = profiles_compile(book, err);
@@ -216,7 +216,7 @@ void rulebook_put(struct rulebook *book)
 {
 	if (!book || --book->refs)
 		return;
-	table_remove(&book->shelf->rulebooks, LAYERS_KEY(book->layers));
+	table_remove(&book->cache->rulebooks, LAYERS_KEY(book->layers));
 	if (book->lender)
 		rulebook_put(book->lender);
 	else if (book->set)

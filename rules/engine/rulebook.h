@@ -16,13 +16,13 @@ enum layer {
 	LAYER_COUNT,
 };
 
-/* Holds what is shared. It starts out zeroed, and is empty once everything has been put. */
-struct shelf {
+/* The policies and rulebooks in use. It starts out zeroed, and empties as they are put back. */
+struct rulebook_cache {
 	struct table policies, rulebooks;
 };
 
 struct policy {
-	struct shelf *shelf;
+	struct rulebook_cache *cache;
 	size_t refs;
 	const char *text;
 	size_t len;
@@ -30,7 +30,7 @@ struct policy {
 };
 
 struct rulebook {
-	struct shelf *shelf;
+	struct rulebook_cache *cache;
 	size_t refs;
 	struct arena arena;
 	struct policy *layers[LAYER_COUNT]; /* each may be NULL */
@@ -41,14 +41,14 @@ struct rulebook {
 	size_t profile_count;
 };
 
-void shelf_free(struct shelf *shelf);
+void rulebook_cache_free(struct rulebook_cache *cache);
 
-int policy_get(struct shelf *shelf, const char *text, size_t len, struct policy **out,
+int policy_get(struct rulebook_cache *cache, const char *text, size_t len, struct policy **out,
 	       struct error *err);
 void policy_put(struct policy *policy); /* policy may be NULL */
 DEFINE_AUTO(struct policy *, policy_put)
 
-int rulebook_get(struct shelf *shelf, struct policy *const layers[LAYER_COUNT],
+int rulebook_get(struct rulebook_cache *cache, struct policy *const layers[LAYER_COUNT],
 		 struct rulebook **out, struct error *err);
 void rulebook_put(struct rulebook *book); /* book may be NULL */
 DEFINE_AUTO(struct rulebook *, rulebook_put)

@@ -4,7 +4,7 @@
 #include "rules/engine/score.h"
 
 struct engine {
-	struct shelf shelf;
+	struct rulebook_cache cache;
 	struct rulebook *book; /* for a sandbox that brings no policy */
 	struct table accounts; /* by the sandbox's id */
 	struct policy *overlay;

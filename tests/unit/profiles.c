@@ -291,13 +291,13 @@ START_TEST(sandboxes_share_a_policy_and_free_it_with_the_last)
 		start->payload = rules.data;
 		trial_decide(trial, start);
 	}
-	ck_assert_uint_eq(trial->engine->shelf.rulebooks.count, 2);
+	ck_assert_uint_eq(trial->engine->cache.rulebooks.count, 2);
 	for (int i = 0; i < 500; i++)
 		trial_feed(trial, "'kind':'sandbox','op':'end','sandbox':{'id':'%d'}", i);
 	trial_exec(trial, "ls", "");
 	ck_assert_uint_eq(trial->engine->accounts.count, 1);
-	ck_assert_uint_eq(trial->engine->shelf.rulebooks.count, 1);
-	ck_assert_uint_eq(trial->engine->shelf.policies.count, 1);
+	ck_assert_uint_eq(trial->engine->cache.rulebooks.count, 1);
+	ck_assert_uint_eq(trial->engine->cache.policies.count, 1);
 }
 END_TEST
 
