@@ -50,12 +50,13 @@ static struct strlist resolvers_read(struct arena *arena, const char *detail)
 	return strlist_copy(arena, strlist_of(&list));
 }
 
-void account_describe(struct account *account, const struct event *start, struct arena *retired)
+void account_describe(struct account *account, const struct event *start, const char *detail,
+		      struct arena *retired)
 {
 	static const struct sandbox_info nameless;
 	struct arena arena = { 0 };
 	struct event copy = *start;
-	struct strlist resolvers = resolvers_read(&arena, start->detail);
+	struct strlist resolvers = resolvers_read(&arena, detail);
 
 	copy.payload = NULL;
 	if (!copy.sandbox)
@@ -352,7 +353,7 @@ static void description_load(struct account *account, struct cursor *in)
 		in->bad = true;
 		return;
 	}
-	account_describe(account, &start, &retired);
+	account_describe(account, &start, NULL, &retired);
 	account->resolvers = strlist_copy(&account->arena, load_list(in));
 	account->declared = load_int(in, 1);
 }

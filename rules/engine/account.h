@@ -36,8 +36,12 @@ struct account {
 struct account *account_new(void);
 void account_free(void *value);
 
-/* Copies the record as the start. What the account pointed to before moves to the arena. */
-void account_describe(struct account *account, const struct event *start, struct arena *retired);
+/*
+ * Copies the record as the start. If detail, which may be NULL, lists resolvers, they replace those
+ * known so far. What the account pointed to before moves to the arena.
+ */
+void account_describe(struct account *account, const struct event *start, const char *detail,
+		      struct arena *retired);
 /* Takes a reference to the book, which holds the profile. */
 void account_bind(struct account *account, struct rulebook *book, const struct profile *profile);
 

@@ -349,8 +349,6 @@ static void account_redescribe(struct engine *engine, struct account *account,
 	start.sandbox = event->sandbox;
 	if (event->gates.len)
 		start.gates = event->gates;
-	if (command && event->detail && strstr(event->detail, "\"resolvers\""))
-		start.detail = event->detail;
 	if (command && book_for_record(engine, current, event, &book, &err))
 		trouble_note(engine, -EINVAL, &err);
 	if (account->start &&
@@ -358,7 +356,8 @@ static void account_redescribe(struct engine *engine, struct account *account,
 	     !streq(account->profile_name, profile_wanted(engine, event->sandbox))))
 		refusals_forget(&account->grants);
 	account->declared |= command && event->sandbox && event->sandbox->profile;
-	account_describe(account, &start, &engine->retired);
+	/* The start keeps its own detail: the next collector finds the sandbox's cgroup by it. */
+	account_describe(account, &start, command ? event->detail : NULL, &engine->retired);
 	engine_bind(engine, account, book ? book : current);
 	engine->last_stamp = 0;
 }

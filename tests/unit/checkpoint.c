@@ -315,7 +315,23 @@ START_TEST(created_files_are_bounded_and_the_newest_are_kept)
 }
 END_TEST
 
-UNIT_SUITE(checkpoint, a_checkpoint_at_any_point_changes_nothing,
-	   a_damaged_checkpoint_is_refused_or_harmless,
+START_TEST(new_resolvers_leave_the_detail_of_the_start_alone)
+{
+	AUTO(trial_free)
+	struct trial *trial = trial_new("", "allow: {egress: [], otherwise: deny}");
+	AUTO(buf_free) struct buf checkpoint = { 0 };
+
+	trial_feed(trial, "'kind':'sandbox','op':'set','detail':{'resolvers':['10.9.9.9']}");
+	trial_feed(trial, "'kind':'sandbox','op':'set'");
+	engine_save(trial->engine, &checkpoint);
+	ck_assert_int_eq(engine_load(trial->engine, checkpoint.data, checkpoint.len, NULL), 0);
+	ck_assert_contains(trial_view(trial).start->detail, "10.0.0.53");
+	ck_assert_int_eq(trial_connect(trial, "10.9.9.9", 53, NULL), ACTION_NONE);
+	ck_assert_int_eq(trial_connect(trial, "10.0.0.53", 53, NULL), ACTION_DENY);
+}
+END_TEST
+
+UNIT_SUITE(checkpoint, new_resolvers_leave_the_detail_of_the_start_alone,
+	   a_checkpoint_at_any_point_changes_nothing, a_damaged_checkpoint_is_refused_or_harmless,
 	   the_path_filter_passes_nothing_that_a_profile_would_stop,
 	   created_files_are_bounded_and_the_newest_are_kept);
