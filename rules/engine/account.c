@@ -231,8 +231,8 @@ static void grant_make(struct account *account, const struct request *request, s
 		if (terms.scope != SCOPE_RULE || !grounds.rule || finding_asks(finding))
 			strlist_add(&rules, finding->rule);
 	}
-	grants_add(&account->grants, event, terms.scope, strlist_of(&rules), account->now,
-		   time_after(account->now, terms.duration));
+	grants_add(&account->grants, event, request->by, terms.scope, strlist_of(&rules),
+		   account->now, time_after(account->now, terms.duration));
 }
 
 static void limits_excuse(struct account *account, const struct request *request)
@@ -358,7 +358,7 @@ static void description_load(struct account *account, struct cursor *in)
 	account->declared = load_int(in, 1);
 }
 
-int account_load(struct account *account, struct cursor *in, struct error *err)
+int account_load(struct account *account, struct cursor *in, int version, struct error *err)
 {
 	struct sigma_state *correlations;
 	int ret;
@@ -373,14 +373,14 @@ int account_load(struct account *account, struct cursor *in, struct error *err)
 	account->suspended_at = load_int(in, INT64_MAX);
 	account->suspended_over = load_int(in, INT64_MAX);
 	account->killed = load_int(in, 1);
-	risk_load(&account->risk, in);
+	risk_load(&account->risk, in, version);
 	account->window_count = load_count(in, LIMITS_MAX);
 	account->windows = xalloc(account->window_count * sizeof(*account->windows) + 1);
 	for (size_t i = 0; i < account->window_count; i++)
 		limit_window_load(&account->windows[i], in);
-	created_load(&account->created, in);
+	created_load(&account->created, in, version);
 	requests_load(&account->requests, in);
-	grants_load(&account->grants, in);
+	grants_load(&account->grants, in, version);
 	if (in->bad)
 		return error_set(err, -EBADMSG, "a sandbox's state is damaged");
 	ret = sigma_state_load(in, &correlations, err);

@@ -62,4 +62,4 @@ int64_t account_next_timer(const struct account *account, struct event *due);
 
 /* Without the rulebook and the profile, which the caller binds after loading. */
 void account_save(const struct account *account, struct buf *out);
-int account_load(struct account *account, struct cursor *in, struct error *err);
+int account_load(struct account *account, struct cursor *in, int version, struct error *err);

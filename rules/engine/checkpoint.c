@@ -1,5 +1,5 @@
 /*
- * A checkpoint, version 1. Numbers are varints, and a blob is a length and that many bytes:
+ * A checkpoint, version 2. Numbers are varints, and a blob is a length and that many bytes:
  *
  *	version
  *	count, then each policy's text as a blob; they are numbered from 1, and 0 is none
@@ -7,12 +7,14 @@
  *	count, then for each sandbox: its id, the numbers of its three policies, its state as a blob
  *
  * A later release may add to the end of a state or of the whole without raising the version.
+ * Version 1 differs only inside a state: its fingerprints have no digests, its grants do not say
+ *who gave them, and it knows nothing of an agent's processes.
  */
 #include "rules/engine/engine.h"
 #include "rules/engine/state.h"
 #include "rules/engine/stored.h"
 
-#define CHECKPOINT_VERSION 1
+#define CHECKPOINT_VERSION 2
 #define STORED_LAYERS LAYER_OVERLAY
 
 struct slice {
@@ -28,6 +30,7 @@ struct stored_sandbox {
 
 /* Its slices point into memory that is someone else's. */
 struct checkpoint {
+	int version;
 	struct slice *policies;
 	size_t policy_count, collector;
 	struct stored_sandbox *sandboxes;
@@ -59,7 +62,7 @@ static struct slice policy_text(const struct checkpoint *checkpoint, size_t numb
 
 static void checkpoint_write(const struct checkpoint *checkpoint, struct buf *out)
 {
-	save_int(out, CHECKPOINT_VERSION);
+	save_int(out, checkpoint->version);
 	buf_add_varint(out, checkpoint->policy_count);
 	for (size_t i = 0; i < checkpoint->policy_count; i++)
 		buf_add_blob(out, checkpoint->policies[i].data, checkpoint->policies[i].len);
@@ -89,9 +92,10 @@ static int checkpoint_read(struct checkpoint *checkpoint, const void *data, size
 	struct cursor in = cursor_over(data, len);
 	int64_t policies;
 
+	checkpoint->version = len ? (int)load_int(&in, INT32_MAX) : CHECKPOINT_VERSION;
 	if (!len)
 		return 0;
-	if (load_int(&in, INT64_MAX) > CHECKPOINT_VERSION)
+	if (checkpoint->version > CHECKPOINT_VERSION)
 		return error_set(err, -EPROTO,
 				 "the checkpoint is from a later release; upgrade cgwarden");
 	for (size_t left = load_count(&in, SIZE_MAX); left && !in.bad; left--)
@@ -117,7 +121,7 @@ static struct slice text_of(const struct policy *policy)
 
 void engine_save(const struct engine *engine, struct buf *out)
 {
-	AUTO(checkpoint_free) struct checkpoint checkpoint = { 0 };
+	AUTO(checkpoint_free) struct checkpoint checkpoint = { .version = CHECKPOINT_VERSION };
 	AUTO(arena_free) struct arena states = { 0 };
 	AUTO(buf_free) struct buf state = { 0 };
 
@@ -149,6 +153,7 @@ int engine_reduce(const void *data, size_t len, const char *sandbox_id, struct b
 
 	if (ret)
 		return ret;
+	part.version = whole.version; /* the states are copied as they are */
 	part.collector = policy_number(&part, policy_text(&whole, whole.collector));
 	for (size_t i = 0; i < whole.sandbox_count; i++) {
 		struct stored_sandbox sandbox = whole.sandboxes[i];
@@ -166,6 +171,7 @@ int engine_reduce(const void *data, size_t len, const char *sandbox_id, struct b
 
 /* What a load builds, before it takes the place of the engine's state. */
 struct loading {
+	int version;
 	struct policy **policies; /* by number */
 	size_t policy_count;
 	struct rulebook *book;
@@ -191,7 +197,7 @@ static int sandbox_load(struct engine *engine, struct loading *loading,
 	int ret;
 
 	account_free(table_put(&loading->accounts, STR_KEY(sandbox->id), account));
-	ret = account_load(account, &in, err);
+	ret = account_load(account, &in, loading->version, err);
 	if (!ret)
 		ret = engine_rulebook(engine, policies[sandbox->policies[LAYER_COLLECTOR]],
 				      policies[sandbox->policies[LAYER_START]],
@@ -222,6 +228,7 @@ int engine_load(struct engine *engine, const void *data, size_t len, struct erro
 
 	if (ret)
 		return ret;
+	loading.version = checkpoint.version;
 	loading.policy_count = checkpoint.policy_count + 1;
 	loading.policies = xalloc(loading.policy_count * sizeof(struct policy *));
 	for (size_t i = 0; i < checkpoint.policy_count && !ret; i++)

@@ -4,59 +4,72 @@
 
 #include "rules/engine/stored.h"
 
-/* Where the hash is, or the empty slot where it belongs. */
-static uint64_t *set_slot(const struct hash_set *set, uint64_t hash)
+/* The slot that has the file, or else the empty one where it belongs. */
+static struct fingerprint *set_slot(const struct path_set *set, const struct fingerprint *file)
 {
-	size_t at = hash & (set->size - 1);
+	size_t at = file->hash & (set->size - 1);
 
-	while (set->slots[at] && set->slots[at] != hash)
+	while (set->slots[at].hash && !fingerprint_fits(&set->slots[at], file))
 		at = (at + 1) & (set->size - 1);
 	return &set->slots[at];
 }
 
-static bool set_has(const struct hash_set *set, uint64_t hash)
+static bool set_has(const struct path_set *set, const struct fingerprint *file)
 {
-	return set->count && *set_slot(set, hash);
+	return set->count && set_slot(set, file)->hash;
 }
 
-static void set_grow(struct hash_set *set)
+/* Nearly every path is in neither set, and this tells so without the cost of a digest. */
+static bool set_has_hash(const struct path_set *set, uint64_t hash)
 {
-	struct hash_set small = *set;
+	size_t at = hash & (set->size - 1);
 
-	set->size = MAX(2 * small.size, (size_t)16);
-	set->slots = xalloc(set->size * sizeof(*set->slots));
-	for (size_t i = 0; i < small.size; i++)
-		if (small.slots[i])
-			*set_slot(set, small.slots[i]) = small.slots[i];
-	free(small.slots);
+	if (!set->count)
+		return false;
+	while (set->slots[at].hash && set->slots[at].hash != hash)
+		at = (at + 1) & (set->size - 1);
+	return set->slots[at].hash;
 }
 
-static void set_add(struct hash_set *set, uint64_t hash)
+static void set_place(struct path_set *set, const struct fingerprint *file)
 {
-	uint64_t *slot;
+	struct fingerprint *slot = set_slot(set, file);
 
-	if (2 * set->count >= set->size)
-		set_grow(set);
-	slot = set_slot(set, hash);
-	set->count += !*slot;
-	*slot = hash;
+	set->count += !slot->hash;
+	*slot = *file;
 }
 
-static void set_remove(struct hash_set *set, uint64_t hash)
+static void set_add(struct path_set *set, const struct fingerprint *file)
+{
+	if (2 * set->count >= set->size) {
+		struct path_set small = *set;
+
+		*set = (struct path_set){ .size = MAX(2 * small.size, (size_t)16) };
+		set->slots = xalloc(set->size * sizeof(*set->slots));
+		for (size_t i = 0; i < small.size; i++)
+			if (small.slots[i].hash)
+				set_place(set, &small.slots[i]);
+		free(small.slots);
+	}
+	set_place(set, file);
+}
+
+static void set_remove(struct path_set *set, const struct fingerprint *file)
 {
 	size_t at;
 
-	if (!set_has(set, hash))
+	if (!set_has(set, file))
 		return;
-	at = (size_t)(set_slot(set, hash) - set->slots);
-	set->slots[at] = 0;
+	at = (size_t)(set_slot(set, file) - set->slots);
+	set->slots[at].hash = 0;
 	set->count--;
 	/* Those that probed past the hole are placed again. */
-	while (set->slots[at = (at + 1) & (set->size - 1)]) {
-		uint64_t displaced = set->slots[at];
+	while (set->slots[at = (at + 1) & (set->size - 1)].hash) {
+		struct fingerprint displaced = set->slots[at];
 
-		set->slots[at] = 0;
-		*set_slot(set, displaced) = displaced;
+		set->slots[at].hash = 0;
+		set->count--;
+		set_place(set, &displaced);
 	}
 }
 
@@ -67,11 +80,20 @@ static uint64_t path_hash(const char *path)
 	return hash ? hash : 1;
 }
 
+static struct fingerprint path_fingerprint(const char *path)
+{
+	return fingerprint_make(path_hash(path), path, strlen(path));
+}
+
 static bool created_has_now(const struct created *created, const char *path)
 {
 	uint64_t hash = path_hash(path);
+	struct fingerprint file;
 
-	return set_has(&created->young, hash) || set_has(&created->old, hash);
+	if (!set_has_hash(&created->young, hash) && !set_has_hash(&created->old, hash))
+		return false;
+	file = path_fingerprint(path);
+	return set_has(&created->young, &file) || set_has(&created->old, &file);
 }
 
 static bool created_had_before(const struct created *created, const char *path)
@@ -107,20 +129,22 @@ bool created_has(const struct created *created, const char *path)
 
 static void created_add(struct created *created, const char *path)
 {
+	struct fingerprint file = path_fingerprint(path);
+
 	if (created->young.count >= CREATED_GENERATION) {
 		free(created->old.slots);
 		created->old = created->young;
-		created->young = (struct hash_set){ 0 };
+		created->young = (struct path_set){ 0 };
 	}
-	set_add(&created->young, path_hash(path));
+	set_add(&created->young, &file);
 }
 
 static void created_remove(struct created *created, const char *path)
 {
-	uint64_t hash = path_hash(path);
+	struct fingerprint file = path_fingerprint(path);
 
-	set_remove(&created->young, hash);
-	set_remove(&created->old, hash);
+	set_remove(&created->young, &file);
+	set_remove(&created->old, &file);
 }
 
 static void move_free(struct folder_move *move)
@@ -180,36 +204,42 @@ void created_free(struct created *created)
 		move_free(&created->moves[i]);
 }
 
-static int hash_order(const void *a, const void *b)
+static int fingerprint_order(const void *a, const void *b)
 {
-	uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
+	const struct fingerprint *left = a, *right = b;
 
-	return (left > right) - (left < right);
+	if (left->hash != right->hash)
+		return left->hash < right->hash ? -1 : 1;
+	return memcmp(left->digest, right->digest, sizeof(left->digest));
 }
 
-/* Sorted, each as its distance from the last, so that equal sets are equal bytes. */
-static void set_save(const struct hash_set *set, struct buf *out)
+/* Sorted, each hash as its distance from the last, so that equal sets are equal bytes. */
+static void set_save(const struct path_set *set, struct buf *out)
 {
-	AUTO(free) uint64_t *sorted = xalloc((set->count + 1) * sizeof(*sorted));
+	AUTO(free) struct fingerprint *sorted = xalloc((set->count + 1) * sizeof(*sorted));
+	uint64_t last = 0;
 	size_t count = 0;
 
 	for (size_t i = 0; i < set->size; i++)
-		if (set->slots[i])
+		if (set->slots[i].hash)
 			sorted[count++] = set->slots[i];
-	qsort(sorted, count, sizeof(*sorted), hash_order);
+	qsort(sorted, count, sizeof(*sorted), fingerprint_order);
 	buf_add_varint(out, count);
-	for (size_t i = 0; i < count; i++)
-		buf_add_varint(out, sorted[i] - (i ? sorted[i - 1] : 0));
+	for (size_t i = 0; i < count; i++) {
+		buf_add_varint(out, sorted[i].hash - last);
+		fingerprint_save_digest(&sorted[i], out);
+		last = sorted[i].hash;
+	}
 }
 
-static void set_load(struct hash_set *set, struct cursor *in)
+static void set_load(struct path_set *set, struct cursor *in, int version)
 {
-	uint64_t hash = 0;
+	struct fingerprint file = { 0 };
 
 	for (size_t left = load_count(in, CREATED_GENERATION); left && !in->bad; left--) {
-		hash += cursor_varint(in);
-		if (hash)
-			set_add(set, hash);
+		file = fingerprint_load(file.hash + cursor_varint(in), in, version);
+		if (file.hash)
+			set_add(set, &file);
 	}
 }
 
@@ -224,10 +254,10 @@ void created_save(const struct created *created, struct buf *out)
 	}
 }
 
-void created_load(struct created *created, struct cursor *in)
+void created_load(struct created *created, struct cursor *in, int version)
 {
-	set_load(&created->young, in);
-	set_load(&created->old, in);
+	set_load(&created->young, in, version);
+	set_load(&created->old, in, version);
 	for (size_t left = load_count(in, CREATED_MOVES); left; left--) {
 		const char *from = load_str(in);
 

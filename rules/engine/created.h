@@ -1,27 +1,28 @@
 /*
- * The files that one sandbox made, for the CreatedBySandbox field: hashes of their paths, in two
- * generations. When the young one is full the old one is forgotten, so the newest
- * CREATED_GENERATION files are always known, and memory stays under 1 MiB.
+ * The files that one sandbox made, for the CreatedBySandbox field: fingerprints of their paths,
+ * in two generations. When the young one is full the old one is forgotten, so the newest
+ * CREATED_GENERATION files are always known, and memory stays within 3 MiB.
  */
 #pragma once
 
 #include "common/record/event.h"
+#include "rules/engine/fingerprint.h"
 
 #define CREATED_GENERATION 32768
 #define CREATED_MOVES 16
 
-struct hash_set {
-	uint64_t *slots; /* 0 is empty */
+struct path_set {
+	struct fingerprint *slots; /* a hash of 0 marks an empty one */
 	size_t size, count;
 };
 
-/* A folder's files keep the hashes of their old paths, so its latest renames are kept too. */
+/* A folder's files keep the fingerprints of their old paths, so its latest renames are kept too. */
 struct folder_move {
 	char *from, *to;
 };
 
 struct created {
-	struct hash_set young, old;
+	struct path_set young, old;
 	struct folder_move moves[CREATED_MOVES]; /* the newest first */
 	size_t move_count;
 };
@@ -33,4 +34,4 @@ bool created_has(const struct created *created, const char *path);
 void created_follow(struct created *created, const struct event *event);
 
 void created_save(const struct created *created, struct buf *out);
-void created_load(struct created *created, struct cursor *in);
+void created_load(struct created *created, struct cursor *in, int version);

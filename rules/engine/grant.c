@@ -104,6 +104,8 @@ static void grant_free(struct grant *grant)
 {
 	buf_free(&grant->subject);
 	buf_free(&grant->rules);
+	buf_free(&grant->request);
+	buf_free(&grant->by);
 }
 
 static struct grant *grant_new(struct grants *grants)
@@ -126,7 +128,7 @@ static void grants_prune(struct grants *grants, int64_t now)
 	grants->count = kept;
 }
 
-void grants_add(struct grants *grants, const struct event *about, enum scope scope,
+void grants_add(struct grants *grants, const struct event *about, const char *by, enum scope scope,
 		struct strlist rules, int64_t now, int64_t expires)
 {
 	struct grant *grant;
@@ -136,6 +138,8 @@ void grants_add(struct grants *grants, const struct event *about, enum scope sco
 	grant->scope = scope;
 	grant->only_reads = scope == SCOPE_DIR && is_read(about);
 	grant->expires = expires;
+	buf_add_str(&grant->request, about->id ? about->id : "");
+	buf_add_str(&grant->by, by);
 	subject_of(&grant->subject, about, scope);
 	buf_add(&grant->rules, rules.data, rules.len);
 }
@@ -201,17 +205,17 @@ static bool grant_reaches(const struct grant *grant, const struct event *event, 
 	}
 }
 
-bool grants_cover(const struct grants *grants, const struct event *event, struct strlist key,
-		  const char *rule, int64_t now)
+const struct grant *grant_find(const struct grants *grants, const struct event *event,
+			       struct strlist key, const char *rule, int64_t now)
 {
 	for (size_t i = 0; i < grants->count; i++) {
 		const struct grant *grant = &grants->grants[i];
 
 		if (now < grant->expires && strlist_has(strlist_of(&grant->rules), rule) &&
 		    grant_reaches(grant, event, key))
-			return true;
+			return grant;
 	}
-	return false;
+	return NULL;
 }
 
 static void refusal_free(void *value)
@@ -271,6 +275,8 @@ void grants_save(const struct grants *grants, struct buf *out)
 		save_int(out, grant->expires);
 		save_list(out, strlist_of(&grant->rules));
 		buf_add_blob(out, grant->subject.data, grant->subject.len);
+		save_str(out, buf_str(&grant->request));
+		save_str(out, buf_str(&grant->by));
 	}
 	buf_add_varint(out, grants->refusals.count);
 	TABLE_EACH(entry, &grants->refusals) {
@@ -283,7 +289,7 @@ void grants_save(const struct grants *grants, struct buf *out)
 	}
 }
 
-static void grant_load(struct grant *grant, struct cursor *in)
+static void grant_load(struct grant *grant, struct cursor *in, int version)
 {
 	struct strlist rules;
 	const void *subject;
@@ -297,12 +303,16 @@ static void grant_load(struct grant *grant, struct cursor *in)
 	subject = cursor_blob(in, &len);
 	if (subject)
 		buf_add(&grant->subject, subject, len);
+	if (version > 1) {
+		buf_add_str(&grant->request, load_str(in));
+		buf_add_str(&grant->by, load_str(in));
+	}
 }
 
-void grants_load(struct grants *grants, struct cursor *in)
+void grants_load(struct grants *grants, struct cursor *in, int version)
 {
 	for (size_t left = load_count(in, GRANTS_MAX); left; left--)
-		grant_load(grant_new(grants), in);
+		grant_load(grant_new(grants), in, version);
 	for (size_t left = load_count(in, REFUSALS_MAX); left; left--) {
 		struct strlist key = load_list(in);
 		const char *rule = load_str(in), *why = load_str(in);

@@ -32,6 +32,7 @@ struct grant {
 	struct buf rules; /* a strlist of the ids that it silences */
 	bool only_reads;
 	int64_t expires;
+	struct buf request, by; /* the approval that made it, and who gave that */
 };
 
 struct refusal {
@@ -59,10 +60,11 @@ int terms_parse(const struct event *approval, const struct event *about, struct 
 		struct error *err);
 
 /* The oldest goes when there are too many. */
-void grants_add(struct grants *grants, const struct event *about, enum scope scope,
+void grants_add(struct grants *grants, const struct event *about, const char *by, enum scope scope,
 		struct strlist rules, int64_t now, int64_t expires);
-bool grants_cover(const struct grants *grants, const struct event *event, struct strlist key,
-		  const char *rule, int64_t now);
+/* The grant under which this rule lets the event pass, or NULL. */
+const struct grant *grant_find(const struct grants *grants, const struct event *event,
+			       struct strlist key, const char *rule, int64_t now);
 
 void refusal_add(struct grants *grants, struct strlist key, const char *rule, const char *why,
 		 int64_t expires);
@@ -71,4 +73,4 @@ void refusals_forget(struct grants *grants);
 
 void grants_free(struct grants *grants);
 void grants_save(const struct grants *grants, struct buf *out);
-void grants_load(struct grants *grants, struct cursor *in);
+void grants_load(struct grants *grants, struct cursor *in, int version);

@@ -1,6 +1,7 @@
 #include "rules/engine/risk.h"
 
 #include "common/base/text.h"
+#include "rules/engine/fingerprint.h"
 #include "rules/engine/stored.h"
 
 /* Shares are kept this much finer than they are shown, so that rounding cannot drain them. */
@@ -140,7 +141,18 @@ const char *risk_main_rule(const struct risk *risk)
 	return largest ? largest->rule : NULL;
 }
 
-static void subject_remember(struct risk *risk, uint64_t key, int64_t time)
+static struct fingerprint subject_key(const char *rule, const char *subject)
+{
+	uint64_t seed = subject ? hash_bytes(STR_KEY(subject), 0) : 0;
+	AUTO(buf_free) struct buf both = { 0 };
+
+	strlist_add(&both, rule);
+	if (subject)
+		strlist_add(&both, subject);
+	return fingerprint_make(hash_bytes(STR_KEY(rule), seed), both.data, both.len);
+}
+
+static void subject_remember(struct risk *risk, struct fingerprint key, int64_t time)
 {
 	int64_t *stored = table_remove(&risk->subjects, KEY(key));
 
@@ -161,15 +173,16 @@ static void subjects_expire(struct risk *risk, int64_t now)
 	}
 }
 
-struct risk_charge risk_add(struct risk *risk, int64_t now, const char *rule, uint64_t subject,
+struct risk_charge risk_add(struct risk *risk, int64_t now, const char *rule, const char *subject,
 			    int64_t weight)
 {
-	uint64_t key = hash_bytes(rule, strlen(rule), subject);
+	struct fingerprint key = subject_key(rule, subject), from_version_1 = { .hash = key.hash };
 	struct risk_share *share;
 	int64_t room, added;
 
 	subjects_expire(risk, now);
-	if (weight <= 0 || table_get(&risk->subjects, KEY(key)))
+	if (weight <= 0 || table_get(&risk->subjects, KEY(key)) ||
+	    table_get(&risk->subjects, KEY(from_version_1)))
 		return (struct risk_charge){ 0 };
 	risk_advance(risk, now);
 	share = share_find(risk, rule);
@@ -233,15 +246,16 @@ void risk_save(const struct risk *risk, struct buf *out)
 	}
 	buf_add_varint(out, risk->subjects.count);
 	TABLE_EACH(entry, &risk->subjects) {
-		uint64_t key;
+		struct fingerprint key;
 
 		memcpy(&key, entry->key, sizeof(key));
-		buf_add_varint(out, key);
+		buf_add_varint(out, key.hash);
+		fingerprint_save_digest(&key, out);
 		save_int(out, *(const int64_t *)entry->value);
 	}
 }
 
-void risk_load(struct risk *risk, struct cursor *in)
+void risk_load(struct risk *risk, struct cursor *in, int version)
 {
 	risk->half_life = load_int(in, INT64_MAX);
 	risk->anchor = load_int(in, INT64_MAX);
@@ -252,7 +266,7 @@ void risk_load(struct risk *risk, struct cursor *in)
 		risk->total += share->amount;
 	}
 	for (size_t left = load_count(in, RISK_SUBJECTS_MAX); left && !in->bad; left--) {
-		uint64_t key = cursor_varint(in);
+		struct fingerprint key = fingerprint_load(cursor_varint(in), in, version);
 
 		subject_remember(risk, key, load_int(in, INT64_MAX));
 	}

@@ -21,7 +21,7 @@ struct risk {
 	int64_t total; /* of the shares */
 	struct risk_share *shares;
 	size_t share_count;
-	struct table subjects; /* a hash of rule and subject, to when it last added risk */
+	struct table subjects; /* by a fingerprint of rule and subject: when it last added risk */
 };
 
 struct risk_charge {
@@ -38,8 +38,8 @@ int64_t risk_time_under(const struct risk *risk, int64_t now, int64_t level);
 /* The rule with the largest share, or NULL. */
 const char *risk_main_rule(const struct risk *risk);
 
-/* Adds weight once per subject and half-life, up to twice the weight for each rule. */
-struct risk_charge risk_add(struct risk *risk, int64_t now, const char *rule, uint64_t subject,
+/* Adds weight once per subject (or NULL) and half-life, up to twice the weight for each rule. */
+struct risk_charge risk_add(struct risk *risk, int64_t now, const char *rule, const char *subject,
 			    int64_t weight);
 /* Removes what is left of an amount that was added at that time. */
 void risk_take_back(struct risk *risk, int64_t now, const char *rule, int64_t amount,
@@ -48,4 +48,4 @@ void risk_take_back(struct risk *risk, int64_t now, const char *rule, int64_t am
 void risk_lower(struct risk *risk, int64_t now, int64_t level);
 
 void risk_save(const struct risk *risk, struct buf *out);
-void risk_load(struct risk *risk, struct cursor *in);
+void risk_load(struct risk *risk, struct cursor *in, int version);

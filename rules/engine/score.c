@@ -21,7 +21,6 @@ struct scoring {
 	size_t room, count;
 	struct finding *findings;
 	int64_t *added; /* the risk of each finding */
-	uint64_t subject;
 	bool has_key;
 	struct request *retry_of;
 	const struct refusal *refusal;
@@ -73,7 +72,6 @@ static void findings_prepare(struct scoring *scoring)
 	buf_truncate(subject, 0);
 	if (!script_subject(subject, scoring->call))
 		event_subject(subject, scoring->call);
-	scoring->subject = hash_bytes(buf_str(subject), subject->len, 0);
 }
 
 static struct strlist scoring_key(struct scoring *scoring)
@@ -103,7 +101,7 @@ static bool is_granted(struct scoring *scoring, const char *rule)
 	struct request *retried;
 
 	if (account->grants.count &&
-	    grants_cover(&account->grants, scoring->call, scoring_key(scoring), rule, account->now))
+	    grant_find(&account->grants, scoring->call, scoring_key(scoring), rule, account->now))
 		return true;
 	if (script_was_approved(scoring, rule))
 		return true;
@@ -169,8 +167,9 @@ static void risk_charge(struct scoring *scoring, const struct sigma_rule *rule)
 {
 	struct account *account = scoring->account;
 	int64_t weight = MIN(rule->score, INT32_MAX) * scoring->profile->sensitivity / 1000;
-	struct risk_charge charge = risk_add(&account->risk, account->now, rule->id,
-					     is_limit(rule) ? 0 : scoring->subject, weight);
+	const char *subject = is_limit(rule) ? NULL : buf_str(&scoring->scratch->subject);
+	struct risk_charge charge =
+		risk_add(&account->risk, account->now, rule->id, subject, weight);
 
 	scoring->added[scoring->count - 1] = charge.added;
 	scoring->risk_rose |= charge.added > 0;

@@ -241,7 +241,7 @@ START_TEST(a_damaged_checkpoint_is_refused_or_harmless)
 			outcome(trial, trial->engine, random_event(trial, &seed));
 	}
 	ck_assert_int_gt(refused, 40);
-	ck_assert_int_eq(engine_load(trial->engine, "\2", 1, NULL), -EPROTO);
+	ck_assert_int_eq(engine_load(trial->engine, "\3", 1, NULL), -EPROTO);
 }
 END_TEST
 
@@ -331,7 +331,47 @@ START_TEST(new_resolvers_leave_the_detail_of_the_start_alone)
 }
 END_TEST
 
-UNIT_SUITE(checkpoint, new_resolvers_leave_the_detail_of_the_start_alone,
+/* Another text of 16 bytes with the same quick hash, as a sandbox could work one out. */
+static void collision_make(const char *text, char twin[17])
+{
+	const uint64_t multiplier = 0x9e3779b97f4a7c15ULL;
+	uint64_t start = (0x243f6a8885a308d3ULL ^ 16) * multiplier, words[2], ours, theirs;
+
+	start ^= start >> 29;
+	memcpy(words, text, sizeof(words));
+	ours = (start ^ words[0]) * multiplier;
+	memcpy(&words[0], "/tmp/zzz", sizeof(words[0]));
+	theirs = (start ^ words[0]) * multiplier;
+	words[1] ^= ours ^ ours >> 29 ^ theirs ^ theirs >> 29;
+	memcpy(twin, words, sizeof(words));
+	twin[16] = '\0';
+	ck_assert(hash_bytes(twin, strlen(twin), 0) == hash_bytes(text, 16, 0));
+}
+
+START_TEST(a_colliding_path_passes_for_no_other)
+{
+	AUTO(trial_free)
+	struct trial *trial =
+		trial_new(RULE("any", "file_event", "TargetFilename|startswith: /", "score: 10")
+				  RULE("foreign", "file_delete", "CreatedBySandbox: false",
+				       "action: deny, score: 0"),
+			  "half_life: never");
+	const char *guarded = "/home/a/.profile";
+	struct event *write = trial_event(trial, "'kind':'open','file':{'access':'write'}");
+	char twin[17];
+
+	collision_make(guarded, twin);
+	write->file.path = twin;
+	trial_decide(trial, write);
+	ck_assert_int_eq(trial_feed(trial, "'kind':'delete','file':{'path':'%s'}", guarded),
+			 ACTION_DENY);
+	trial_write(trial, guarded);
+	ck_assert_int_eq(trial_view(trial).risk, 20000);
+}
+END_TEST
+
+UNIT_SUITE(checkpoint, a_colliding_path_passes_for_no_other,
+	   new_resolvers_leave_the_detail_of_the_start_alone,
 	   a_checkpoint_at_any_point_changes_nothing, a_damaged_checkpoint_is_refused_or_harmless,
 	   the_path_filter_passes_nothing_that_a_profile_would_stop,
 	   created_files_are_bounded_and_the_newest_are_kept);

@@ -17,7 +17,7 @@ START_TEST(decay_follows_the_exponential)
 		struct risk risk = { 0 };
 
 		risk_set_half_life(&risk, 0, half_life);
-		risk_add(&risk, 5, "rule", 0, 1000000);
+		risk_add(&risk, 5, "rule", NULL, 1000000);
 		ck_assert_double_eq_tol((double)risk_at(&risk, 5 + elapsed) + 0.5,
 					1e6 * exp2(-(double)elapsed / (double)half_life), 0.501);
 		risk_free(&risk);
@@ -30,9 +30,12 @@ START_TEST(a_flood_of_findings_does_not_drain_other_risk)
 	struct risk risk = { 0 };
 
 	risk_set_half_life(&risk, 0, 600 * NS_PER_SEC);
-	risk_add(&risk, 0, "serious", 0, 50000);
-	for (int i = 1; i <= 100000; i++)
-		risk_add(&risk, i, "noise", (uint64_t)i, 1000);
+	risk_add(&risk, 0, "serious", NULL, 50000);
+	for (int i = 1; i <= 100000; i++) {
+		AUTO(free) char *subject = xprintf("%d", i);
+
+		risk_add(&risk, i, "noise", subject, 1000);
+	}
 	ck_assert_int_ge(risk_at(&risk, 100000), 51999);
 	ck_assert_uint_le(risk.subjects.count, RISK_SUBJECTS_MAX);
 	risk_free(&risk);
