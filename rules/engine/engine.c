@@ -519,6 +519,7 @@ void engine_decide(struct engine *engine, struct event *event, struct decision *
 	event->risk = (struct opt){ 0 };
 	event->action = ACTION_NONE;
 	event->enforced = FLAG_UNSET;
+	event->grant.request = event->grant.by = NULL;
 	if ((call || control) && (engine->ended || engine->retired.head))
 		retired_free(engine);
 	if (call)

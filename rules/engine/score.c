@@ -6,6 +6,20 @@
 /* Besides the rules' hits: a refusal, a built-in check, an allow list, a cut, the thresholds. */
 #define OTHER_FINDINGS (4 + THRESHOLD_COUNT)
 
+/* Tells, under --verbose, one step towards the verdict on a gated call. */
+#define EXPLAIN(scoring, format, ...)                                                              \
+	((scoring)->call->gate ?                                                                   \
+		 log_debug("call %lld: " format, (long long)(scoring)->call->seq, ##__VA_ARGS__) : \
+		 (void)0)
+
+static const char *const verdict_words[] = {
+	[VERDICT_ALLOW] = "allowed", [VERDICT_DENY] = "refused", [VERDICT_HOLD] = "held"
+};
+
+struct approval {
+	const char *request, *by;
+};
+
 /* One event on its way to a decision. */
 struct scoring {
 	struct account *account;
@@ -24,6 +38,7 @@ struct scoring {
 	bool has_key;
 	struct request *retry_of;
 	const struct refusal *refusal;
+	struct approval approval; /* that spared it a question */
 	bool risk_rose, risk_rose_freely;
 };
 
@@ -82,35 +97,35 @@ static struct strlist scoring_key(struct scoring *scoring)
 	return strlist_of(&scoring->scratch->key);
 }
 
-static bool script_was_approved(struct scoring *scoring, const char *rule)
+/* Whether a person has already let this rule pass for the call; approval then says who and when. */
+static bool is_granted(struct scoring *scoring, const char *rule, struct approval *approval)
 {
 	const struct account *account = scoring->account;
 	const struct process *process = scoring->call->process;
-	const struct request *request;
+	const struct request *request = NULL;
+	const struct grant *grant;
+	struct strlist key;
 
-	if (scoring->call->kind != KIND_EXEC || !process || !process->script)
+	if (!account->grants.count && !account->requests.oldest)
 		return false;
-	request = request_covering_interpreter(&account->requests, scoring_key(scoring),
-					       process->pid, account->now);
-	return request && request_finding(request, rule);
-}
-
-static bool is_granted(struct scoring *scoring, const char *rule)
-{
-	const struct account *account = scoring->account;
-	struct request *retried;
-
-	if (account->grants.count &&
-	    grant_find(&account->grants, scoring->call, scoring_key(scoring), rule, account->now))
+	key = scoring_key(scoring);
+	grant = grant_find(&account->grants, scoring->call, key, rule, account->now);
+	if (grant) {
+		*approval = (struct approval){ buf_str(&grant->request), buf_str(&grant->by) };
 		return true;
-	if (script_was_approved(scoring, rule))
-		return true;
-	if (!account->requests.oldest || !scoring->holdable)
-		return false;
-	retried = request_covering_retry(&account->requests, scoring_key(scoring), account->now);
-	if (!retried || !request_finding(retried, rule))
-		return false;
-	scoring->retry_of = retried;
+	}
+	if (scoring->call->kind == KIND_EXEC && process && process->script)
+		request = request_covering_interpreter(&account->requests, key, process->pid,
+						       account->now);
+	if (!request || !request_finding(request, rule)) {
+		struct request *retried =
+			request_covering_retry(&account->requests, key, account->now);
+
+		if (!scoring->holdable || !retried || !request_finding(retried, rule))
+			return false;
+		request = scoring->retry_of = retried;
+	}
+	*approval = (struct approval){ request->view.event->id, request->by };
 	return true;
 }
 
@@ -137,6 +152,11 @@ static enum action action_fit(const struct scoring *scoring, const struct sigma_
 	return action == ACTION_DENY && !could_refuse ? ACTION_PAUSE : action;
 }
 
+static const char *rule_label(const struct sigma_rule *rule)
+{
+	return rule->name ? rule->name : rule->id;
+}
+
 /* NULL if the profile turns the rule off. */
 static struct finding *finding_add(struct scoring *scoring, const struct sigma_rule *rule,
 				   enum action asked)
@@ -144,8 +164,15 @@ static struct finding *finding_add(struct scoring *scoring, const struct sigma_r
 	struct treatment treatment = profile_treatment(scoring->profile, rule);
 	struct finding *finding;
 
-	if (treatment.off)
+	if (treatment.off) {
+		EXPLAIN(scoring, "%s applies, but profile %s turns it off", rule_label(rule),
+			scoring->profile->name);
 		return NULL;
+	}
+	EXPLAIN(scoring, "%s applies and asks for %s", rule_label(rule), action_names[asked]);
+	if (treatment.action || treatment.shadow)
+		EXPLAIN(scoring, "profile %s makes that %s", scoring->profile->name,
+			treatment.shadow ? "a shadow" : action_names[treatment.action]);
 	findings_prepare(scoring);
 	finding = &scoring->findings[scoring->count++];
 	*finding = (struct finding){
@@ -181,6 +208,7 @@ static void finding_raise(struct scoring *scoring, const struct sigma_rule *rule
 			  const char *message)
 {
 	struct finding *finding = finding_add(scoring, rule, asked);
+	struct approval approval;
 
 	if (!finding)
 		return;
@@ -189,7 +217,11 @@ static void finding_raise(struct scoring *scoring, const struct sigma_rule *rule
 	finding->action = action_fit(scoring, rule, finding->action);
 	if (finding->shadow == FLAG_TRUE)
 		return;
-	if (finding->action <= ACTION_PAUSE && is_granted(scoring, rule->id)) {
+	if (finding->action <= ACTION_PAUSE && is_granted(scoring, rule->id, &approval)) {
+		EXPLAIN(scoring, "%s is only noted: %s approved request %s", rule_label(rule),
+			approval.by, approval.request ? approval.request : "");
+		if (finding->action == ACTION_PAUSE)
+			scoring->approval = approval;
 		finding->action = ACTION_ALERT;
 		return;
 	}
@@ -208,12 +240,13 @@ static void builtin_raise(struct scoring *scoring, enum builtin builtin)
 static bool refusal_stands(struct scoring *scoring, const struct refusal *refusal)
 {
 	const struct sigma_rule *rule = rulebook_rule(scoring->account->book, refusal->rule);
+	struct approval approval;
 
 	return rule &&
 	       profile_action(scoring->profile, rule,
 			      builtin_find(rule->id) ? ACTION_PAUSE : rule->action) >=
 		       ACTION_PAUSE &&
-	       !is_granted(scoring, rule->id);
+	       !is_granted(scoring, rule->id, &approval);
 }
 
 static void refusals_check(struct scoring *scoring)
@@ -246,7 +279,7 @@ static void match_limit_raise(struct scoring *scoring, const struct sigma_rule *
 		action >= ACTION_PAUSE && !rule->silent ? ACTION_PAUSE : ACTION_ALERT,
 		arena_printf(scoring->arena,
 			     "A pattern of rule %s hit its match limit, so the rule may apply.",
-			     rule->name ? rule->name : rule->id));
+			     rule_label(rule)));
 }
 
 static bool made_by_sandbox(const struct account *account, const struct event *call)
@@ -297,7 +330,9 @@ static void allow_check(struct scoring *scoring)
 	if (kind == ALLOW_EXEC)
 		context.program_created =
 			created_has(&scoring->account->created, scoring->call->process->exe);
-	if (!allow_permits(allow, kind, scoring->call, &context))
+	if (allow_permits(allow, kind, scoring->call, &context))
+		EXPLAIN(scoring, "allow.%s lets it pass", allow_keys[kind]);
+	else
 		finding_raise(scoring, &builtin_rules[BUILTIN_ALLOW_EXEC + kind], allow->otherwise,
 			      NULL);
 }
@@ -344,6 +379,7 @@ static void threshold_raise(struct scoring *scoring, enum threshold which, int64
 		cause && cause->name ? cause->name :
 		cause		     ? cause->title :
 				       main_rule);
+	EXPLAIN(scoring, "%s", finding->message);
 }
 
 /* A rule that fills up to a threshold exactly has not crossed it: repeating one cannot do that. */
@@ -484,6 +520,14 @@ static void findings_conclude(struct scoring *scoring, struct event *event,
 	if (!strictest)
 		return;
 	event->action = strictest->action;
+	/* A grant from a checkpoint of version 1 does not know where it came from. */
+	if (event->action < ACTION_PAUSE && scoring->approval.request &&
+	    *scoring->approval.request) {
+		event->grant.request = arena_strdup(scoring->arena, scoring->approval.request);
+		event->grant.by = *scoring->approval.by ?
+					  arena_strdup(scoring->arena, scoring->approval.by) :
+					  NULL;
+	}
 	if (!scoring->profile->traits.enforcing)
 		event->enforced = FLAG_FALSE;
 	else if (event->action > ACTION_ALERT)
@@ -530,6 +574,9 @@ static void call_score(struct account *account, struct scratch *scratch, const s
 	const struct sigma_hit *hits;
 	size_t hit_count = rules_match(&scoring, !first_sight, &hits);
 
+	EXPLAIN(&scoring, "%s at the %s gate, under profile %s: %zu of %zu rules match",
+		kind_names[call->kind], gate_names[call->gate], account->profile->name, hit_count,
+		sigma_summary(account->book->set)->rules);
 	scoring.room = hit_count + account->window_count + OTHER_FINDINGS;
 	if (scoring.holdable && account->grants.refusals.count)
 		refusals_check(&scoring);
@@ -546,6 +593,9 @@ static void call_score(struct account *account, struct scratch *scratch, const s
 	}
 	if (scoring.count)
 		findings_conclude(&scoring, event, decision);
+	EXPLAIN(&scoring, "%s at risk %lld%s%s", verdict_words[decision->verdict],
+		(long long)event->risk.value / 1000, decision->why ? ", for " : "",
+		decision->why ? decision->why : "");
 	if (!first_sight || (scoring.holdable && event->action >= ACTION_PAUSE && !event->enforced))
 		return;
 	limits_charge(account, call);

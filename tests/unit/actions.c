@@ -330,8 +330,23 @@ START_TEST(created_by_sandbox_follows_renames_and_deletes)
 }
 END_TEST
 
-UNIT_SUITE(actions, each_action_has_its_verdict_and_state,
-	   a_record_claims_no_refusal_that_did_not_happen,
+START_TEST(a_call_that_passes_under_a_grant_names_it)
+{
+	AUTO(trial_free) struct trial *trial = trial_new(EXEC_RULE("ask", "action: pause"), "{}");
+	const char *request;
+
+	trial_exec(trial, "ask", "x");
+	ck_assert_ptr_null(trial->event.grant.request);
+	request = trial->event.id;
+	trial_settle(trial, "approve", "'duration':'sandbox'");
+	ck_assert_int_eq(trial_exec(trial, "ask", "x"), ACTION_ALERT);
+	ck_assert_str_eq(trial->event.grant.request, request);
+	ck_assert_str_eq(trial->event.grant.by, "root");
+}
+END_TEST
+
+UNIT_SUITE(actions, a_call_that_passes_under_a_grant_names_it,
+	   each_action_has_its_verdict_and_state, a_record_claims_no_refusal_that_did_not_happen,
 	   the_call_and_the_sandbox_each_get_the_strictest,
 	   an_answer_lasts_until_the_call_has_had_it,
 	   an_approval_covers_one_retry_by_a_caller_that_gave_up,
