@@ -14,11 +14,15 @@
 const char *const allow_keys[] = { "exec",     "write",	    "egress", "sockets",
 				   "loopback", "otherwise", NULL };
 
-/* Writing to these leaves nothing behind. */
-static const char *const harmless_files[] = {
-	"/dev/null",   "/dev/zero", "/dev/full",    "/dev/random",  "/dev/urandom",
-	"/dev/tty",    "/dev/ptmx", "/dev/pts/*",   "/dev/stdin",   "/dev/stdout",
-	"/dev/stderr", "/dev/fd/*", "/proc/*/fd/*", "/dev/console",
+/* Writing to these devices leaves nothing behind. */
+static const char *const harmless_devices[] = {
+	"/dev/null", "/dev/zero", "/dev/full",	"/dev/random",	"/dev/urandom",
+	"/dev/tty",  "/dev/ptmx", "/dev/pts/*", "/dev/console",
+};
+
+/* The names by which a program opens one of its descriptors again. */
+static const char *const descriptor_names[] = {
+	"/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/fd/*", "/proc/*/fd/*",
 };
 
 static bool address_parse(const char *text, uint8_t address[16])
@@ -271,19 +275,29 @@ static bool exec_permitted(const struct allow_list *list, const struct event *ev
 	       (vouchable && (process->script || path_listed(list, process->invoked, event)));
 }
 
-static bool file_is_harmless(const char *path)
+static bool path_is_among(const char *path, const char *const *globs, size_t count)
 {
-	/* Pipes, sockets and memfds, reached through /proc, have names of these shapes. */
-	if (strstr(path, ":[") && !strchr(path + 1, '/'))
-		return true;
-	if (skip_prefix(path, "/memfd:") || skip_prefix(path, "memfd:"))
-		return true;
-	if (!skip_prefix(path, "/dev/") && !skip_prefix(path, "/proc/"))
-		return false;
-	for (size_t i = 0; i < ARRAY_SIZE(harmless_files); i++)
-		if (glob_match_path(harmless_files[i], path))
+	for (size_t i = 0; i < count; i++)
+		if (glob_match_path(globs[i], path))
 			return true;
 	return false;
+}
+
+static bool file_is_harmless(const struct event *event)
+{
+	const char *path = event->file.path;
+
+	if (!skip_prefix(path, "/dev/") && !skip_prefix(path, "/proc/"))
+		return false;
+	/*
+	 * A pipe, a socket or a memfd is in no folder, so the kernel has no path for it and the
+	 * record keeps the caller's name. A real file is resolved, and no spelling makes it one of
+	 * those.
+	 */
+	if (event->file.resolved == FLAG_FALSE &&
+	    path_is_among(path, descriptor_names, ARRAY_SIZE(descriptor_names)))
+		return true;
+	return path_is_among(path, harmless_devices, ARRAY_SIZE(harmless_devices));
 }
 
 /* A hard link makes its target writable under a new name; a symbolic one is resolved on use. */
@@ -363,7 +377,7 @@ static bool egress_permitted(const struct allow *allow, const struct event *even
 bool allow_is_harmless(const struct event *event)
 {
 	if (event->kind == KIND_OPEN)
-		return file_is_harmless(event->file.path);
+		return file_is_harmless(event);
 	/* getaddrinfo() connects to port 0 to learn the route; nothing can be sent there. */
 	return event->kind == KIND_CONNECT && event->net.port.set && !event->net.port.value &&
 	       streq(event->net.protocol, "udp");
