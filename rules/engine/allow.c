@@ -1,9 +1,9 @@
 #include "rules/engine/allow.h"
 
-#include <arpa/inet.h>
 #include <ctype.h>
 
 #include "common/base/text.h"
+#include "common/linux/ip.h"
 
 #define WORKSPACE "$WORKSPACE"
 #define MAPPED_BITS 96 /* of the prefix that maps IPv4 into IPv6 */
@@ -24,15 +24,6 @@ static const char *const harmless_devices[] = {
 static const char *const descriptor_names[] = {
 	"/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/fd/*", "/proc/*/fd/*",
 };
-
-static bool address_parse(const char *text, uint8_t address[16])
-{
-	memset(address, 0, 16);
-	if (strchr(text, ':'))
-		return inet_pton(AF_INET6, text, address) == 1;
-	address[10] = address[11] = 0xff;
-	return inet_pton(AF_INET, text, address + 12) == 1;
-}
 
 static bool address_within(const uint8_t address[16], const uint8_t network[16], int bits)
 {
@@ -119,7 +110,7 @@ static bool destination_parse(char *host, struct allow_entry *entry)
 		if (int_parse(slash + 1, &bits) || bits < 0 || bits > width)
 			return false;
 	}
-	if (address_parse(host, entry->network)) {
+	if (ip_parse(host, entry->network)) {
 		entry->prefix_bits = (int)(bits + 128 - width);
 		return true;
 	}
@@ -326,7 +317,7 @@ static void destination_read(const struct event *event, struct destination *to)
 {
 	size_t len = event->net.host ? strnlen(event->net.host, HOST_MAX) : HOST_MAX;
 
-	to->has_address = event->net.ip && address_parse(event->net.ip, to->address);
+	to->has_address = event->net.ip && ip_parse(event->net.ip, to->address);
 	to->host[0] = '\0';
 	if (len < HOST_MAX)
 		memcpy(to->host, event->net.host, len + 1);
@@ -354,7 +345,7 @@ static bool is_resolver(const struct destination *to, struct strlist resolvers)
 	if (!to->has_address || to->port != DNS_PORT)
 		return false;
 	STRLIST_EACH(resolver, resolvers)
-		if (address_parse(resolver, address) && address_within(to->address, address, 128))
+		if (ip_parse(resolver, address) && address_within(to->address, address, 128))
 			return true;
 	return false;
 }

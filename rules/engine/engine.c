@@ -537,7 +537,7 @@ void engine_decide(struct engine *engine, struct event *event, struct decision *
 	decision->state = account_state(account);
 }
 
-bool engine_recall(struct engine *engine, const struct event *event, struct decision *decision)
+bool engine_recall(struct engine *engine, struct event *event, struct decision *decision)
 {
 	const struct sandbox_info *sandbox = event->sandbox;
 	bool cached = sandbox && sandbox->stamp && sandbox->stamp == engine->last_stamp;
@@ -615,6 +615,17 @@ const struct request_view *engine_request(const struct engine *engine, const cha
 		if (request->answer == ANSWER_OPEN && index-- == 0)
 			return &request->view;
 	return NULL;
+}
+
+bool engine_holds_call(const struct engine *engine, const char *sandbox_id)
+{
+	const struct account *account = account_by_id(engine, sandbox_id);
+
+	for (const struct request *request = account ? account->requests.oldest : NULL; request;
+	     request = request->next)
+		if (request->holds_call && !request->completed && !request->caller_gone)
+			return true;
+	return false;
 }
 
 const struct profile *engine_profile(const struct engine *engine, const char *sandbox_id)

@@ -40,7 +40,7 @@ void engine_decide(struct engine *engine, struct event *event, struct decision *
  * it is not scored: decision has the request, and VERDICT_HOLD or the answer. An answer lasts
  * until a proceed record or a result record names it, or the process exits. It changes nothing.
  */
-bool engine_recall(struct engine *engine, const struct event *event, struct decision *decision);
+bool engine_recall(struct engine *engine, struct event *event, struct decision *decision);
 
 /* The time of the next timer, or 0. If it is due by now, due is the record to feed back. */
 int64_t engine_next_timer(struct engine *engine, int64_t now, struct event *due);
@@ -51,6 +51,9 @@ void engine_list_sandboxes(const struct engine *engine, struct buf *ids);
 /* The sandbox's open requests, oldest first, until it returns NULL. */
 const struct request_view *engine_request(const struct engine *engine, const char *sandbox_id,
 					  size_t index);
+
+/* Whether a call that was held may still come back for its answer. */
+bool engine_holds_call(const struct engine *engine, const char *sandbox_id);
 
 /* Appends a JSON object about the policy in force: rules, skipped, warnings, profiles, digest. */
 void engine_describe_policy(const struct engine *engine, struct buf *json);

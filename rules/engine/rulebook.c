@@ -74,6 +74,7 @@ static void sources_add(struct sigma_source **sources, size_t *count, const cJSO
 		*ARRAY_PUSH(*sources, *count) = source_of(item);
 }
 
+/* A set that the book has already is taken to be what these sources would give. */
 static int rules_compile(struct rulebook *book, struct error *err)
 {
 	AUTO(free) struct sigma_source *sources = NULL;
@@ -88,6 +89,8 @@ static int rules_compile(struct rulebook *book, struct error *err)
 	for (size_t i = first_pack; i < LAYER_COUNT; i++)
 		sources_add(&sources, &count, policy_member(book->layers[i], "pack"));
 	book->has_pack = count;
+	if (book->set)
+		return 0;
 	for (size_t i = first; i < LAYER_COUNT; i++)
 		sources_add(&sources, &count, policy_member(book->layers[i], "rules"));
 	return sigma_compile(sources, count, &book->set, err);
@@ -103,7 +106,7 @@ static int rules_get(struct rulebook *book, struct error *err)
 		with_rules[i] = policy_has_rules(book->layers[i]) ? book->layers[i] : NULL;
 		same = same && with_rules[i] == book->layers[i];
 	}
-	if (same)
+	if (same || book->set)
 		return rules_compile(book, err);
 	ret = rulebook_get(book->cache, with_rules, &book->lender, err);
 	if (ret)
@@ -186,17 +189,18 @@ static int profiles_compile(struct rulebook *book, struct error *err)
 	return ret ? ret : profiles_amend(book, err);
 }
 
-int rulebook_get(struct rulebook_cache *cache, struct policy *const layers[LAYER_COUNT],
-		 struct rulebook **out, struct error *err)
+int rulebook_adopt(struct rulebook_cache *cache, struct policy *const layers[LAYER_COUNT],
+		   struct sigma_set *set, struct rulebook **out, struct error *err)
 {
 	AUTO(rulebook_put) struct rulebook *book = table_get(&cache->rulebooks, LAYERS_KEY(layers));
+	AUTO(sigma_free) struct sigma_set *compiled = set;
 	int ret = 0;
 
 	if (book) {
 		book->refs++;
 	} else {
 		book = xalloc(sizeof(*book));
-		*book = (struct rulebook){ .cache = cache, .refs = 1 };
+		*book = (struct rulebook){ .cache = cache, .refs = 1, .set = MOVE(compiled) };
 		for (size_t i = 0; i < LAYER_COUNT; i++) {
 			book->layers[i] = layers[i];
 			if (layers[i])
@@ -210,6 +214,12 @@ int rulebook_get(struct rulebook_cache *cache, struct policy *const layers[LAYER
 	if (!ret)
 		*out = MOVE(book);
 	return ret;
+}
+
+int rulebook_get(struct rulebook_cache *cache, struct policy *const layers[LAYER_COUNT],
+		 struct rulebook **out, struct error *err)
+{
+	return rulebook_adopt(cache, layers, NULL, out, err);
 }
 
 void rulebook_put(struct rulebook *book)

@@ -50,6 +50,12 @@ DEFINE_AUTO(struct policy *, policy_put)
 
 int rulebook_get(struct rulebook_cache *cache, struct policy *const layers[LAYER_COUNT],
 		 struct rulebook **out, struct error *err);
+/*
+ * The same, with rules that were compiled for exactly these layers already. It takes the set, and
+ * frees it if the book exists.
+ */
+int rulebook_adopt(struct rulebook_cache *cache, struct policy *const layers[LAYER_COUNT],
+		   struct sigma_set *set, struct rulebook **out, struct error *err);
 void rulebook_put(struct rulebook *book); /* book may be NULL */
 DEFINE_AUTO(struct rulebook *, rulebook_put)
 

@@ -15,13 +15,18 @@
 
 static _Noreturn void collector_exec(const struct link *link, int report)
 {
-	const char *argv[] = { "cgwarden",   "daemon",	  "--transient",
-			       "--state",    link->state, link->config ? "--config" : NULL,
-			       link->config, NULL };
+	const char *argv[9] = { "cgwarden", "daemon", "--transient", "--state", link->state };
+	size_t count = 5;
 	int null = open("/dev/null", O_RDWR);
 	char self[PATH_MAX];
 	sigset_t none;
 
+	if (link->config) {
+		argv[count++] = "--config";
+		argv[count++] = link->config;
+	}
+	if (log_verbose)
+		argv[count] = "--verbose";
 	setsid();
 	sigemptyset(&none);
 	sigprocmask(SIG_SETMASK, &none, NULL);

@@ -38,8 +38,8 @@ static void take_request(struct notices *notices, const cJSON *notice)
 	if (notices->prompts)
 		return;
 	request_summarise(request, &summary);
-	notices_say(notices, "held: %s; answer with \"cgwarden approve %s\" or deny", summary.data,
-		    id);
+	notices_say(notices, "held: %s; %s with \"cgwarden approve %s\" or deny", summary.data,
+		    notices->may_only_refuse ? "an administrator can answer" : "answer", id);
 }
 
 static void take_answer(struct notices *notices, const cJSON *notice)
@@ -99,6 +99,11 @@ static void take_state(struct notices *notices, const cJSON *notice)
 		notices_forget(notices);
 }
 
+static void take_line(struct notices *notices, const cJSON *notice)
+{
+	notices_say(notices, "%s", member(notice, "text"));
+}
+
 static void take_end(struct notices *notices, UNUSED const cJSON *notice)
 {
 	notices_forget(notices);
@@ -110,7 +115,7 @@ static const struct {
 	void (*take)(struct notices *notices, const cJSON *notice);
 } takers[] = {
 	{ "request", take_request }, { "answered", take_answer }, { "refused", take_refusal },
-	{ "state", take_state },     { "end", take_end },
+	{ "state", take_state },     { "end", take_end },	  { "say", take_line },
 };
 
 void notices_take(void *context, const cJSON *notice)
@@ -129,6 +134,7 @@ const struct question *notices_question(const struct notices *notices, struct qu
 		.sandbox_id = notices->sandbox_id,
 		.sandbox_name = notices->sandbox_name,
 		.suspension = notices->suspension,
+		.may_only_refuse = notices->may_only_refuse,
 		.others = MAX(open - 1, 0),
 	};
 	return open || notices->suspension ? question : NULL;

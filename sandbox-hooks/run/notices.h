@@ -10,6 +10,7 @@ struct notices {
 	char *sandbox_id, *sandbox_name;
 	const struct refusals *refusals;
 	bool prompts; /* requests get a prompt, and need no line */
+	bool may_only_refuse; /* the administrator lets others approve */
 	cJSON *requests; /* the open ones, oldest first */
 	char *suspension; /* why, while it is suspended */
 	bool throttled; /* and that has been said */

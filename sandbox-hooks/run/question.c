@@ -249,17 +249,26 @@ static unsigned int question_fits(const struct question *question)
 	       (json_get(json_get(event, "net"), "ip") ? FITS_HOST : 0);
 }
 
+static bool answer_is_offered(const struct answer *answer, const struct question *question)
+{
+	bool releases = streq(answer->op, "approve") || streq(answer->op, "resume");
+
+	return answer->fits & question_fits(question) && !(releases && question->may_only_refuse);
+}
+
 static void draw_answers(struct page *page, const struct question *question, bool brief)
 {
 	size_t used = 0;
 
 	page_gap(page);
+	if (question->may_only_refuse)
+		page_field(page, "Note", "Only an administrator can let this go on.", 1);
 	for (size_t i = 0; i < ARRAY_SIZE(answers); i++) {
 		const struct answer *answer = &answers[i];
 		const char *help = brief ? "" : arena_printf(&page->arena, ": %s", answer->help);
 		size_t len = strlen(answer->words[0]) + strlen(help) + 3;
 
-		if (!(answer->fits & question_fits(question)))
+		if (!answer_is_offered(answer, question))
 			continue;
 		if (used && used + len > page->width + LABEL_WIDTH) {
 			page_gap(page);
@@ -324,8 +333,7 @@ bool question_answer(const struct question *question, const char *line, const ch
 	     answer++) {
 		bool about_request = !streq(answer->op, "kill") && question->request;
 
-		if (!(answer->fits & question_fits(question)) ||
-		    word_index(word, answer->words) < 0)
+		if (!answer_is_offered(answer, question) || word_index(word, answer->words) < 0)
 			continue;
 		json_open(request, NULL);
 		json_str(request, "op", answer->op);

@@ -9,6 +9,7 @@ struct question {
 	const cJSON *request;
 	const char *sandbox_id, *sandbox_name;
 	const char *suspension; /* why */
+	bool may_only_refuse;
 	size_t others; /* requests that wait behind it */
 };
 

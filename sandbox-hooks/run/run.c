@@ -51,6 +51,7 @@ static int run_attach(struct run *run, struct error *err)
 	if (ret)
 		return ret;
 	run->link.transient = json_get_bool(reply, "transient");
+	run->notices.may_only_refuse = cJSON_IsFalse(json_get(reply, "may_answer"));
 	run->refusals.delegated = json_get_bool(reply, "refusals");
 	return 0;
 }
@@ -251,10 +252,14 @@ static void run_keys(struct run *run, const struct buf *keys)
 	AUTO(buf_free) struct buf request = { 0 };
 	struct question question;
 	struct error err;
+	int ret;
 
-	if (prompt_keys(&run->prompt, notices_question(&run->notices, &question), keys, run->by,
-			&request) &&
-	    link_call(&run->link, request.data, -1, NULL, &err) == -EINVAL)
+	if (!prompt_keys(&run->prompt, notices_question(&run->notices, &question), keys, run->by,
+			 &request))
+		return;
+	ret = link_call(&run->link, request.data, -1, NULL, &err);
+	/* After any other error the question is gone, or the next collector asks it again. */
+	if (ret == -EINVAL || ret == -EPERM || ret == -EIO)
 		prompt_complain(&run->prompt, err.text);
 }
 
