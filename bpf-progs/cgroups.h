@@ -108,8 +108,8 @@ struct slot_search {
 
 static long slot_search_step(__u64 step, struct slot_search *search)
 {
-	struct board *b = the_board();
-	__u32 index = b ? b->next_slot++ % SLOTS_MAX : 0;
+	struct shared_state *shared = shared_state_get();
+	__u32 index = shared ? shared->next_slot++ % SLOTS_MAX : 0;
 	struct slot *slot = array_at(&slots, index);
 
 	if (!slot || __sync_val_compare_and_swap(&slot->cgroup_id, 0, search->cgroup_id))
@@ -123,15 +123,15 @@ __noinline int announce(int index, int type, __u64 path)
 {
 	struct scratch *s = record_claim(index, type, false);
 	struct slot *slot = slot_at(index);
-	struct board *b = the_board();
+	struct shared_state *shared = shared_state_get();
 
 	if (s && path)
 		put_string(s, PART_PATH, path, false);
-	if ((s && !record_finish(s, true)) || !slot || !b)
+	if ((s && !record_finish(s, true)) || !slot || !shared)
 		return 0;
-	__sync_fetch_and_or(&slot->unsaid,
-			    type == RECORD_APPEARED ? UNSAID_APPEARED : UNSAID_REMOVED);
-	b->unsaid_any = true;
+	__sync_fetch_and_or(&slot->unreported,
+			    type == RECORD_APPEARED ? UNREPORTED_APPEARED : UNREPORTED_REMOVED);
+	shared->unreported_any = true;
 	return 0;
 }
 
@@ -139,21 +139,21 @@ __noinline int enrol_by_pattern(__u64 cgroup_id, __u32 level, int matched, __u64
 {
 	struct slot_search search = { cgroup_id, NO_SLOT };
 	struct pattern *pattern = array_at(&patterns, matched);
-	struct board *b = the_board();
+	struct shared_state *shared = shared_state_get();
 
-	if (!pattern || !b)
+	if (!pattern || !shared)
 		return 0;
 	bpf_loop(SLOTS_MAX, slot_search_step, &search, 0);
 	struct slot *slot = slot_at(search.found);
 
 	if (!slot) {
-		__sync_fetch_and_add(&b->unenrolled, 1);
+		__sync_fetch_and_add(&shared->unenrolled, 1);
 		return 0;
 	}
 	slot->gates.whole = pattern->gates.whole;
 	slot->dormant = true;
 	slot->pattern = matched;
-	__sync_fetch_and_or(&b->levels, 1ULL << level);
+	__sync_fetch_and_or(&shared->levels, 1ULL << level);
 	if (bpf_map_update_elem(&enrolled, &cgroup_id, &search.found, BPF_NOEXIST)) {
 		slot->cgroup_id = 0;
 		return 0;
@@ -166,14 +166,15 @@ SEC("tp_btf/cgroup_mkdir")
 int on_mkdir(__u64 *context)
 {
 	struct cgroup *cgroup = (void *)context[0];
-	struct board *b = the_board();
+	struct shared_state *shared = shared_state_get();
 
-	if (!b || !b->pattern_count || !in_unified_hierarchy(cgroup) || !generation_acts(b) ||
-	    cgroup->level >= LEVELS_MAX || slot_of_cgroup(address_of(cgroup)) != NO_SLOT)
+	if (!shared || !shared->pattern_count || !in_unified_hierarchy(cgroup) ||
+	    !generation_acts(shared) || cgroup->level >= LEVELS_MAX ||
+	    slot_of_cgroup(address_of(cgroup)) != NO_SLOT)
 		return 0;
 	__u64 path = path_below_top(address_of(cgroup), address_of((void *)context[1]));
 
-	for (__u32 i = 0; path && i < PATTERNS_MAX && i < ONCE(b->pattern_count); i++)
+	for (__u32 i = 0; path && i < PATTERNS_MAX && i < ONCE(shared->pattern_count); i++)
 		if (pattern_matches(i, path)) {
 			enrol_by_pattern(cgroup->kn->id, cgroup->level, i, path);
 			break;
@@ -185,10 +186,10 @@ SEC("tp_btf/cgroup_rmdir")
 int on_rmdir(__u64 *context)
 {
 	struct cgroup *cgroup = (void *)context[0];
-	struct board *b = the_board();
+	struct shared_state *shared = shared_state_get();
 	int index = in_unified_hierarchy(cgroup) ? slot_by_id(cgroup->kn->id) : NO_SLOT;
 
-	if (index != NO_SLOT && b && generation_acts(b))
+	if (index != NO_SLOT && shared && generation_acts(shared))
 		announce(index, RECORD_REMOVED, 0);
 	return 0;
 }
@@ -199,9 +200,9 @@ int on_move(__u64 *context)
 {
 	struct cgroup *cgroup = (void *)context[0];
 	struct task_struct *task = (void *)context[2];
-	struct board *b = the_board();
+	struct shared_state *shared = shared_state_get();
 
-	if (!b || !in_unified_hierarchy(cgroup) || !generation_acts(b))
+	if (!shared || !in_unified_hierarchy(cgroup) || !generation_acts(shared))
 		return 0;
 	__u32 pid = task_pid(task);
 	struct member *member = bpf_map_lookup_elem(&members, &pid);

@@ -14,16 +14,16 @@
 static __always_inline struct scratch *call_begin(int index, struct pt_regs *regs,
 						  enum syscall call, long result)
 {
-	const struct shape *shape = shape_of(call);
-	struct scratch *s = record_begin(index, shape->type);
+	const struct call_layout *layout = layout_of(call);
+	struct scratch *s = record_begin(index, layout->type);
 
 	if (!s)
 		return NULL;
 	s->args.call = call;
 	syscall_load(&s->args, regs);
 	s->record.error = result < 0 ? -result : 0;
-	s->record.detail = shape->detail;
-	s->record.value = syscall_arg(&s->args, shape->value);
+	s->record.detail = layout->detail;
+	s->record.value = syscall_arg(&s->args, layout->value);
 	return s;
 }
 
@@ -62,7 +62,7 @@ int on_sys_exit(__u64 *context)
 
 	/* Also for a sandbox that has just been forgotten, and whichever generation acts. */
 	if (result == -ERESTARTNOINTR) {
-		gate_nudge();
+		gate_force_restart();
 		return 0;
 	}
 	if (result <= -ERESTARTSYS && result >= -ERESTART_RESTARTBLOCK)
@@ -73,7 +73,7 @@ int on_sys_exit(__u64 *context)
 	if (!slot)
 		return 0;
 	struct scratch *s = call_begin(index, regs, call, result);
-	__u8 type = shape_of(call)->type;
+	__u8 type = layout_of(call)->type;
 
 	if (s) {
 		trace_call(s, result, slot->dormant);

@@ -19,9 +19,10 @@ __noinline int put_target(struct scratch *s)
 {
 	if (!s)
 		return -EINVAL;
-	const struct shape *shape = shape_of(s->args.call);
+	const struct call_layout *layout = layout_of(s->args.call);
 
-	return put_given(s, PART_PATH, dir_arg(s, shape->dir), syscall_arg(&s->args, shape->path));
+	return put_given(s, PART_PATH, dir_arg(s, layout->dir),
+			 syscall_arg(&s->args, layout->path));
 }
 
 static __always_inline bool flags_write(__u64 flags)
@@ -74,17 +75,17 @@ __noinline int trace_change(struct scratch *s)
 {
 	if (!s)
 		return 0;
-	const struct shape *shape = shape_of(s->args.call);
+	const struct call_layout *layout = layout_of(s->args.call);
 	int flags = put_target(s);
 
 	/* Sizing a memfd changes no file. */
 	if (flags < 0 || flags & PART_PSEUDO)
 		return 0;
-	if (shape->detail == DETAIL_SYMLINK)
-		put_string(s, PART_FROM, syscall_arg(&s->args, shape->from), true);
-	else if (shape->from)
-		put_given(s, PART_FROM, dir_arg(s, shape->from_dir),
-			  syscall_arg(&s->args, shape->from));
+	if (layout->detail == DETAIL_SYMLINK)
+		put_string(s, PART_FROM, syscall_arg(&s->args, layout->from), true);
+	else if (layout->from)
+		put_given(s, PART_FROM, dir_arg(s, layout->from_dir),
+			  syscall_arg(&s->args, layout->from));
 	if (s->args.call == SYS_RMDIR ||
 	    (s->args.call == SYS_UNLINKAT && s->record.value & AT_REMOVEDIR))
 		s->record.flags |= RECORD_DIRECTORY;
@@ -113,7 +114,7 @@ __noinline int trace_privilege(struct scratch *s, int dormant)
 		return 0;
 	if (detail == DETAIL_UNSHARE && !(value & CLONE_NAMESPACES))
 		return 0;
-	if (shape_of(s->args.call)->path)
+	if (layout_of(s->args.call)->path)
 		put_target(s);
 	if (!dormant)
 		record_send(s, false);

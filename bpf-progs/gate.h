@@ -3,7 +3,7 @@
  * Holding a call from a program that cannot sleep. The gate puts an ask in the ring and fails the
  * call with ERESTARTNOINTR, so that it runs again and again until its verdict is in the calls map
  * or its cgroup is frozen. The kernel restarts a call only on its way to look for signals, so the
- * thread is nudged: by an empty piece of task work, or else by SIGSTOP and SIGCONT.
+ * thread is sent that way by an empty piece of task work, or else by SIGSTOP and SIGCONT.
  *
  * A gate does:
  *
@@ -20,7 +20,7 @@
 #include "bpf-progs/arch_x86.h"
 #include "bpf-progs/record.h"
 
-#define PARK_AFTER_NS 2000000000ULL
+#define STOP_AFTER_NS 2000000000ULL
 #define PAUSE_NS 500000000ULL /* between two tries: the thread was frozen or stopped */
 #define SIGNAL_TRIES 8
 
@@ -31,11 +31,11 @@ enum gate_state {
 	GATE_UNASKED,
 };
 
-struct nudge {
+struct restart_work {
 	struct bpf_task_work work;
 };
 
-MAP(nudges, HASH, __u32, struct nudge, THREADS_MAX, BPF_F_NO_PREALLOC);
+MAP(restart_works, HASH, __u32, struct restart_work, THREADS_MAX, BPF_F_NO_PREALLOC);
 
 /* The system call that the current task is in, if the gates can restart it; else SYS_NONE. */
 static __always_inline enum syscall restartable_call(void)
@@ -82,18 +82,18 @@ static __always_inline void thread_forget(__u32 tid)
 		return;
 	bpf_map_delete_elem(&threads, &tid);
 	if (settings.task_work)
-		bpf_map_delete_elem(&nudges, &tid);
+		bpf_map_delete_elem(&restart_works, &tid);
 }
 
 static __always_inline struct call_key call_key_of(const struct gated_thread *thread, __u64 action)
 {
-	struct board *b = the_board();
+	struct shared_state *shared = shared_state_get();
 
 	return (struct call_key){
 		.serial = thread->serial,
 		.action = action,
 		.tid = task_tid(bpf_get_current_task_btf()),
-		.generation = b ? ONCE(b->generation) : 0,
+		.generation = shared ? ONCE(shared->generation) : 0,
 	};
 }
 
@@ -104,7 +104,7 @@ __noinline int gate_state(__u64 action)
 
 	if (!thread)
 		return GATE_WAIT;
-	thread->parked = false;
+	thread->stopped = false;
 	if (thread->allowed == action)
 		return GATE_PASS;
 	struct call_key key = call_key_of(thread, action);
@@ -162,15 +162,16 @@ static __always_inline void expect_listed(__u64 action)
 /* Asks about the action that the record describes, unless that was done. Releases the buffer. */
 __noinline int ask_finish(struct scratch *s)
 {
-	struct board *b = the_board();
+	struct shared_state *shared = shared_state_get();
 
-	if (!s || !b)
+	if (!s || !shared)
 		return GATE_WAIT;
 	struct record *record = &s->record;
 	__u64 head = (__u64)record->flags << 32 | record->detail << 8 | record->type;
 
 	digest_span(s, (struct span){ .address = (__u64)s->bytes, .len = record->parts });
-	s->digest = digest_word(b->secret, digest_word(b->secret, s->digest, head), record->value);
+	s->digest = digest_word(shared->secret, digest_word(shared->secret, s->digest, head),
+				record->value);
 	s->digesting = s->argv;
 	digest_more(s);
 
@@ -213,31 +214,32 @@ static __always_inline bool signal_self(int signal)
 	return false;
 }
 
-static int nudge_done(struct bpf_map *map, void *key, void *value)
+static int restart_work_done(struct bpf_map *map, void *key, void *value)
 {
 	return 0;
 }
 
-static __always_inline bool nudge_by_task_work(void)
+static __always_inline bool restart_by_task_work(void)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	__u32 tid = task_tid(task);
-	struct nudge *nudge = bpf_map_lookup_elem(&nudges, &tid);
+	struct restart_work *entry = bpf_map_lookup_elem(&restart_works, &tid);
 
-	if (!nudge) {
-		struct nudge fresh = { 0 };
+	if (!entry) {
+		struct restart_work fresh = { 0 };
 
-		bpf_map_update_elem(&nudges, &tid, &fresh, BPF_NOEXIST);
-		nudge = bpf_map_lookup_elem(&nudges, &tid);
+		bpf_map_update_elem(&restart_works, &tid, &fresh, BPF_NOEXIST);
+		entry = bpf_map_lookup_elem(&restart_works, &tid);
 	}
-	return nudge && !bpf_task_work_schedule_signal(task, &nudge->work, &nudges, nudge_done);
+	return entry && !bpf_task_work_schedule_signal(task, &entry->work, &restart_works,
+						       restart_work_done);
 }
 
 /*
  * At the end of a system call that returns the restart code. A thread that has long had no answer
  * stays stopped, so that a sandbox without a collector does not spin.
  */
-__noinline int gate_nudge(void)
+__noinline int gate_force_restart(void)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct gated_thread *thread = thread_find(task, task_tid(task));
@@ -245,14 +247,14 @@ __noinline int gate_nudge(void)
 	if (!thread || !thread->restarting)
 		return 0;
 	thread->restarting = false;
-	bool park = thread->last_try - thread->waiting_since > PARK_AFTER_NS &&
-		    !(thread->pid & PID_FOREIGN);
+	bool stay_stopped = thread->last_try - thread->waiting_since > STOP_AFTER_NS &&
+			    !(thread->pid & PID_FOREIGN);
 
-	if (!park && settings.task_work && nudge_by_task_work())
+	if (!stay_stopped && settings.task_work && restart_by_task_work())
 		return 0;
-	if (signal_self(SIGSTOP) && (park || !signal_self(SIGCONT))) {
+	if (signal_self(SIGSTOP) && (stay_stopped || !signal_self(SIGCONT))) {
 		thread->last_try = 0;
-		thread->parked = true;
+		thread->stopped = true;
 	}
 	return 0;
 }

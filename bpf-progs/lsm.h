@@ -89,7 +89,7 @@ __noinline int lsm_caller(int type)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct pt_regs *regs = current_regs();
-	__u8 running = shape_of(restartable_call())->type;
+	__u8 running = layout_of(restartable_call())->type;
 
 	if (task->flags & PF_IO_WORKER)
 		return FOR_RING;

@@ -93,7 +93,7 @@ LSM_HOOK(bprm_creds_from_file, security_bprm_creds_from_file)
 		return GATE_WAIT;
 	put_binprm(s, address_of((void *)context[0]));
 	syscall_load(&s->args, current_regs());
-	__u64 pointers = syscall_arg(&s->args, shape_of(restartable_call())->value);
+	__u64 pointers = syscall_arg(&s->args, layout_of(restartable_call())->value);
 	int buffer = argv_gather(s, pointers, s->args.narrow);
 
 	if (buffer < 0) {

@@ -23,9 +23,9 @@ const volatile struct settings settings SEC(".rodata.settings");
 	} name SEC(".maps")
 
 RING(ring, 8 << 20);
-/* The ring is readable for as long as it is not released, so the collector polls this instead. */
-RING(bell, BELL_BYTES);
-MAP(board, ARRAY, __u32, struct board, 1, BPF_F_MMAPABLE);
+/* The ring stays readable until its records are journalled, so the collector polls this instead. */
+RING(wakeups, WAKEUP_RING_BYTES);
+MAP(shared_state, ARRAY, __u32, struct shared_state, 1, BPF_F_MMAPABLE);
 MAP(slots, ARRAY, __u32, struct slot, SLOTS_MAX, BPF_F_MMAPABLE);
 MAP(enrolled, HASH, __u64, __u32, SLOTS_MAX, 0);
 MAP(members, HASH, __u32, struct member, 65536, BPF_F_NO_PREALLOC);
@@ -59,7 +59,7 @@ static __always_inline void *array_at(void *map, __u32 index)
 	return bpf_map_lookup_elem(map, &index);
 }
 
-static __always_inline struct board *the_board(void)
+static __always_inline struct shared_state *shared_state_get(void)
 {
-	return array_at(&board, 0);
+	return array_at(&shared_state, 0);
 }

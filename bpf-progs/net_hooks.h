@@ -23,11 +23,11 @@ MAP(queriers, LRU_HASH, __u64, struct querier, 4096, 0);
 
 __noinline int ask_address(int index, struct address *address, int gate)
 {
-	struct board *b = the_board();
+	struct shared_state *shared = shared_state_get();
 
-	if (!address || !b)
+	if (!address || !shared)
 		return GATE_WAIT;
-	__u64 action = digest_address(b->secret, address);
+	__u64 action = digest_address(shared->secret, address);
 	int state = gate_state(action);
 
 	if (state != GATE_UNASKED)
@@ -42,26 +42,26 @@ __noinline int ask_address(int index, struct address *address, int gate)
 	return GATE_WAIT;
 }
 
-struct survey {
+struct batch {
 	struct syscall_args args;
 	struct address address;
 	int index;
 };
 
-static long survey_step(__u64 message, struct survey *survey)
+static long batch_step(__u64 message, struct batch *batch)
 {
 	__u32 len;
-	__u64 name = message_name(&survey->args, message, &len);
+	__u64 name = message_name(&batch->args, message, &len);
 
-	if (address_from_name(&survey->address, name, len, true, true))
+	if (address_from_name(&batch->address, name, len, true, true))
 		return 0;
-	int state = ask_address(survey->index, &survey->address, BY_CGROUP);
+	int state = ask_address(batch->index, &batch->address, BY_CGROUP);
 
 	if (state == GATE_WAIT) {
 		struct gated_thread *thread = thread_get();
 
 		if (thread)
-			thread->surveyed = false;
+			thread->batch_decided = false;
 	}
 	return state == GATE_REFUSE;
 }
@@ -70,25 +70,25 @@ static long survey_step(__u64 message, struct survey *survey)
  * A sendmmsg() that has sent anything cannot restart, and would come back short. So it waits at
  * its first message until all its destinations have a verdict. Returns whether they have.
  */
-__noinline int survey_messages(int index, struct address *first)
+__noinline int batch_is_decided(int index, struct address *first)
 {
 	struct gated_thread *thread = thread_get();
-	struct survey survey = { .index = index };
+	struct batch batch = { .index = index };
 	struct pt_regs *regs = current_regs();
 
-	if (!thread || !first || thread->surveyed)
+	if (!thread || !first || thread->batch_decided)
 		return true;
-	survey.address = *first;
-	survey.args.call = syscall_of(regs);
-	syscall_load(&survey.args, regs);
-	socketcall_unpack(&survey.args);
-	thread->surveyed = true;
-	if (survey.args.call == SYS_SENDMMSG) {
-		__u32 count = survey.args.at[2];
+	batch.address = *first;
+	batch.args.call = syscall_of(regs);
+	syscall_load(&batch.args, regs);
+	socketcall_unpack(&batch.args);
+	thread->batch_decided = true;
+	if (batch.args.call == SYS_SENDMMSG) {
+		__u32 count = batch.args.at[2];
 
-		bpf_loop(count < MESSAGES_MAX ? count : MESSAGES_MAX, survey_step, &survey, 0);
+		bpf_loop(count < MESSAGES_MAX ? count : MESSAGES_MAX, batch_step, &batch, 0);
 	}
-	return ONCE(thread->surveyed);
+	return ONCE(thread->batch_decided);
 }
 
 /* What io_uring does cannot wait for a verdict, and no system call would report it. */
@@ -136,14 +136,14 @@ static __always_inline int gate_address(struct bpf_sock_addr *context, __u16 fam
 
 	bool gated = slot->gates.by_class[ON_CONNECT] != BY_NONE;
 
-	if (shape_of(restartable_call())->type != RECORD_CONNECT) {
+	if (layout_of(restartable_call())->type != RECORD_CONNECT) {
 		trace_unrestartable(index, &address, gated ? EPERM : 0);
 		return gated ? HOOK_FAIL : HOOK_PASS;
 	}
 	if (gated) {
 		int state = ask_address(index, &address, BY_CGROUP);
 
-		if (sending && state != GATE_REFUSE && !survey_messages(index, &address))
+		if (sending && state != GATE_REFUSE && !batch_is_decided(index, &address))
 			state = GATE_WAIT;
 		err = gate_errno(state);
 	}

@@ -93,14 +93,14 @@ static __always_inline void scratch_release(struct scratch *s)
 __noinline int count_loss(int index, int type)
 {
 	struct slot *slot = slot_at(index);
-	struct board *b = the_board();
+	struct shared_state *shared = shared_state_get();
 
-	if (!slot || !b)
+	if (!slot || !shared)
 		return 0;
-	b->stale_any = true;
+	shared->stale_any = true;
 	if (type >= RECORD_EXEC) {
 		__sync_fetch_and_add(&slot->lost, 1);
-		b->lost_any = true;
+		shared->lost_any = true;
 	}
 	return 0;
 }
@@ -209,16 +209,16 @@ static __always_inline long user_string_read(__u8 *to, __u32 size, __u64 address
 static long digest_step(__u64 step, struct scratch **context)
 {
 	struct scratch *s = *context;
-	struct board *b = the_board();
+	struct shared_state *shared = shared_state_get();
 	__u64 len = AT_MOST(s->digesting.len, sizeof(s->block));
 
-	if (!b || !len)
+	if (!shared || !len)
 		return 1;
 	__builtin_memset(s->block, 0, sizeof(s->block));
 	if (span_read(s->block, len, s->digesting.address, s->digesting.user))
 		return 1;
 	for (int i = 0; i < DIGEST_WORDS; i++)
-		s->digest = digest_word(b->secret, s->digest, s->block[i]);
+		s->digest = digest_word(shared->secret, s->digest, s->block[i]);
 	s->digesting.address += len;
 	s->digesting.len -= len;
 	return 0;
@@ -235,11 +235,11 @@ __noinline int digest_more(struct scratch *s)
 
 static __always_inline int digest_span(struct scratch *s, struct span span)
 {
-	struct board *b = the_board();
+	struct shared_state *shared = shared_state_get();
 
-	if (!b)
+	if (!shared)
 		return -EINVAL;
-	s->digest = b->secret[0] ^ span.len;
+	s->digest = shared->secret[0] ^ span.len;
 	s->digesting = span;
 	return digest_more(s);
 }
@@ -298,21 +298,21 @@ static __always_inline long ring_put(struct scratch *s)
 	return bpf_ringbuf_output(&ring, &s->record, head + len, BPF_RB_NO_WAKEUP);
 }
 
-/* The bell carries the position up to which the collector must read to silence it. */
-static __always_inline void bell_ring(void)
+/* A wake-up carries the position up to which the collector must read before it may sleep. */
+static __always_inline void collector_wake(void)
 {
 	__u64 position = bpf_ringbuf_query(&ring, BPF_RB_PROD_POS);
 
-	bpf_ringbuf_output(&bell, &position, sizeof(position), BPF_RB_FORCE_WAKEUP);
+	bpf_ringbuf_output(&wakeups, &position, sizeof(position), BPF_RB_FORCE_WAKEUP);
 }
 
 /* A trace that finds no room is counted. Only an urgent record is sure to wake the collector. */
 __noinline int record_send(struct scratch *s, int urgent)
 {
 	struct slot *slot = s ? slot_at(s->slot) : NULL;
-	struct board *b = the_board();
+	struct shared_state *shared = shared_state_get();
 
-	if (!s || !slot || !b)
+	if (!s || !slot || !shared)
 		return -EINVAL;
 	__u64 produced = bpf_ringbuf_query(&ring, BPF_RB_PROD_POS);
 	__u64 size = sizeof(s->record) + s->record.parts + s->argv.len;
@@ -325,12 +325,12 @@ __noinline int record_send(struct scratch *s, int urgent)
 	}
 	__u64 cpu = bpf_get_smp_processor_id();
 
-	if (b->last_cpu != cpu)
-		b->last_cpu = cpu;
-	if (urgent || (ONCE(b->armed) && __sync_lock_test_and_set(&b->armed, 0)) ||
-	    ((__s64)(produced + size - ONCE(b->drained)) > (__s64)(settings.ring_size / 8) &&
-	     !bpf_ringbuf_query(&bell, BPF_RB_AVAIL_DATA)))
-		bell_ring();
+	if (shared->last_cpu != cpu)
+		shared->last_cpu = cpu;
+	if (urgent || (ONCE(shared->armed) && __sync_lock_test_and_set(&shared->armed, 0)) ||
+	    ((__s64)(produced + size - ONCE(shared->drained)) > (__s64)(settings.ring_size / 8) &&
+	     !bpf_ringbuf_query(&wakeups, BPF_RB_AVAIL_DATA)))
+		collector_wake();
 	return 0;
 }
 

@@ -11,11 +11,11 @@
  * During a takeover two generations of programs are attached, the older first, and exactly one
  * must act on each event. So a CPU changes over when an older program there finds itself replaced.
  */
-static __always_inline bool generation_acts(const struct board *b)
+static __always_inline bool generation_acts(const struct shared_state *shared)
 {
-	__u32 generation = ONCE(b->generation);
+	__u32 generation = ONCE(shared->generation);
 
-	if (generation == settings.generation && ONCE(b->settled) == generation)
+	if (generation == settings.generation && ONCE(shared->settled) == generation)
 		return true;
 	__u32 *to = array_at(&yielded, 0);
 
@@ -55,11 +55,11 @@ struct slot_walk {
 
 static __always_inline int slot_walk_as(struct slot_walk *walk, void *step, bool any_generation)
 {
-	struct board *b = the_board();
+	struct shared_state *shared = shared_state_get();
 
-	if (!b || !(any_generation || generation_acts(b)))
+	if (!shared || !(any_generation || generation_acts(shared)))
 		return NO_SLOT;
-	walk->levels = b->levels >> 1;
+	walk->levels = shared->levels >> 1;
 	walk->found = NO_SLOT;
 	bpf_loop(LEVELS_MAX - 1, step, walk, 0);
 	return walk->found;

@@ -21,7 +21,7 @@
 #define ARGV_DIGESTED (ARGV_BYTES - 1) /* the last byte of a cut argv becomes a NUL */
 #define PARTS_BYTES (4 * PATH_BYTES + 512)
 #define RECORD_BYTES (sizeof(struct record) + PARTS_BYTES + ARGV_BYTES)
-#define BELL_BYTES 4096
+#define WAKEUP_RING_BYTES 4096
 #define TICK_NS 10000000 /* the unit of a start time in /proc */
 #define PID_FOREIGN (1 << 30) /* with the host's id: not in the collector's namespace */
 
@@ -194,8 +194,8 @@ struct gated_thread {
 	__u64 start; /* with pid: the process, as thread ids are reused */
 	__u32 pid;
 	__u8 restarting; /* a gate has just returned the restart code */
-	__u8 parked; /* stopped by a signal, for the collector to continue */
-	__u8 surveyed; /* every destination of a sendmmsg has its verdict */
+	__u8 stopped; /* stopped by a signal, for the collector to continue */
+	__u8 batch_decided; /* every destination of a sendmmsg has its verdict */
 	__u8 unused;
 	__u64 waiting_since, last_try;
 	__u64 allowed; /* the digest of the address that the seccomp gate allowed */
@@ -254,9 +254,9 @@ struct filter {
 #define SCRIPT_HEAD 256
 
 /* What became of a cgroup while the ring had no room to say so. */
-enum unsaid {
-	UNSAID_APPEARED = 1 << 0,
-	UNSAID_REMOVED = 1 << 1,
+enum unreported {
+	UNREPORTED_APPEARED = 1 << 0,
+	UNREPORTED_REMOVED = 1 << 1,
 };
 
 /* One sandbox. Whoever changes cgroup_id from zero owns the slot, whose other fields are zero. */
@@ -265,7 +265,7 @@ struct slot {
 	union gates gates;
 	__u16 dormant;
 	__u16 pattern; /* that enrolled it */
-	__u32 unsaid;
+	__u32 unreported;
 	__u64 lost, sent_bytes, received_bytes;
 	__u64 queued; /* its bytes in the ring since position queued_from */
 	__u64 queued_from;
@@ -281,8 +281,8 @@ struct pattern {
 	__u64 advance[256][GLOB_WORDS];
 };
 
-/* The board map's one value. */
-struct board {
+/* The shared_state map's one value. */
+struct shared_state {
 	__u32 layout;
 	__u32 generation; /* of the programs that act */
 	__u32 settled; /* the generation, once no older program is in the middle of a run */
@@ -294,10 +294,10 @@ struct board {
 	__u32 next_slot;
 
 	__u64 drained; /* the position up to which the collector has read */
-	__u32 armed; /* ring the bell at the next record */
+	__u32 armed; /* wake the collector at the next record */
 	__u32 lost_any; /* an event found no room */
 	__u32 stale_any; /* any record found none */
-	__u32 unsaid_any;
+	__u32 unreported_any;
 	__u64 unenrolled; /* cgroups that matched a pattern and found no slot */
 	__u64 last_cpu; /* that made a record */
 	__u64 reserved[3];
@@ -350,5 +350,5 @@ _Static_assert(sizeof(struct gated_thread) == 88, "layout");
 _Static_assert(sizeof(struct member) == 16, "layout");
 _Static_assert(sizeof(struct slot) == 64, "layout");
 _Static_assert(sizeof(struct pattern) == 8296, "layout");
-_Static_assert(sizeof(struct board) == 128, "layout");
+_Static_assert(sizeof(struct shared_state) == 128, "layout");
 _Static_assert(sizeof(struct settings) == 32, "layout");

@@ -61,7 +61,7 @@ struct syscall_args {
 };
 
 /* Arguments by position, counted from 1. Without a dir a path starts at the working folder. */
-struct shape {
+struct call_layout {
 	__u8 type, detail;
 	__u8 dir, path;
 	__u8 from_dir, from;
@@ -69,7 +69,7 @@ struct shape {
 	__u8 reserved;
 };
 
-static const struct shape shapes[SYS_COUNT] = {
+static const struct call_layout layouts[SYS_COUNT] = {
 	[SYS_OPEN] = { .type = RECORD_OPEN, .path = 1, .value = 2 },
 	[SYS_CREAT] = { .type = RECORD_OPEN, .path = 1 },
 	[SYS_OPENAT] = { .type = RECORD_OPEN, .dir = 1, .path = 2, .value = 3 },
@@ -140,12 +140,12 @@ static const struct shape shapes[SYS_COUNT] = {
 	[SYS_IO_URING_SETUP] = { .type = RECORD_PRIVILEGE, .detail = DETAIL_IO_URING },
 };
 
-static __always_inline const struct shape *shape_of(__u64 call)
+static __always_inline const struct call_layout *layout_of(__u64 call)
 {
-	return &shapes[AT_MOST(call, SYS_COUNT - 1)];
+	return &layouts[AT_MOST(call, SYS_COUNT - 1)];
 }
 
-/* The argument at a position of a shape, or zero. */
+/* The argument at a position of a layout, or zero. */
 static __always_inline __u64 syscall_arg(const struct syscall_args *args, __u64 position)
 {
 	return position ? args->at[AT_MOST(position - 1, 5)] : 0;

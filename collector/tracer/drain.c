@@ -10,12 +10,12 @@ struct drain {
 
 int tracer_fd(const struct tracer *tracer)
 {
-	return tracer->ring.bell_fd;
+	return tracer->ring.wakeup_fd;
 }
 
 uint64_t tracer_ring_id(const struct tracer *tracer)
 {
-	return tracer->board->ring_id;
+	return tracer->shared->ring_id;
 }
 
 size_t tracer_ring_size(const struct tracer *tracer)
@@ -35,13 +35,13 @@ uint64_t tracer_consumed(const struct tracer *tracer)
 
 bool tracer_arm(struct tracer *tracer)
 {
-	__atomic_store_n(&tracer->board->armed, true, __ATOMIC_SEQ_CST);
+	__atomic_store_n(&tracer->shared->armed, true, __ATOMIC_SEQ_CST);
 	return tracer_produced(tracer) == tracer_consumed(tracer);
 }
 
 int tracer_last_cpu(const struct tracer *tracer)
 {
-	return (int)tracer->board->last_cpu;
+	return (int)tracer->shared->last_cpu;
 }
 
 void tracer_release(struct tracer *tracer, uint64_t position)
@@ -81,18 +81,18 @@ static void call_deliver(const struct drain *drain, struct enrolment *enrolment,
 			 const struct parsed *record, size_t size)
 {
 	struct tracer *tracer = drain->tracer;
-	struct scene scene = { .source = &tracer->source,
-			       .processes = &enrolment->processes,
-			       .hosts = &enrolment->hosts };
+	struct sandbox_tables tables = { .source = &tracer->source,
+					 .processes = &enrolment->processes,
+					 .hosts = &enrolment->hosts };
 	struct traced traced;
 
 	if (record->head->gate && !ask_note(tracer, record))
 		return;
-	bool is_event = record_decode(&tracer->decoder, &scene, record, &traced);
+	bool is_event = record_decode(&tracer->decoder, &tables, record, &traced);
 
-	tracer->sweep_due |= scene.discovered;
-	if (scene.ended && scene.ended->in_census)
-		member_remove(tracer, enrolment, scene.ended);
+	tracer->sweep_due |= tables.discovered;
+	if (tables.ended && tables.ended->found_at_enrolment)
+		member_remove(tracer, enrolment, tables.ended);
 	if (!is_event)
 		return;
 	traced.size = size;
@@ -119,7 +119,7 @@ static void record_deliver(const struct drain *drain, const struct parsed *recor
 				  drain->sink);
 		return;
 	}
-	if (!(enrolment && enrolment->announced) && tracer->board->unsaid_any) {
+	if (!(enrolment && enrolment->announced) && tracer->shared->unreported_any) {
 		patterns_catch_up(tracer, drain->sink);
 		enrolment = enrolment_known(tracer, head->cgroup_id);
 	}
@@ -146,8 +146,8 @@ void tracer_drain(struct tracer *tracer, uint64_t until, const struct tracer_sin
 	}
 	patterns_catch_up(tracer, sink);
 	enrolments_free_forgotten(tracer);
-	tracer->board->drained = tracer_consumed(tracer);
-	ring_silence(&tracer->ring);
+	tracer->shared->drained = tracer_consumed(tracer);
+	ring_clear_wakeups(&tracer->ring);
 }
 
 void tracer_remember(struct tracer *tracer, uint64_t cgroup_id, const struct event *event)

@@ -35,7 +35,8 @@ int enrolments_inherit(struct tracer *tracer, struct error *err)
 		if (!code)
 			enrolment->path = buf_take(&path);
 		else if (code != -ENOENT)
-			return error_set(err, code, "cannot find the enrolled cgroup with id %llu: %s",
+			return error_set(err, code,
+					 "cannot find the enrolled cgroup with id %llu: %s",
 					 slot->cgroup_id, strerror(-code));
 	}
 	return 0;
@@ -66,7 +67,7 @@ void enrolment_free(void *value)
 {
 	struct enrolment *enrolment = value;
 
-	anchor_free(enrolment->anchor);
+	attachment_free(enrolment->attachment);
 	table_free(&enrolment->processes, proc_free);
 	hosts_free(&enrolment->hosts);
 	free(enrolment->path);
@@ -111,7 +112,7 @@ struct enrolment *enrolment_adopt(struct tracer *tracer, uint64_t cgroup_id)
 static struct slot *slot_claim(struct tracer *tracer, uint64_t cgroup_id)
 {
 	for (size_t tries = 0; tries < SLOTS_MAX; tries++) {
-		struct slot *slot = &tracer->slots[tracer->board->next_slot++ % SLOTS_MAX];
+		struct slot *slot = &tracer->slots[tracer->shared->next_slot++ % SLOTS_MAX];
 
 		if (__sync_bool_compare_and_swap(&slot->cgroup_id, 0, cgroup_id))
 			return slot;
@@ -125,18 +126,18 @@ static void slot_free(struct slot *slot)
 	__atomic_store_n(&slot->cgroup_id, 0, __ATOMIC_SEQ_CST);
 }
 
-struct census {
+struct process_list {
 	struct process_stat *processes;
 	size_t count;
 };
 
-static void census_add(pid_t pid, void *context)
+static void process_list_add(pid_t pid, void *context)
 {
-	struct census *census = context;
+	struct process_list *list = context;
 	struct process_stat status;
 
 	if (pid > 0 && process_stat(pid, &status) == 0)
-		*ARRAY_PUSH(census->processes, census->count) = status;
+		*ARRAY_PUSH(list->processes, list->count) = status;
 }
 
 static int by_age(const void *left, const void *right)
@@ -149,15 +150,16 @@ static int by_age(const void *left, const void *right)
 }
 
 /* The oldest first, so that each finds its parent. */
-static void census_take(struct tracer *tracer, struct enrolment *enrolment, int cgroup_fd)
+static void existing_processes_add(struct tracer *tracer, struct enrolment *enrolment,
+				   int cgroup_fd)
 {
-	struct census census = { 0 };
+	struct process_list list = { 0 };
 
-	cgroup_each_task(cgroup_fd, false, census_add, &census);
-	if (census.count)
-		qsort(census.processes, census.count, sizeof(*census.processes), by_age);
-	for (size_t i = 0; i < census.count; i++) {
-		struct task_id id = task_id_of(&census.processes[i]);
+	cgroup_each_task(cgroup_fd, false, process_list_add, &list);
+	if (list.count)
+		qsort(list.processes, list.count, sizeof(*list.processes), by_age);
+	for (size_t i = 0; i < list.count; i++) {
+		struct task_id id = task_id_of(&list.processes[i]);
 		struct member member = { enrolment->cgroup_id, id.start };
 
 		bpf_map_update_elem(tracer->maps.members, &id.pid, &member, BPF_ANY);
@@ -166,10 +168,10 @@ static void census_take(struct tracer *tracer, struct enrolment *enrolment, int 
 
 		if (!proc)
 			proc = proc_discover(&tracer->source, &enrolment->processes, id);
-		proc->in_census = true;
+		proc->found_at_enrolment = true;
 		tracer->sweep_due = true;
 	}
-	free(census.processes);
+	free(list.processes);
 }
 
 static unsigned int path_depth(const char *path)
@@ -188,18 +190,18 @@ static int enrolment_activate(struct tracer *tracer, struct enrolment *enrolment
 	uint64_t levels = (tracer->settings.top_cgroup ? UINT64_MAX : 1)
 			  << path_depth(enrolment->path);
 	uint32_t index = enrolment->slot - tracer->slots;
-	int code = anchors_cover(tracer, enrolment, cgroup_fd, err);
+	int code = attachments_cover(tracer, enrolment, cgroup_fd, err);
 
 	if (code)
 		return code;
-	__atomic_or_fetch(&tracer->board->levels, levels, __ATOMIC_SEQ_CST);
+	__atomic_or_fetch(&tracer->shared->levels, levels, __ATOMIC_SEQ_CST);
 	code = bpf_map_update_elem(tracer->maps.enrolled, &enrolment->cgroup_id, &index,
 				   BPF_NOEXIST);
 	if (code && code != -EEXIST)
 		return error_set(err, code, "cannot enrol %s: %s", enrolment->path,
 				 strerror(-code));
 	if (cgroup_fd >= 0)
-		census_take(tracer, enrolment, cgroup_fd);
+		existing_processes_add(tracer, enrolment, cgroup_fd);
 	enrolment->active = true;
 	return 0;
 }
@@ -235,9 +237,10 @@ int tracer_enrol(struct tracer *tracer, uint64_t cgroup_id, int cgroup_fd, const
 	int code = tracer_update_pins(tracer);
 
 	if (code)
-		error_set(err, code,
-			  "cannot pin the BPF programs: %s; mount a bpf file system on " SYSTEM_BPFFS,
-			  strerror(-code));
+		error_set(
+			err, code,
+			"cannot pin the BPF programs: %s; mount a bpf file system on " SYSTEM_BPFFS,
+			strerror(-code));
 	else
 		code = enrolment_activate(tracer, enrolment, cgroup_fd, err);
 	if (code && fresh)
@@ -267,10 +270,10 @@ void tracer_forget(struct tracer *tracer, uint64_t cgroup_id)
 	TABLE_EACH(entry, &enrolment->processes)
 		member_remove(tracer, enrolment, entry->value);
 	if (enrolment->processes.count)
-		threads_tend(tracer);
-	if (enrolment->anchor)
-		anchors_refresh(tracer, NULL);
-	anchor_detach(tracer, MOVE(enrolment->anchor));
+		threads_resume_stopped(tracer);
+	if (enrolment->attachment)
+		attachments_refresh(tracer, NULL);
+	attachment_detach(tracer, MOVE(enrolment->attachment));
 	enrolment->next_forgotten = tracer->forgotten;
 	tracer->forgotten = enrolment;
 	tracer_update_pins(tracer);
@@ -299,6 +302,6 @@ void tracer_ack_lost(struct tracer *tracer, uint64_t cgroup_id, uint64_t count)
 
 bool tracer_lost_any(struct tracer *tracer)
 {
-	return __atomic_load_n(&tracer->board->lost_any, __ATOMIC_RELAXED) &&
-	       __atomic_exchange_n(&tracer->board->lost_any, false, __ATOMIC_SEQ_CST);
+	return __atomic_load_n(&tracer->shared->lost_any, __ATOMIC_RELAXED) &&
+	       __atomic_exchange_n(&tracer->shared->lost_any, false, __ATOMIC_SEQ_CST);
 }

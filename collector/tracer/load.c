@@ -207,8 +207,9 @@ int programs_load(struct tracer *tracer, const struct tracer_options *options, s
 		if (!code || is_shortage(code) || tracer->lsm_in_use)
 			return code;
 	} else if (tracer->lsm_in_use) {
-		return error_set(err, -EPERM,
-				 "live sandboxes rely on the lsm gate, which this process may not load");
+		return error_set(
+			err, -EPERM,
+			"live sandboxes rely on the lsm gate, which this process may not load");
 	}
 	tracer->lsm = LSM_NONE;
 	return variants_load(tracer, features, err);
@@ -229,7 +230,7 @@ int programs_attach(struct tracer *tracer, struct error *err)
 			return error_set(err, fd,
 					 "cannot attach to %s: %s; run \"cgwarden doctor\"",
 					 bpf_program__section_name(program), strerror(-fd));
-		tracer->links[tracer->link_count++] = held_new(&tracer->pins, fd);
+		tracer->links[tracer->link_count++] = link_new(&tracer->pins, fd);
 	}
 	return 0;
 }

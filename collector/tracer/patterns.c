@@ -45,13 +45,13 @@ int tracer_set_patterns(struct tracer *tracer, const struct tracer_pattern *patt
 	for (size_t i = 0; i < count; i++)
 		tracer->patterns[i] = (struct kernel_pattern){ .glob = xstrdup(patterns[i].glob) };
 	tracer->pattern_count = count;
-	code = anchors_refresh(tracer, err);
-	__atomic_store_n(&tracer->board->pattern_count, count, __ATOMIC_SEQ_CST);
+	code = attachments_refresh(tracer, err);
+	__atomic_store_n(&tracer->shared->pattern_count, count, __ATOMIC_SEQ_CST);
 
-	int uncovered = anchors_cover_all(tracer, code ? NULL : err);
+	int uncovered = attachments_cover_all(tracer, code ? NULL : err);
 
 	for (size_t i = 0; i < old_count; i++) {
-		anchor_detach(tracer, old[i].anchor);
+		attachment_detach(tracer, old[i].attachment);
 		free(old[i].glob);
 	}
 	return code ? code : uncovered;
@@ -78,8 +78,8 @@ void patterns_appeared(struct tracer *tracer, uint64_t cgroup_id, const char *pa
 }
 
 /* One that is gone again has left no name, and goes by its pattern's. */
-static void unsaid_appeared(struct tracer *tracer, const struct slot *slot,
-			    const struct tracer_sink *sink)
+static void unreported_appeared(struct tracer *tracer, const struct slot *slot,
+				const struct tracer_sink *sink)
 {
 	AUTO(buf_free) struct buf path = { 0 };
 
@@ -88,12 +88,12 @@ static void unsaid_appeared(struct tracer *tracer, const struct slot *slot,
 	patterns_appeared(tracer, slot->cgroup_id, buf_str(&path), clock_wall_ns(), sink);
 }
 
-static void unsaid_collect(struct tracer *tracer, const struct tracer_sink *sink)
+static void unreported_collect(struct tracer *tracer, const struct tracer_sink *sink)
 {
 	for (struct slot *slot = tracer->slots; slot < tracer->slots + SLOTS_MAX; slot++) {
-		if (slot->unsaid & UNSAID_APPEARED)
-			unsaid_appeared(tracer, slot, sink);
-		struct enrolment *enrolment = slot->unsaid & UNSAID_REMOVED ?
+		if (slot->unreported & UNREPORTED_APPEARED)
+			unreported_appeared(tracer, slot, sink);
+		struct enrolment *enrolment = slot->unreported & UNREPORTED_REMOVED ?
 						      enrolment_find(tracer, slot->cgroup_id) :
 						      NULL;
 
@@ -104,12 +104,12 @@ static void unsaid_collect(struct tracer *tracer, const struct tracer_sink *sink
 	}
 }
 
-static void unsaid_remove(struct tracer *tracer, const struct tracer_sink *sink)
+static void unreported_remove(struct tracer *tracer, const struct tracer_sink *sink)
 {
 	tracer->removals_due = false;
 	for (struct slot *slot = tracer->slots; slot < tracer->slots + SLOTS_MAX; slot++) {
 		struct enrolment *enrolment =
-			slot->unsaid ? enrolment_find(tracer, slot->cgroup_id) : NULL;
+			slot->unreported ? enrolment_find(tracer, slot->cgroup_id) : NULL;
 
 		if (!enrolment || !enrolment->removed_at)
 			continue;
@@ -117,16 +117,16 @@ static void unsaid_remove(struct tracer *tracer, const struct tracer_sink *sink)
 			tracer->removals_due = true;
 			continue;
 		}
-		slot->unsaid = 0;
+		slot->unreported = 0;
 		sink->removed(sink->context, enrolment->cgroup_id, clock_wall_ns());
 	}
 }
 
 void patterns_catch_up(struct tracer *tracer, const struct tracer_sink *sink)
 {
-	if (tracer->board->unsaid_any &&
-	    __atomic_exchange_n(&tracer->board->unsaid_any, false, __ATOMIC_SEQ_CST))
-		unsaid_collect(tracer, sink);
+	if (tracer->shared->unreported_any &&
+	    __atomic_exchange_n(&tracer->shared->unreported_any, false, __ATOMIC_SEQ_CST))
+		unreported_collect(tracer, sink);
 	if (tracer->removals_due)
-		unsaid_remove(tracer, sink);
+		unreported_remove(tracer, sink);
 }

@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
-#define COMPLETE_MARK "map_board" /* pinned last, removed first */
+#define COMPLETE_MARK "map_board" /* shared_state, which is pinned last and removed first */
 
 static bool is_bpffs(const char *path)
 {
@@ -112,21 +112,36 @@ void pins_remove_old_links(const struct pins *pins)
 	remove_named(pins, "link_", ours);
 }
 
+/* Pins outlive an upgrade, so a map keeps the name under which release 0.1.0 pinned it. */
+static char *map_path(const struct pins *pins, const char *name)
+{
+	static const char *const pinned_as[][2] = {
+		{ "shared_state", "board" },
+		{ "wakeups", "bell" },
+		{ "restart_works", "nudges" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(pinned_as); i++)
+		if (streq(name, pinned_as[i][0]))
+			name = pinned_as[i][1];
+	return xprintf("%s/map_%s", pins->dir, name);
+}
+
 int pins_put_map(const struct pins *pins, const char *name, int fd)
 {
-	AUTO(free) char *path = xprintf("%s/map_%s", pins->dir, name);
+	AUTO(free) char *path = map_path(pins, name);
 
 	return bpf_obj_pin(fd, path);
 }
 
 int pins_get_map(const struct pins *pins, const char *name)
 {
-	AUTO(free) char *path = xprintf("%s/map_%s", pins->dir, name);
+	AUTO(free) char *path = map_path(pins, name);
 
 	return bpf_obj_get(path);
 }
 
-static char *held_path(const struct pins *pins, const struct held *link)
+static char *link_path(const struct pins *pins, const struct pinned_link *link)
 {
 	return xprintf("%s/link_%u_%u", pins->dir, pins->generation, link->serial);
 }
@@ -134,45 +149,46 @@ static char *held_path(const struct pins *pins, const struct held *link)
 /* By name, which takes no descriptor: a start may have failed for lack of those. */
 void pins_remove_own_links(const struct pins *pins)
 {
-	for (struct held link = { .serial = 1 }; link.serial <= pins->serial; link.serial++) {
-		AUTO(free) char *path = held_path(pins, &link);
+	for (struct pinned_link link = { .serial = 1 }; link.serial <= pins->serial;
+	     link.serial++) {
+		AUTO(free) char *path = link_path(pins, &link);
 
 		unlink(path);
 	}
 }
 
-struct held held_new(struct pins *pins, int link_fd)
+struct pinned_link link_new(struct pins *pins, int link_fd)
 {
-	struct held link = { .fd = link_fd, .serial = ++pins->serial };
+	struct pinned_link link = { .fd = link_fd, .serial = ++pins->serial };
 
-	held_pin(pins, &link);
+	link_pin(pins, &link);
 	return link;
 }
 
-void held_pin(const struct pins *pins, struct held *link)
+void link_pin(const struct pins *pins, struct pinned_link *link)
 {
 	if (!pins->dir || link->fd < 0)
 		return;
-	AUTO(free) char *path = held_path(pins, link);
+	AUTO(free) char *path = link_path(pins, link);
 
 	if (bpf_obj_pin(link->fd, path) == 0)
 		close(MOVE_FD(link->fd));
 }
 
-void held_unpin(const struct pins *pins, struct held *link)
+void link_unpin(const struct pins *pins, struct pinned_link *link)
 {
 	if (!pins->dir || link->fd >= 0)
 		return;
-	AUTO(free) char *path = held_path(pins, link);
+	AUTO(free) char *path = link_path(pins, link);
 
 	link->fd = bpf_obj_get(path);
 	unlink(path);
 }
 
 /* The kernel drops an unlinked pin some time later, but the last descriptor at once. */
-void held_detach(const struct pins *pins, struct held *link)
+void link_detach(const struct pins *pins, struct pinned_link *link)
 {
-	held_unpin(pins, link);
+	link_unpin(pins, link);
 	if (link->fd < 0)
 		return;
 	bpf_link_detach(link->fd);

@@ -16,7 +16,7 @@ struct pins {
 };
 
 /* A link, which is held by a pin while there is a folder and by a descriptor otherwise. */
-struct held {
+struct pinned_link {
 	int fd;
 	uint32_t serial;
 };
@@ -34,7 +34,7 @@ void pins_remove_own_links(const struct pins *pins);
 int pins_put_map(const struct pins *pins, const char *name, int fd);
 int pins_get_map(const struct pins *pins, const char *name);
 
-struct held held_new(struct pins *pins, int link_fd);
-void held_pin(const struct pins *pins, struct held *link);
-void held_unpin(const struct pins *pins, struct held *link); /* before pins_remove() */
-void held_detach(const struct pins *pins, struct held *link);
+struct pinned_link link_new(struct pins *pins, int link_fd);
+void link_pin(const struct pins *pins, struct pinned_link *link);
+void link_unpin(const struct pins *pins, struct pinned_link *link); /* before pins_remove() */
+void link_detach(const struct pins *pins, struct pinned_link *link);

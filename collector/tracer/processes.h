@@ -42,7 +42,7 @@ struct proc {
 	struct program *program, *parent;
 	struct program *asked; /* the exec that a gate asked about last, for asked_tid */
 	uint32_t asked_tid;
-	bool in_census; /* entered in the members map by us, maybe after its exit */
+	bool found_at_enrolment; /* entered in the members map by us, maybe after its exit */
 	bool cwd_cut;
 	char *cwd;
 	struct buf ancestors;

@@ -12,7 +12,7 @@
 
 struct decoding {
 	struct decoder *decoder;
-	struct scene *scene;
+	struct sandbox_tables *tables;
 	const struct parsed *record;
 	const struct record *head;
 	struct traced *traced;
@@ -164,15 +164,15 @@ static void process_seen(struct decoding *d, struct proc *proc)
 
 static void process_identify(struct decoding *d)
 {
-	struct scene *scene = d->scene;
-	struct proc *proc = proc_find(scene->processes, record_task(d->head));
+	struct sandbox_tables *tables = d->tables;
+	struct proc *proc = proc_find(tables->processes, record_task(d->head));
 
 	if (!proc) {
-		proc = proc_discover(scene->source, scene->processes, record_task(d->head));
-		scene->discovered = true;
+		proc = proc_discover(tables->source, tables->processes, record_task(d->head));
+		tables->discovered = true;
 	} else if (proc->exec_count && d->head->exec_count &&
 		   proc->exec_count != d->head->exec_count) {
-		proc_reload(scene->source, proc);
+		proc_reload(tables->source, proc);
 	}
 	process_seen(d, proc);
 	d->cut |= proc_cut(proc);
@@ -182,8 +182,8 @@ static void process_identify(struct decoding *d)
 static void process_remove(struct decoding *d)
 {
 	proc_free(d->decoder->ended);
-	d->decoder->ended = table_remove(d->scene->processes, KEY(d->head->pid));
-	d->scene->ended = d->decoder->ended;
+	d->decoder->ended = table_remove(d->tables->processes, KEY(d->head->pid));
+	d->tables->ended = d->decoder->ended;
 }
 
 static void cwd_update(struct decoding *d)
@@ -196,7 +196,7 @@ static void cwd_update(struct decoding *d)
 static bool decode_fork(struct decoding *d)
 {
 	process_identify(d);
-	proc_fork(d->scene->processes, d->proc, PART_AS(struct task_id, d, PART_TASK));
+	proc_fork(d->tables->processes, d->proc, PART_AS(struct task_id, d, PART_TASK));
 	return false;
 }
 
@@ -239,13 +239,13 @@ static struct process program_described(struct decoding *d)
 /* The record says all about the process; only its parent may have to be looked up. */
 static void process_described(struct decoding *d)
 {
-	struct scene *scene = d->scene;
-	struct proc *proc = proc_find(scene->processes, record_task(d->head));
+	struct sandbox_tables *tables = d->tables;
+	struct proc *proc = proc_find(tables->processes, record_task(d->head));
 
 	if (!proc)
-		proc = proc_add(scene->processes, record_task(d->head));
+		proc = proc_add(tables->processes, record_task(d->head));
 	if (!proc->view.parent.id)
-		proc_set_parent(scene->source, scene->processes, proc,
+		proc_set_parent(tables->source, tables->processes, proc,
 				PART_AS(struct task_id, d, PART_TASK));
 	process_seen(d, proc);
 	cwd_update(d);
@@ -258,10 +258,10 @@ static bool decode_join(struct decoding *d)
 
 	process_described(d);
 	if (!program.argv.len)
-		proc_reload(d->scene->source, d->proc);
+		proc_reload(d->tables->source, d->proc);
 	/* If it has run something else since, /proc has the wrong arguments. */
 	if (program.argv.len || !streq(program.exe, d->proc->view.exe)) {
-		proc_set_program(d->proc, program_new(d->scene->source, &program, cut, NULL));
+		proc_set_program(d->proc, program_new(d->tables->source, &program, cut, NULL));
 		cwd_update(d);
 	}
 	return false;
@@ -279,11 +279,11 @@ static void draft_show(struct decoder *decoder, const struct proc *proc, struct 
 	decode_cut(decoder, program->cut | (proc_cut(proc) & CUT_CWD), event);
 }
 
-void decode_asked_exec(struct decoder *decoder, struct scene *scene, struct proc *proc,
+void decode_asked_exec(struct decoder *decoder, struct sandbox_tables *tables, struct proc *proc,
 		       const struct process *exec, unsigned int cut, struct traced *traced)
 {
 	program_release(proc->asked);
-	proc->asked = program_new(scene->source, exec, cut, proc->program);
+	proc->asked = program_new(tables->source, exec, cut, proc->program);
 	proc->asked_tid = traced->tid;
 	draft_show(decoder, proc, program_hold(proc->asked), &traced->event);
 }
@@ -320,13 +320,13 @@ static bool decode_pending_exec(struct decoding *d)
 	d->cut = 0;
 	if (d->head->gate) {
 		exec.argv = argv_to_be(d);
-		decode_asked_exec(d->decoder, d->scene, d->proc, &exec, cut, d->traced);
+		decode_asked_exec(d->decoder, d->tables, d->proc, &exec, cut, d->traced);
 		return true;
 	}
 	struct program *program = asked_take(d);
 
 	draft_show(d->decoder, d->proc,
-		   program ? program : program_new(d->scene->source, &exec, cut, NULL), d->event);
+		   program ? program : program_new(d->tables->source, &exec, cut, NULL), d->event);
 	return true;
 }
 
@@ -346,7 +346,7 @@ static bool decode_exec(struct decoding *d)
 		exec.invoked = asked->invoked;
 		exec.script = asked->script;
 	}
-	proc_set_program(d->proc, program_new(d->scene->source, &exec, cut, d->proc->program));
+	proc_set_program(d->proc, program_new(d->tables->source, &exec, cut, d->proc->program));
 	program_release(asked);
 	d->cut = proc_cut(d->proc);
 	return true;
@@ -450,14 +450,14 @@ static bool decode_socket(struct decoding *d)
 	event->net.ip = ip_format(address.ip, d->decoder->ip);
 	event->net.port = OPT(address.port);
 	if (event->kind == KIND_CONNECT)
-		event->net.host = hosts_name(d->scene->hosts, address.ip, d->head->pid);
+		event->net.host = hosts_name(d->tables->hosts, address.ip, d->head->pid);
 	return true;
 }
 
 static bool decode_dns(struct decoding *d)
 {
 	const struct part_view *message = &d->record->parts[PART_DATA];
-	const struct proc *proc = proc_find(d->scene->processes, record_task(d->head));
+	const struct proc *proc = proc_find(d->tables->processes, record_task(d->head));
 	struct decoder *decoder = d->decoder;
 	struct dns_answer answer;
 
@@ -465,7 +465,7 @@ static bool decode_dns(struct decoding *d)
 		return false;
 	buf_truncate(&decoder->answers, 0);
 	for (size_t i = 0; i < answer.count; i++) {
-		hosts_add(d->scene->hosts, answer.addresses[i], d->head->pid, answer.name);
+		hosts_add(d->tables->hosts, answer.addresses[i], d->head->pid, answer.name);
 		strlist_add(&decoder->answers, ip_format(answer.addresses[i], decoder->ip));
 	}
 	buf_truncate(&decoder->name, 0);
@@ -513,11 +513,11 @@ static const struct {
 	[RECORD_PRIVILEGE] = { KIND_PRIVILEGE, decode_privilege },
 };
 
-bool record_decode(struct decoder *decoder, struct scene *scene, const struct parsed *record,
-		   struct traced *traced)
+bool record_decode(struct decoder *decoder, struct sandbox_tables *tables,
+		   const struct parsed *record, struct traced *traced)
 {
 	const struct record *head = record->head;
-	struct decoding d = { decoder, scene, record, head, traced, &traced->event, NULL, 0 };
+	struct decoding d = { decoder, tables, record, head, traced, &traced->event, NULL, 0 };
 	struct identity identity = PART_AS(struct identity, &d, PART_IDENTITY);
 
 	*traced = (struct traced){

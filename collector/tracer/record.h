@@ -22,7 +22,7 @@ struct parsed {
 };
 
 /* What is known of one sandbox. */
-struct scene {
+struct sandbox_tables {
 	struct process_source *source;
 	struct table *processes;
 	struct hosts *hosts;
@@ -44,11 +44,11 @@ void decoder_free(struct decoder *decoder);
 /* False if the record is malformed. */
 bool record_parse(const void *data, size_t len, struct parsed *record);
 /* Fills all of traced that the record tells, but the time. False if it makes no event. */
-bool record_decode(struct decoder *decoder, struct scene *scene, const struct parsed *record,
-		   struct traced *traced);
+bool record_decode(struct decoder *decoder, struct sandbox_tables *tables,
+		   const struct parsed *record, struct traced *traced);
 
 /* The event's process becomes proc as it would be after that exec, which a gate asks about. */
-void decode_asked_exec(struct decoder *decoder, struct scene *scene, struct proc *proc,
+void decode_asked_exec(struct decoder *decoder, struct sandbox_tables *tables, struct proc *proc,
 		       const struct process *exec, unsigned int cut, struct traced *traced);
 /* Adds the names of the fields in cut to the event's truncated. */
 void decode_cut(struct decoder *decoder, unsigned int cut, struct event *event);

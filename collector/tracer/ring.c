@@ -8,7 +8,7 @@
 
 #define SPINS 2000
 #define NAP_NS 20000
-#define BELL_CALL (BPF_RINGBUF_HDR_SZ + sizeof(uint64_t))
+#define WAKEUP_BYTES (BPF_RINGBUF_HDR_SZ + sizeof(uint64_t))
 
 /* The kernel lays the data out twice in a row; of the second copy one record is enough. */
 static int ring_map_open(struct ring_map *map, int fd, size_t size, size_t longest)
@@ -40,15 +40,15 @@ static void ring_map_close(struct ring_map *map)
 		munmap((void *)map->produced, map->mapped);
 }
 
-int ring_open(struct ring *ring, int records_fd, size_t size, int bell_fd)
+int ring_open(struct ring *ring, int records_fd, size_t size, int wakeup_fd)
 {
 	int err = ring_map_open(&ring->records, records_fd, size, RECORD_BYTES);
 
 	if (!err)
-		err = ring_map_open(&ring->bell, bell_fd, BELL_BYTES, BELL_CALL);
+		err = ring_map_open(&ring->wakeups, wakeup_fd, WAKEUP_RING_BYTES, WAKEUP_BYTES);
 	if (err)
 		return err;
-	ring->bell_fd = bell_fd;
+	ring->wakeup_fd = wakeup_fd;
 	ring->consumed = *ring->records.released;
 	ring->in_use = UINT64_MAX;
 	return 0;
@@ -57,7 +57,7 @@ int ring_open(struct ring *ring, int records_fd, size_t size, int bell_fd)
 void ring_close(struct ring *ring)
 {
 	ring_map_close(&ring->records);
-	ring_map_close(&ring->bell);
+	ring_map_close(&ring->wakeups);
 }
 
 static const uint32_t *ring_head(const struct ring_map *map, uint64_t position)
@@ -101,12 +101,12 @@ void ring_release(struct ring *ring, uint64_t position)
 		__atomic_store_n(ring->records.released, position, __ATOMIC_RELEASE);
 }
 
-static void bell_take(struct ring *ring, uint64_t end)
+static void wakeups_consume(struct ring *ring, uint64_t end)
 {
-	uint64_t at = *ring->bell.released;
+	uint64_t at = *ring->wakeups.released;
 
-	for (; at < end; at += BELL_CALL) {
-		const uint32_t *head = ring_head(&ring->bell, at);
+	for (; at < end; at += WAKEUP_BYTES) {
+		const uint32_t *head = ring_head(&ring->wakeups, at);
 		uint64_t position;
 
 		head_wait(head);
@@ -114,18 +114,21 @@ static void bell_take(struct ring *ring, uint64_t end)
 		if (position > ring->consumed)
 			break;
 	}
-	__atomic_store_n(ring->bell.released, at, __ATOMIC_SEQ_CST);
+	__atomic_store_n(ring->wakeups.released, at, __ATOMIC_SEQ_CST);
 }
 
-/* A call that found the bell full is not in it: the last one stands for it until all is read. */
-void ring_silence(struct ring *ring)
+/*
+ * A wake-up that found its ring full was dropped. So if that ring is well filled, its last entry
+ * stays until all records have been read.
+ */
+void ring_clear_wakeups(struct ring *ring)
 {
-	uint64_t end = __atomic_load_n(ring->bell.produced, __ATOMIC_ACQUIRE);
+	uint64_t end = __atomic_load_n(ring->wakeups.produced, __ATOMIC_ACQUIRE);
 
-	if (end - *ring->bell.released > BELL_BYTES / 2) {
-		bell_take(ring, end - BELL_CALL);
+	if (end - *ring->wakeups.released > WAKEUP_RING_BYTES / 2) {
+		wakeups_consume(ring, end - WAKEUP_BYTES);
 		if (ring_produced(ring) > ring->consumed)
 			return;
 	}
-	bell_take(ring, end);
+	wakeups_consume(ring, end);
 }

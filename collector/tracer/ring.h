@@ -15,13 +15,13 @@ struct ring_map {
 };
 
 struct ring {
-	struct ring_map records, bell;
-	int bell_fd;
+	struct ring_map records, wakeups;
+	int wakeup_fd;
 	uint64_t consumed;
 	uint64_t in_use; /* where the record that was handed out last begins, or UINT64_MAX */
 };
 
-int ring_open(struct ring *ring, int records_fd, size_t size, int bell_fd);
+int ring_open(struct ring *ring, int records_fd, size_t size, int wakeup_fd);
 void ring_close(struct ring *ring);
 
 static inline uint64_t ring_produced(const struct ring *ring)
@@ -32,5 +32,5 @@ static inline uint64_t ring_produced(const struct ring *ring)
 /* The next record if it starts before until, which must not be beyond ring_produced(). */
 const void *ring_next(struct ring *ring, uint64_t until, size_t *len);
 void ring_release(struct ring *ring, uint64_t position);
-/* Takes the calls of the bell that are about records which have been read. */
-void ring_silence(struct ring *ring);
+/* Removes the wake-ups for records that have been read, so that wakeup_fd is quiet again. */
+void ring_clear_wakeups(struct ring *ring);

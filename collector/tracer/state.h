@@ -22,10 +22,10 @@
 #define BTF_PATH "/sys/kernel/btf/vmlinux"
 
 /* The cgroup programs, attached to one cgroup and so to all below it. */
-struct anchor {
+struct attachment {
 	uint64_t cgroup_id;
 	char *path;
-	struct held *links;
+	struct pinned_link *links;
 	size_t link_count;
 };
 
@@ -34,9 +34,10 @@ struct enrolment {
 	char *path; /* NULL until it is known, and for an inherited cgroup that has been removed */
 	bool inherited; /* it was enrolled before this collector's programs took over */
 	bool announced; /* the collector has enrolled it, or has been told that it appeared */
-	bool active; /* tracer_enrol() has anchored it and looked its processes up */
+	bool active; /* tracer_enrol() has attached the programs to it and looked its processes up
+		      */
 	struct slot *slot; /* NULL once forgotten */
-	struct anchor *anchor; /* NULL under a pattern's anchor */
+	struct attachment *attachment; /* NULL under a pattern's attachment */
 	struct table processes; /* by pid */
 	struct hosts hosts;
 	uint64_t removed_at; /* a removal that found no room is due at this position */
@@ -45,7 +46,7 @@ struct enrolment {
 
 struct kernel_pattern {
 	char *glob;
-	struct anchor *anchor; /* NULL if another covers it */
+	struct attachment *attachment; /* NULL if another covers it */
 };
 
 struct tracer {
@@ -54,14 +55,14 @@ struct tracer {
 	struct {
 		int enrolled, members, patterns, threads, calls;
 	} maps;
-	struct board *board;
+	struct shared_state *shared;
 	struct slot *slots;
 	struct ring ring;
 	enum lsm_mode lsm;
 	struct lsm_filters filters;
 
 	struct pins pins;
-	struct held links[LINKS_MAX]; /* of the programs that are not attached to cgroups */
+	struct pinned_link links[LINKS_MAX]; /* of the programs that are not attached to cgroups */
 	size_t link_count;
 	bool taking_over;
 	bool lsm_in_use; /* a sandbox of the earlier collector relies on the lsm gate */
@@ -103,14 +104,15 @@ bool map_is_shared(const struct bpf_map *map);
 /* tracer.c: pins everything while a sandbox is enrolled, and nothing otherwise. */
 int tracer_update_pins(struct tracer *tracer);
 
-/* anchors.c: every enrolled cgroup, and every one that a pattern could match, has one anchor. */
-int anchors_cover(struct tracer *tracer, struct enrolment *enrolment, int cgroup_fd,
-		  struct error *err);
-int anchors_cover_all(struct tracer *tracer, struct error *err);
+/* attachments.c: every enrolled cgroup, and every one that a pattern could match, has one
+ * attachment. */
+int attachments_cover(struct tracer *tracer, struct enrolment *enrolment, int cgroup_fd,
+		      struct error *err);
+int attachments_cover_all(struct tracer *tracer, struct error *err);
 /* Follows the cgroups above the patterns as they come and go. */
-int anchors_refresh(struct tracer *tracer, struct error *err);
-void anchor_detach(struct tracer *tracer, struct anchor *anchor);
-void anchor_free(struct anchor *anchor); /* what is pinned stays attached */
+int attachments_refresh(struct tracer *tracer, struct error *err);
+void attachment_detach(struct tracer *tracer, struct attachment *attachment);
+void attachment_free(struct attachment *attachment); /* what is pinned stays attached */
 
 /* enrol.c */
 static inline struct enrolment *enrolment_find(const struct tracer *tracer, uint64_t cgroup_id)
@@ -134,5 +136,5 @@ void patterns_appeared(struct tracer *tracer, uint64_t cgroup_id, const char *pa
 /* Tells of the cgroups that were made or removed while the ring was full. */
 void patterns_catch_up(struct tracer *tracer, const struct tracer_sink *sink);
 
-/* verdicts.c: continues parked threads, and drops the entries of processes that are gone. */
-void threads_tend(struct tracer *tracer);
+/* verdicts.c: continues stopped threads, and drops the entries of processes that are gone. */
+void threads_resume_stopped(struct tracer *tracer);

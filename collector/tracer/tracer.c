@@ -42,7 +42,7 @@ static int takeover_read_slots(struct tracer *tracer)
 static int takeover_begin(struct tracer *tracer, struct error *err)
 {
 	struct pins *pins = &tracer->pins;
-	AUTO(close) int fd = pins->dir ? pins_get_map(pins, "board") : -ENOENT;
+	AUTO(close) int fd = pins->dir ? pins_get_map(pins, "shared_state") : -ENOENT;
 
 	/* That map is pinned last and removed first, so without it the folder holds no sandbox. */
 	if (fd == -ENOENT) {
@@ -50,14 +50,14 @@ static int takeover_begin(struct tracer *tracer, struct error *err)
 		pins->generation = tracer->settings.generation = 1;
 		return pins_check_lasting(pins, err);
 	}
-	struct board *board = fd < 0 ? NULL : map_memory(fd, sizeof(*board));
+	struct shared_state *shared = fd < 0 ? NULL : map_memory(fd, sizeof(*shared));
 	int code = fd < 0 ? fd : -ENOMEM;
 
-	if (board) {
-		code = board->layout == LAYOUT ? takeover_read_slots(tracer) : -EPROTO;
+	if (shared) {
+		code = shared->layout == LAYOUT ? takeover_read_slots(tracer) : -EPROTO;
 		if (!code)
-			pins->generation = tracer->settings.generation = ++board->newest;
-		munmap(board, sizeof(*board));
+			pins->generation = tracer->settings.generation = ++shared->newest;
+		munmap(shared, sizeof(*shared));
 	}
 	if (code == -EPROTO)
 		return error_set(
@@ -71,13 +71,13 @@ static int takeover_begin(struct tracer *tracer, struct error *err)
 	return 0;
 }
 
-static int board_init(struct board *board)
+static int shared_state_init(struct shared_state *shared)
 {
 	__u64 random[4];
 
 	if (getrandom(random, sizeof(random), 0) != sizeof(random))
 		return -errno;
-	*board = (struct board){
+	*shared = (struct shared_state){
 		.layout = LAYOUT,
 		.generation = 1,
 		.settled = 1,
@@ -95,20 +95,20 @@ static int maps_open(struct tracer *tracer)
 	tracer->maps.patterns = map_fd(tracer, "patterns");
 	tracer->maps.threads = map_fd(tracer, "threads");
 	tracer->maps.calls = map_fd(tracer, "calls");
-	tracer->board = map_memory(map_fd(tracer, "board"), sizeof(struct board));
+	tracer->shared = map_memory(map_fd(tracer, "shared_state"), sizeof(struct shared_state));
 	tracer->slots = map_memory(map_fd(tracer, "slots"), SLOTS_BYTES);
-	if (!tracer->board || !tracer->slots)
+	if (!tracer->shared || !tracer->slots)
 		return -ENOMEM;
 	tracer->filters.map_fd = map_fd(tracer, "lsm_filters");
 	tracer->filters.patterns_fd = tracer->maps.patterns;
 	tracer->filters.slots = tracer->slots;
 
 	int code = ring_open(&tracer->ring, map_fd(tracer, "ring"), tracer->settings.ring_size,
-			     map_fd(tracer, "bell"));
+			     map_fd(tracer, "wakeups"));
 
 	if (code || !tracer->taking_over)
-		return code ? code : board_init(tracer->board);
-	tracer->board->lost_any = tracer->board->unsaid_any = true;
+		return code ? code : shared_state_init(tracer->shared);
+	tracer->shared->lost_any = tracer->shared->unreported_any = true;
 	return 0;
 }
 
@@ -153,33 +153,35 @@ int tracer_start(struct tracer *tracer, struct error *err)
 	int code = enrolments_inherit(tracer, err);
 
 	if (!code)
-		code = anchors_cover_all(tracer, err);
+		code = attachments_cover_all(tracer, err);
 	if (code)
 		return code;
-	__atomic_store_n(&tracer->board->generation, tracer->settings.generation, __ATOMIC_SEQ_CST);
+	__atomic_store_n(&tracer->shared->generation, tracer->settings.generation,
+			 __ATOMIC_SEQ_CST);
 	nanosleep(&(struct timespec){ .tv_nsec = SETTLE_NS }, NULL);
-	__atomic_store_n(&tracer->board->settled, tracer->settings.generation, __ATOMIC_SEQ_CST);
+	__atomic_store_n(&tracer->shared->settled, tracer->settings.generation, __ATOMIC_SEQ_CST);
 	pins_remove_old_links(&tracer->pins);
 	tracer->taking_over = false;
-	threads_tend(tracer);
+	threads_resume_stopped(tracer);
 	tracer_update_pins(tracer);
 	return 0;
 }
 
-static void anchor_each_link(struct tracer *tracer, struct anchor *anchor,
-			     void (*visit)(const struct pins *, struct held *))
+static void attachment_each_link(struct tracer *tracer, struct attachment *attachment,
+				 void (*visit)(const struct pins *, struct pinned_link *))
 {
-	for (size_t i = 0; anchor && i < anchor->link_count; i++)
-		visit(&tracer->pins, &anchor->links[i]);
+	for (size_t i = 0; attachment && i < attachment->link_count; i++)
+		visit(&tracer->pins, &attachment->links[i]);
 }
 
-/* Sandboxes' own anchors need no visit: there are none at the moments when pinning changes. */
-static void links_each(struct tracer *tracer, void (*visit)(const struct pins *, struct held *))
+/* Sandboxes' own attachments need no visit: there are none at the moments when pinning changes. */
+static void links_each(struct tracer *tracer,
+		       void (*visit)(const struct pins *, struct pinned_link *))
 {
 	for (size_t i = 0; i < tracer->link_count; i++)
 		visit(&tracer->pins, &tracer->links[i]);
 	for (size_t i = 0; i < tracer->pattern_count; i++)
-		anchor_each_link(tracer, tracer->patterns[i].anchor, visit);
+		attachment_each_link(tracer, tracer->patterns[i].attachment, visit);
 }
 
 static int pin_maps(struct tracer *tracer)
@@ -188,9 +190,10 @@ static int pin_maps(struct tracer *tracer)
 	int code = pins_create(&tracer->pins);
 
 	bpf_object__for_each_map(map, tracer->object)
-		if (!code && map_is_shared(map) && !streq(bpf_map__name(map), "board"))
+		if (!code && map_is_shared(map) && !streq(bpf_map__name(map), "shared_state"))
 			code = pins_put_map(&tracer->pins, bpf_map__name(map), bpf_map__fd(map));
-	return code ? code : pins_put_map(&tracer->pins, "board", map_fd(tracer, "board"));
+	return code ? code :
+		      pins_put_map(&tracer->pins, "shared_state", map_fd(tracer, "shared_state"));
 }
 
 int tracer_update_pins(struct tracer *tracer)
@@ -199,7 +202,7 @@ int tracer_update_pins(struct tracer *tracer)
 	bool wanted = tracer->enrolments.count || tracer->taking_over;
 
 	if (!wanted && pins->dir) {
-		links_each(tracer, held_unpin);
+		links_each(tracer, link_unpin);
 		pins_remove(pins);
 	}
 	if (!wanted || pins->dir)
@@ -209,7 +212,7 @@ int tracer_update_pins(struct tracer *tracer)
 	if (code)
 		pins_remove(pins);
 	else
-		links_each(tracer, held_pin);
+		links_each(tracer, link_pin);
 	return code;
 }
 
@@ -223,7 +226,7 @@ void tracer_close(struct tracer *tracer)
 	for (size_t i = 0; i < tracer->link_count; i++)
 		close_auto(&tracer->links[i].fd);
 	for (size_t i = 0; i < tracer->pattern_count; i++) {
-		anchor_free(tracer->patterns[i].anchor);
+		attachment_free(tracer->patterns[i].attachment);
 		free(tracer->patterns[i].glob);
 	}
 	table_free(&tracer->enrolments, enrolment_free);
@@ -232,8 +235,8 @@ void tracer_close(struct tracer *tracer)
 	process_source_free(&tracer->source);
 	lsm_filters_free(&tracer->filters);
 	ring_close(&tracer->ring);
-	if (tracer->board)
-		munmap(tracer->board, sizeof(struct board));
+	if (tracer->shared)
+		munmap(tracer->shared, sizeof(struct shared_state));
 	if (tracer->slots)
 		munmap(tracer->slots, SLOTS_BYTES);
 	bpf_object__close(tracer->object);
@@ -262,7 +265,7 @@ static bool process_sweep(struct tracer *tracer, struct enrolment *enrolment, st
 /* A process outlives its exit here if that record was lost, or came before we learnt of it. */
 static void processes_sweep(struct tracer *tracer)
 {
-	bool stale = __atomic_exchange_n(&tracer->board->stale_any, false, __ATOMIC_SEQ_CST);
+	bool stale = __atomic_exchange_n(&tracer->shared->stale_any, false, __ATOMIC_SEQ_CST);
 
 	if (!stale && !tracer->sweep_due)
 		return;
@@ -299,14 +302,14 @@ struct tracer_misses tracer_misses(struct tracer *tracer)
 	tracer->runs_skipped = runs_skipped(tracer);
 	return (struct tracer_misses){
 		.runs = tracer->runs_skipped - MIN(before, tracer->runs_skipped),
-		.cgroups = __atomic_exchange_n(&tracer->board->unenrolled, 0, __ATOMIC_SEQ_CST),
+		.cgroups = __atomic_exchange_n(&tracer->shared->unenrolled, 0, __ATOMIC_SEQ_CST),
 	};
 }
 
 void tracer_tick(struct tracer *tracer)
 {
-	threads_tend(tracer);
+	threads_resume_stopped(tracer);
 	processes_sweep(tracer);
-	anchors_refresh(tracer, NULL);
+	attachments_refresh(tracer, NULL);
 	enrolments_free_forgotten(tracer);
 }

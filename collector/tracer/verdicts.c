@@ -4,18 +4,18 @@
 #include "collector/tracer/state.h"
 #include "common/linux/process.h"
 
-#define MAY_BE_PARKED_NS NS_PER_SEC
+#define MAY_BE_STOPPED_NS NS_PER_SEC
 
-static uint64_t digest_bytes(const struct board *board, const char *data, size_t len)
+static uint64_t digest_bytes(const struct shared_state *shared, const char *data, size_t len)
 {
-	uint64_t digest = board->secret[0] ^ len;
+	uint64_t digest = shared->secret[0] ^ len;
 
 	for (size_t at = 0; at < len; at += DIGEST_WORDS * sizeof(uint64_t)) {
 		uint64_t block[DIGEST_WORDS] = { 0 };
 
 		memcpy(block, data + at, MIN(len - at, sizeof(block)));
 		for (size_t i = 0; i < DIGEST_WORDS; i++)
-			digest = digest_word(board->secret, digest, block[i]);
+			digest = digest_word(shared->secret, digest, block[i]);
 	}
 	return digest;
 }
@@ -25,7 +25,7 @@ static struct proc *process_known(struct tracer *tracer, struct enrolment *enrol
 {
 	struct proc *proc = table_get(&enrolment->processes, KEY(pid));
 
-	return proc && !proc->gone_at && !tracer->board->stale_any ? proc : NULL;
+	return proc && !proc->gone_at && !tracer->shared->stale_any ? proc : NULL;
 }
 
 static struct proc *thread_process(struct tracer *tracer, struct enrolment *enrolment, uint32_t tid)
@@ -59,10 +59,10 @@ static void expect_exec(struct tracer *tracer, const struct traced *traced)
 		.argv_len = traced->exec.argv_len,
 	};
 	expected->argv_digest =
-		digest_bytes(tracer->board, exec->argv.data, MIN(exec->argv.len, ARGV_DIGESTED));
+		digest_bytes(tracer->shared, exec->argv.data, MIN(exec->argv.len, ARGV_DIGESTED));
 	if (exec->exe)
 		expected->exe_digest =
-			digest_bytes(tracer->board, exec->exe, strlen(exec->exe) + 1);
+			digest_bytes(tracer->shared, exec->exe, strlen(exec->exe) + 1);
 }
 
 static void expect_address(struct tracer *tracer, const struct enrolment *enrolment,
@@ -74,7 +74,7 @@ static void expect_address(struct tracer *tracer, const struct enrolment *enrolm
 		return;
 	event->net.ip = ip_format(address.ip, tracer->decoder.ip);
 	event->net.host = hosts_name(&enrolment->hosts, address.ip, proc->pid);
-	tracer->last.expected.allowed = digest_address(tracer->board->secret, &address);
+	tracer->last.expected.allowed = digest_address(tracer->shared->secret, &address);
 }
 
 int tracer_complete(struct tracer *tracer, struct traced *traced)
@@ -91,11 +91,11 @@ int tracer_complete(struct tracer *tracer, struct traced *traced)
 	if (!event->time)
 		event->time = clock_wall_ns();
 	if (event->kind == KIND_EXEC && event->process) {
-		struct scene scene = { .source = &tracer->source,
-				       .processes = &enrolment->processes };
+		struct sandbox_tables tables = { .source = &tracer->source,
+						 .processes = &enrolment->processes };
 
 		expect_exec(tracer, traced);
-		decode_asked_exec(&tracer->decoder, &scene, proc, event->process,
+		decode_asked_exec(&tracer->decoder, &tables, proc, event->process,
 				  traced->exec.argv_len > ARGV_MAX ? CUT_ARGV : 0, traced);
 		return 0;
 	}
@@ -122,7 +122,7 @@ static int expectation_store(struct tracer *tracer, uint32_t tid)
 
 /* The kernel clears the mark when the thread runs again, so a signal that came early is repeated.
  */
-static void thread_tend(struct tracer *tracer, uint32_t tid)
+static void thread_resume_stopped(struct tracer *tracer, uint32_t tid)
 {
 	struct gated_thread thread;
 
@@ -131,11 +131,11 @@ static void thread_tend(struct tracer *tracer, uint32_t tid)
 		return;
 	if (kill((pid_t)thread.pid, 0) < 0 && errno == ESRCH)
 		bpf_map_delete_elem(tracer->maps.threads, &tid);
-	else if (thread.parked)
+	else if (thread.stopped)
 		tgkill((pid_t)thread.pid, (pid_t)tid, SIGCONT);
 }
 
-void threads_tend(struct tracer *tracer)
+void threads_resume_stopped(struct tracer *tracer)
 {
 	AUTO(free) uint32_t *tids = NULL;
 	size_t count = 0;
@@ -146,13 +146,13 @@ void threads_tend(struct tracer *tracer)
 						count ? &tids[count - 1] : NULL, &tid) == 0;)
 		*ARRAY_PUSH(tids, count) = tid;
 	for (size_t i = 0; i < count; i++)
-		thread_tend(tracer, tids[i]);
+		thread_resume_stopped(tracer, tids[i]);
 }
 
 static int argv_list(struct tracer *tracer, const struct exec_identity *exec)
 {
 	const struct buf *argv = &tracer->decoder.argv;
-	uint64_t digest = digest_bytes(tracer->board, argv->data, MIN(argv->len, ARGV_DIGESTED));
+	uint64_t digest = digest_bytes(tracer->shared, argv->data, MIN(argv->len, ARGV_DIGESTED));
 	struct call_key key =
 		exec->predicted ? argv_key(tracer->last.key, digest, exec->argv_len > ARGV_MAX) :
 				  argv_key(tracer->last.key, 0, false);
@@ -177,7 +177,7 @@ int tracer_answer(struct tracer *tracer, const struct traced *traced, enum verdi
 		code = bpf_map_delete_elem(tracer->maps.calls, key);
 	else
 		code = bpf_map_update_elem(tracer->maps.calls, key, &value, BPF_ANY);
-	if (clock_wall_ns() - traced->event.time > MAY_BE_PARKED_NS)
-		thread_tend(tracer, key->tid);
+	if (clock_wall_ns() - traced->event.time > MAY_BE_STOPPED_NS)
+		thread_resume_stopped(tracer, key->tid);
 	return code == -ENOENT ? 0 : code;
 }

@@ -26,7 +26,8 @@ const char *host_user(const char *passwd, uid_t uid)
 	const char *name = table_get(&names, KEY(uid));
 	struct stat now;
 
-	/* A container's users are seldom in the file, so it is read again only if it has changed. */
+	/* A container's users are seldom in the file, so it is read again only if it has changed.
+	 */
 	if (name || stat(passwd, &now) < 0 ||
 	    (now.st_ino == read_as.st_ino && now.st_size == read_as.st_size &&
 	     now.st_mtime == read_as.st_mtime))

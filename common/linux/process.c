@@ -108,8 +108,9 @@ static void timed_read_locked(pid_t pid, const char *file, size_t max, struct bu
 		if (pthread_clockjoin_np(job->thread, NULL, CLOCK_MONOTONIC, &deadline) == 0)
 			break;
 		if (timed_read_is_asleep(job)) {
-			log_line("/proc/%d/%s does not answer, so that process is known only in part",
-				 pid, file);
+			log_line(
+				"/proc/%d/%s does not answer, so that process is known only in part",
+				pid, file);
 			*room = job;
 			return;
 		}

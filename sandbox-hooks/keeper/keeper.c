@@ -270,7 +270,7 @@ static int post_start(struct keeper *keeper, const char *sandbox, int listener, 
 }
 
 /* Sandboxes hang on this process: it outlives its terminal and is the last to be starved. */
-static void keeper_fortify(void)
+static void keeper_protect(void)
 {
 	setsid();
 	prctl(PR_SET_NAME, "cgw-keeper");
@@ -321,7 +321,7 @@ int keeper_main(const char *state)
 		return EXIT_FAILURE;
 	}
 	sem_init(&keeper.ended, 0, 0);
-	keeper_fortify();
+	keeper_protect();
 	for (size_t left = keeper_accept(&keeper); left; left--)
 		TEMP_FAILURE_RETRY(sem_wait(&keeper.ended));
 	return EXIT_SUCCESS;

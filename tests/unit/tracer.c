@@ -45,13 +45,13 @@ static void put(enum part_tag tag, uint8_t flags, const void *data, size_t len)
 
 static bool decode_bytes(const void *data, size_t len)
 {
-	struct scene scene = { .source = &world.source,
-			       .processes = &world.processes,
-			       .hosts = &world.hosts };
+	struct sandbox_tables tables = { .source = &world.source,
+					 .processes = &world.processes,
+					 .hosts = &world.hosts };
 	struct parsed parsed;
 
 	return record_parse(data, len, &parsed) &&
-	       record_decode(&world.decoder, &scene, &parsed, &world.traced);
+	       record_decode(&world.decoder, &tables, &parsed, &world.traced);
 }
 
 static bool decode(void)
