@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* All that is particular to x86-64: its three system-call ABIs, their numbers and registers. */
+/* All that is particular to x86-64: the registers of its three system-call ABIs. */
 #pragma once
 
 #include "bpf-progs/maps.h"
@@ -14,79 +14,11 @@ struct pt_regs {
 	unsigned long r10, r9, r8, bp, bx, ax, cx, dx, si, di, orig_ax;
 } __attribute__((preserve_access_index));
 
-/* ROW(call, its number in the 64-bit ABI, in the 32-bit ABI), or only one of them. */
-#define SYSCALL_NUMBERS(ROW, ONLY64, ONLY32) \
-	ROW(OPEN, 2, 5)                      \
-	ROW(CREAT, 85, 8)                    \
-	ROW(OPENAT, 257, 295)                \
-	ROW(OPENAT2, 437, 437)               \
-	ROW(OPEN_BY_HANDLE, 304, 342)        \
-	ROW(UNLINK, 87, 10)                  \
-	ROW(RMDIR, 84, 40)                   \
-	ROW(UNLINKAT, 263, 301)              \
-	ROW(RENAME, 82, 38)                  \
-	ROW(RENAMEAT, 264, 302)              \
-	ROW(RENAMEAT, 316, 353)              \
-	ROW(CHMOD, 90, 15)                   \
-	ROW(FCHMOD, 91, 94)                  \
-	ROW(FCHMODAT, 268, 306)              \
-	ROW(FCHMODAT, 452, 452)              \
-	ROW(TRUNCATE, 76, 92)                \
-	ONLY32(TRUNCATE, 193)                \
-	ROW(FTRUNCATE, 77, 93)               \
-	ONLY32(FTRUNCATE, 194)               \
-	ROW(LINK, 86, 9)                     \
-	ROW(LINKAT, 265, 303)                \
-	ROW(SYMLINK, 88, 83)                 \
-	ROW(SYMLINKAT, 266, 304)             \
-	ROW(MKNOD, 133, 14)                  \
-	ROW(MKNODAT, 259, 297)               \
-	ROW(EXECVE, 59, 11)                  \
-	ONLY64(EXECVE, 520)                  \
-	ROW(EXECVEAT, 322, 358)              \
-	ONLY64(EXECVEAT, 545)                \
-	ROW(CONNECT, 42, 362)                \
-	ROW(LISTEN, 50, 363)                 \
-	ROW(SENDTO, 44, 369)                 \
-	ROW(SENDMSG, 46, 370)                \
-	ONLY64(SENDMSG, 518)                 \
-	ROW(SENDMMSG, 307, 345)              \
-	ONLY64(SENDMMSG, 538)                \
-	ONLY32(SOCKETCALL, 102)              \
-	ROW(STATE, 80, 12) /* chdir */       \
-	ROW(STATE, 81, 133) /* fchdir */     \
-	ROW(STATE, 105, 23) /* setuid */     \
-	ROW(STATE, 113, 70) /* setreuid */   \
-	ROW(STATE, 117, 164) /* setresuid */ \
-	ONLY32(STATE, 213)                   \
-	ONLY32(STATE, 203)                   \
-	ONLY32(STATE, 208)                   \
-	ROW(MOUNT, 165, 21)                  \
-	ROW(MOVE_MOUNT, 429, 429)            \
-	ROW(MOUNT_SETATTR, 442, 442)         \
-	ROW(UMOUNT, 166, 52)                 \
-	ONLY32(UMOUNT, 22)                   \
-	ROW(PIVOT_ROOT, 155, 217)            \
-	ROW(CHROOT, 161, 61)                 \
-	ROW(PTRACE, 101, 26)                 \
-	ONLY64(PTRACE, 521)                  \
-	ROW(PROCESS_VM_WRITEV, 311, 348)     \
-	ONLY64(PROCESS_VM_WRITEV, 540)       \
-	ROW(SETNS, 308, 346)                 \
-	ROW(UNSHARE, 272, 310)               \
-	ROW(BPF, 321, 357)                   \
-	ROW(MODULE_LOAD, 175, 128)           \
-	ROW(MODULE_LOAD, 313, 350)           \
-	ROW(MODULE_UNLOAD, 176, 129)         \
-	ROW(KEXEC, 246, 283)                 \
-	ONLY64(KEXEC, 320)                   \
-	ONLY64(KEXEC, 528)                   \
-	ROW(IO_URING_SETUP, 425, 425)
-
-#define ONLY64(call, number) [number][0] = SYS_##call,
-#define ONLY32(call, number) [number][1] = SYS_##call,
-#define BOTH(call, number64, number32) ONLY64(call, number64) ONLY32(call, number32)
-static const __u8 syscall_by_number[NUMBERS][2] = { SYSCALL_NUMBERS(BOTH, ONLY64, ONLY32) };
+#define IN_64(name, number) [number][0] = SYS_##name,
+#define IN_32(name, number) [number][1] = SYS_##name,
+#define IN_BOTH(name, number64, number32, ...) IN_64(name, number64) IN_32(name, number32)
+static const __u8 syscall_by_number[NUMBERS][2] = { SYSCALLS(IN_BOTH)
+							    SYSCALL_ALIASES(IN_64, IN_32) };
 
 static __always_inline bool in_32bit_call(void)
 {

@@ -23,7 +23,7 @@ static __always_inline struct scratch *call_begin(int index, struct pt_regs *reg
 	syscall_load(&s->args, regs);
 	s->record.error = result < 0 ? -result : 0;
 	s->record.detail = layout->detail;
-	s->record.value = syscall_arg(&s->args, layout->value);
+	s->record.value = syscall_arg(&s->args, layout->value ?: layout->flags);
 	return s;
 }
 
@@ -95,7 +95,7 @@ int on_signal(__u64 *context)
 	struct pt_regs *regs = current_regs();
 	__u64 signal = (__u32)context[0];
 
-	if (syscall_result(regs) != -ERESTARTSYS || restartable_call() != SYS_CONNECT)
+	if (syscall_result(regs) != -ERESTARTSYS || restartable_call() != SYS_connect)
 		return 0;
 	int index = slot_of_current();
 	struct slot *slot = slot_at(index);
@@ -108,7 +108,7 @@ int on_signal(__u64 *context)
 	    (handler == SIGNAL_DEFAULT ? signal < 64 && HARMLESS_SIGNALS >> signal & 1 :
 					 BPF_CORE_READ(action, sa.sa_flags) & SA_RESTART))
 		return 0;
-	struct scratch *s = call_begin(index, regs, SYS_CONNECT, -EINTR);
+	struct scratch *s = call_begin(index, regs, SYS_connect, -EINTR);
 
 	if (s) {
 		trace_destination(s, sock_of(s->args.at[0]), s->args.at[1], s->args.at[2]);

@@ -34,9 +34,9 @@ static __always_inline bool open_writes(struct scratch *s)
 {
 	__u64 flags = s->record.value;
 
-	if (s->args.call == SYS_CREAT)
+	if (s->args.call == SYS_creat)
 		return true;
-	return flags_write(s->args.call == SYS_OPENAT2 ? user_word(flags, false) : flags);
+	return flags_write(s->args.call == SYS_openat2 ? user_word(flags, false) : flags);
 }
 
 /* False if the file has no path, as a pipe behind /dev/stdout has none. */
@@ -86,8 +86,8 @@ __noinline int trace_change(struct scratch *s)
 	else if (layout->from)
 		put_given(s, PART_FROM, dir_arg(s, layout->from_dir),
 			  syscall_arg(&s->args, layout->from));
-	if (s->args.call == SYS_RMDIR ||
-	    (s->args.call == SYS_UNLINKAT && s->record.value & AT_REMOVEDIR))
+	if (s->args.call == SYS_rmdir ||
+	    (s->args.call == SYS_unlinkat && s->record.value & AT_REMOVEDIR))
 		s->record.flags |= RECORD_DIRECTORY;
 	return record_send(s, false);
 }

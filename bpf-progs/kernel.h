@@ -5,7 +5,10 @@
  */
 #pragma once
 
+/* Headers from Linux 6.18 on declare it and older ones do not, so theirs is put out of the way. */
+#define bpf_task_work bpf_task_work_of_the_headers
 #include <linux/bpf.h>
+#undef bpf_task_work
 #include <linux/errno.h>
 #include <stdbool.h>
 

@@ -70,7 +70,7 @@ LSM_HOOK(unix_may_send, security_unix_may_send)
 	args.call = restartable_call();
 	syscall_load(&args, current_regs());
 	socketcall_unpack(&args);
-	if (args.call == SYS_SENDMMSG && connect_caller(index) == FOR_SYSCALL)
+	if (args.call == SYS_sendmmsg && connect_caller(index) == FOR_SYSCALL)
 		return GATE_REFUSE;
 	return gate_unix(index, other);
 }

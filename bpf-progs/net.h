@@ -128,7 +128,7 @@ __noinline int trace_destination(struct scratch *s, __u64 sock, __u64 name, __u3
 
 	if (!s || !name || !len)
 		return 0;
-	bool connects = s->args.call == SYS_CONNECT;
+	bool connects = s->args.call == SYS_connect;
 	bool connected = connects && !s->record.error;
 
 	record_restart(s, RECORD_CONNECT);
@@ -178,12 +178,12 @@ __noinline int trace_listen(struct scratch *s, __u64 sock)
 __noinline int socketcall_unpack(struct syscall_args *args)
 {
 	static const __u8 calls_by_number[][2] = {
-		[3] = { SYS_CONNECT, 3 },  [4] = { SYS_LISTEN, 2 },    [11] = { SYS_SENDTO, 6 },
-		[16] = { SYS_SENDMSG, 3 }, [20] = { SYS_SENDMMSG, 4 },
+		[3] = { SYS_connect, 3 },  [4] = { SYS_listen, 2 },    [11] = { SYS_sendto, 6 },
+		[16] = { SYS_sendmsg, 3 }, [20] = { SYS_sendmmsg, 4 },
 	};
 	__u32 packed[6] = { 0 };
 
-	if (!args || args->call != SYS_SOCKETCALL)
+	if (!args || args->call != SYS_socketcall)
 		return 0;
 	__u64 number = args->at[0];
 
@@ -237,17 +237,17 @@ __noinline int trace_socket_call(struct scratch *s, int result)
 		return 0;
 	if (s->record.error == EINPROGRESS)
 		s->record.error = 0;
-	if (call == SYS_CONNECT)
+	if (call == SYS_connect)
 		return trace_destination(s, run.sock, at[1], at[2]);
-	if (call == SYS_LISTEN)
+	if (call == SYS_listen)
 		return trace_listen(s, run.sock);
 	/* A stream heeds an address only to connect with its first bytes. */
 	if (BPF_CORE_READ(sock, sk_type) == SOCK_STREAM &&
-	    !((call == SYS_SENDMSG ? at[2] : at[3]) & MSG_FASTOPEN))
+	    !((call == SYS_sendmsg ? at[2] : at[3]) & MSG_FASTOPEN))
 		return 0;
-	if (call == SYS_SENDTO)
+	if (call == SYS_sendto)
 		return trace_destination(s, run.sock, at[4], at[5]);
-	if (call == SYS_SENDMSG || call == SYS_SENDMMSG)
-		bpf_loop(call == SYS_SENDMMSG && result >= 0 ? result : 1, message_step, &run, 0);
+	if (call == SYS_sendmsg || call == SYS_sendmmsg)
+		bpf_loop(call == SYS_sendmmsg && result >= 0 ? result : 1, message_step, &run, 0);
 	return 0;
 }

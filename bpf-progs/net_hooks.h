@@ -83,7 +83,7 @@ __noinline int batch_is_decided(int index, struct address *first)
 	syscall_load(&batch.args, regs);
 	socketcall_unpack(&batch.args);
 	thread->batch_decided = true;
-	if (batch.args.call == SYS_SENDMMSG) {
+	if (batch.args.call == SYS_sendmmsg) {
 		__u32 count = batch.args.at[2];
 
 		bpf_loop(count < MESSAGES_MAX ? count : MESSAGES_MAX, batch_step, &batch, 0);

@@ -1,8 +1,4 @@
-/*
- * The system calls that the seccomp gate covers, with every alias, and where each keeps its
- * arguments. The filter, the keeper and the OCI configuration are all made from this table, and
- * nothing else in the gate knows the architecture.
- */
+/* The rows of common/linux/syscall_table.h that the seccomp gate covers, with their classes. */
 #pragma once
 
 #include "common/record/event.h"
