@@ -28,6 +28,8 @@ const struct sigma_rule builtin_rules[BUILTIN_COUNT] = {
 	    NULL),
 	ROW(BUILTIN_REFUSED_BEFORE, "refused-before", "Refused before", INFORMATIONAL, 0, DENY,
 	    NULL),
+	ROW(BUILTIN_SNAPSHOT_FAILED, "snapshot-failed", "The workspace could not be saved first",
+	    MEDIUM, 0, PAUSE, "What this call destroys could not be undone."),
 	ALLOW(EXEC, "allow-exec", "Program not on the allow list",
 	      "The profile does not list this program."),
 	ALLOW(WRITE, "allow-write", "Path not on the allow list",

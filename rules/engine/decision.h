@@ -10,6 +10,11 @@ struct profile_traits {
 	bool require_gates;
 	int throttle_permille; /* the share of time that a throttled sandbox runs */
 	int64_t throttle_at, pause_at, suspend_at; /* thousandths; 0 if there is none */
+	struct {
+		enum flag enabled; /* unset: on, unless the workspace is / or a home folder */
+		struct strlist exclude;
+		int64_t max_size; /* of one workspace; 0 for the default */
+	} snapshots;
 };
 
 struct sandbox_view {

@@ -518,7 +518,7 @@ void engine_decide(struct engine *engine, struct event *event, struct decision *
 	event->finding_count = 0;
 	event->risk = (struct opt){ 0 };
 	event->action = ACTION_NONE;
-	event->enforced = FLAG_UNSET;
+	event->enforced = event->snapshot = FLAG_UNSET;
 	event->grant.request = event->grant.by = NULL;
 	if ((call || control) && (engine->ended || engine->retired.head))
 		retired_free(engine);

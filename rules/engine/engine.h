@@ -30,8 +30,8 @@ int engine_check(struct engine *engine, struct event *event, struct profile_trai
 		 struct error *err);
 
 /*
- * Applies any record, and overwrites its findings, risk, action, enforced and grant. An "in" record
- * that makes no sense, as can happen in a replay under other rules, changes nothing.
+ * Applies any record, and overwrites its findings, risk, action, enforced, snapshot and grant. An
+ * "in" record that makes no sense, as can happen in a replay under other rules, changes nothing.
  */
 void engine_decide(struct engine *engine, struct event *event, struct decision *decision);
 

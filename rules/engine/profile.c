@@ -21,6 +21,7 @@ static const char *const profile_keys[] = {
 	"allow",
 	"limits",
 	"rules",
+	"snapshots",
 	NULL,
 };
 static const char *const threshold_keys[] = { "throttle", "pause", "suspend", NULL };
@@ -115,6 +116,26 @@ static int sensitivity_parse(const struct yaml *node, int64_t *sensitivity, stru
 	return ret;
 }
 
+static int snapshots_parse(struct arena *arena, const struct yaml *node,
+			   struct profile_traits *traits, struct error *err)
+{
+	static const char *const keys[] = { "enabled", "exclude", "max_size", NULL };
+	const struct yaml *enabled = yaml_get(node, "enabled"),
+			  *exclude = yaml_get(node, "exclude");
+	AUTO(buf_free) struct buf patterns = { 0 };
+	bool on = false;
+
+	if (yaml_check_keys(node, keys, err) || yaml_bool(enabled, &on, err) ||
+	    yaml_strings(exclude, &patterns, err) ||
+	    yaml_size(yaml_get(node, "max_size"), &traits->snapshots.max_size, err))
+		return -EINVAL;
+	if (enabled)
+		traits->snapshots.enabled = on ? FLAG_TRUE : FLAG_FALSE;
+	if (exclude)
+		traits->snapshots.exclude = strlist_copy(arena, strlist_of(&patterns));
+	return 0;
+}
+
 static int treatment_parse(const struct yaml *node, struct treatment *treatment, struct error *err)
 {
 	static const char *const words[] = { "off",	"alert", "throttle", "pause", "deny",
@@ -188,6 +209,7 @@ static int settings_apply(const struct resolver *resolver, const struct profile_
 	    allow_parse(resolver->arena, yaml_get(map, "allow"), &profile->allow, err) ||
 	    limits_parse(resolver->arena, yaml_get(map, "limits"), &profile->limits,
 			 &profile->limit_count, err) ||
+	    snapshots_parse(resolver->arena, yaml_get(map, "snapshots"), traits, err) ||
 	    overrides_parse(resolver, yaml_get(map, "rules"), source->layer == 0, err))
 		return -EINVAL;
 	return 0;
@@ -248,6 +270,8 @@ static void traits_finish(struct profile *profile)
 
 	if (!traits->enforcing)
 		traits->gate = 0;
+	if (!traits->enforcing && !traits->snapshots.enabled)
+		traits->snapshots.enabled = FLAG_FALSE;
 	traits->throttle_at = profile->thresholds[THRESHOLD_THROTTLE];
 	traits->pause_at = profile->thresholds[THRESHOLD_PAUSE];
 	traits->suspend_at = profile->thresholds[THRESHOLD_SUSPEND];

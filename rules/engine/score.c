@@ -3,8 +3,9 @@
 #include "common/base/text.h"
 #include "rules/engine/stored.h"
 
-/* Besides the rules' hits: a refusal, a built-in check, an allow list, a cut, the thresholds. */
-#define OTHER_FINDINGS (4 + THRESHOLD_COUNT)
+/* Besides the rules' hits: a refusal, a built-in check, an allow list, a snapshot, a server, the
+ * thresholds. */
+#define OTHER_FINDINGS (5 + THRESHOLD_COUNT)
 
 /* Tells, under --verbose, one step towards the verdict on a gated call. */
 #define EXPLAIN(scoring, format, ...)                                                              \
@@ -306,10 +307,41 @@ static size_t rules_match(struct scoring *scoring, bool result_only, const struc
 			   hits);
 }
 
+static bool rule_wants_snapshot(const struct account *account, const struct sigma_rule *rule)
+{
+	return rule->snapshot && account->start->sandbox->workspace &&
+	       account->profile->traits.snapshots.enabled != FLAG_FALSE &&
+	       profile_action(account->profile, rule, rule->action) != ACTION_NONE;
+}
+
+static void hit_apply(struct scoring *scoring, const struct sigma_hit *hit, struct event *event)
+{
+	const struct sigma_rule *rule = hit->rule;
+
+	if (hit->error) {
+		match_limit_raise(scoring, rule);
+		return;
+	}
+	if (scoring->holdable && rule_wants_snapshot(scoring->account, rule)) {
+		EXPLAIN(scoring, "%s has the workspace saved first", rule_label(rule));
+		event->snapshot = FLAG_TRUE;
+	}
+	/* A rule that is only there to ask for a snapshot says nothing against honest work. */
+	if (rule->snapshot && rule->level == LEVEL_INFORMATIONAL &&
+	    profile_action(scoring->profile, rule, rule->action) <= ACTION_ALERT)
+		return;
+	finding_raise(scoring, rule, rule->action, NULL);
+}
+
 static void builtins_check(struct scoring *scoring)
 {
 	const struct event *call = scoring->call;
 
+	if (call->stored.complete == FLAG_FALSE) {
+		findings_prepare(scoring);
+		finding_raise(scoring, &builtin_rules[BUILTIN_SNAPSHOT_FAILED], ACTION_PAUSE,
+			      arena_strdup(scoring->arena, call->reason));
+	}
 	if (call->kind == KIND_PRIVILEGE && streq(call->call, "leave_cgroup"))
 		builtin_raise(scoring, BUILTIN_LEFT_CGROUP);
 	else if (call->kind == KIND_PRIVILEGE && streq(call->call, "exec_mismatch"))
@@ -580,12 +612,8 @@ static void call_score(struct account *account, struct scratch *scratch, const s
 	scoring.room = hit_count + account->window_count + OTHER_FINDINGS;
 	if (scoring.holdable && account->grants.refusals.count)
 		refusals_check(&scoring);
-	for (size_t i = 0; i < hit_count; i++) {
-		if (hits[i].error)
-			match_limit_raise(&scoring, hits[i].rule);
-		else
-			finding_raise(&scoring, hits[i].rule, hits[i].rule->action, NULL);
-	}
+	for (size_t i = 0; i < hit_count; i++)
+		hit_apply(&scoring, &hits[i], event);
 	if (first_sight) {
 		builtins_check(&scoring);
 		allow_check(&scoring);
@@ -627,7 +655,8 @@ void score_path_filter(const struct account *account, struct path_filter *filter
 
 	for (size_t i = 0; enforcing && (rule = sigma_rule_at(set, i)); i++)
 		if (!rule->silent && !rule->reads_result &&
-		    profile_action(profile, rule, rule->action) >= ACTION_PAUSE)
+		    (profile_action(profile, rule, rule->action) >= ACTION_PAUSE ||
+		     rule_wants_snapshot(account, rule)))
 			sigma_paths_add_rule(paths, rule);
 	if (enforcing && profile->allow.lists[ALLOW_WRITE].present &&
 	    profile_action(profile, &builtin_rules[BUILTIN_ALLOW_WRITE],
