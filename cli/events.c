@@ -2,6 +2,7 @@
 #include "cli/input.h"
 #include "cli/scoring.h"
 #include "cli/tree.h"
+#include "exporters/import.h"
 #include "journal/filter.h"
 
 #define FOLLOW_WAIT_MS 1000
@@ -131,7 +132,7 @@ static void warn_unknown_sandboxes(const char *path, const struct filter *filter
 		struct error err;
 		int item;
 
-		if (reader_open(path, &(struct reader_query){ .sandbox = name }, &reader, &err))
+		if (records_open(path, &(struct reader_query){ .sandbox = name }, &reader, &err))
 			return;
 		while ((item = reader_next(reader, &event, &err)) > READER_EVENT)
 			continue;

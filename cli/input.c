@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "exporters/import.h"
+
 #define PROGRESS_DELAY NS_PER_SEC
 #define PROGRESS_INTERVAL (200 * NS_PER_MS)
 #define ITEMS_PER_LOOK 4096
@@ -47,7 +49,7 @@ int input_open(struct input *input, const char *path, const struct reader_query 
 	struct error err;
 
 	*input = (struct input){ .quiet = isatty(STDOUT_FILENO) };
-	return reader_open(path, query, &input->reader, &err) ? cli_fail(&err) : EXIT_SUCCESS;
+	return records_open(path, query, &input->reader, &err) ? cli_fail(&err) : EXIT_SUCCESS;
 }
 
 static void input_note_missed(struct input *input)

@@ -5,7 +5,7 @@
 
 /* clang-format off */
 #define REPLAY_KAFKA_OPTIONS                                                                   \
-	{ "kafka", "BROKERS", "read native records from Kafka, in a consumer group", 0 },      \
+	{ "kafka", "BROKERS", "read records from Kafka, in a consumer group", 0 },             \
 	{ "topic", "TOPIC", "with --kafka: the topic to read", 0 },                            \
 	{ "group", "GROUP", "with --kafka: the group that shares the work", 0 },               \
 	{ "property", "NAME=VALUE", "with --kafka: a librdkafka setting; may be repeated", 0 },\

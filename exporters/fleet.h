@@ -1,5 +1,5 @@
 /*
- * Scores a Kafka topic of native records as one member of a consumer group.
+ * Scores a Kafka topic of records as one member of a consumer group.
  *
  * Records are keyed by sandbox, so each partition can be scored alone, and the scorer's state is a
  * function of the topic. None of it is stored: with each committed offset goes a note of where the

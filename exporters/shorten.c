@@ -1,5 +1,8 @@
 #include "exporters/shorten.h"
 
+#include "common/base/text.h"
+#include "common/record/field.h"
+
 #define UTF8_MAX 4
 
 struct cutter {
@@ -7,12 +10,6 @@ struct cutter {
 	size_t keep;
 	struct buf names;
 };
-
-static void note(struct cutter *cutter, const char *name)
-{
-	if (!strlist_has(strlist_of(&cutter->names), name))
-		strlist_add(&cutter->names, name);
-}
 
 /* The first bytes of a longer text, with no character split, and a NUL. */
 static char *head(struct cutter *cutter, const char *text, size_t *len)
@@ -26,53 +23,47 @@ static char *head(struct cutter *cutter, const char *text, size_t *len)
 	return memcpy(copy, text, *len);
 }
 
-static void cut_text(struct cutter *cutter, const char *name, const char **text)
+/* Whether the value was too long. */
+static bool cut_value(struct cutter *cutter, const struct field *field, void *base)
 {
 	size_t len;
+
+	if (field->type == FIELD_LIST) {
+		struct strlist *list = &FIELD_AT(struct strlist, field, base);
+
+		if (list->len <= cutter->keep + 1)
+			return false;
+		list->data = head(cutter, list->data, &len);
+		list->len = list->data[len - 1] ? len + 1 : len;
+		return true;
+	}
+	if (field->type != FIELD_STR && field->type != FIELD_JSON)
+		return false;
+
+	const char **text = &FIELD_AT(const char *, field, base);
 
 	if (!*text || strlen(*text) <= cutter->keep)
-		return;
-	*text = head(cutter, *text, &len);
-	note(cutter, name);
+		return false;
+	*text = field->type == FIELD_STR ? head(cutter, *text, &len) : NULL;
+	return true;
 }
 
-static void cut_list(struct cutter *cutter, const char *name, struct strlist *list)
+static void cut_part(struct cutter *cutter, enum part part, const char *prefix, void *base)
 {
-	size_t len;
+	static const char *const identifiers[] = { "id", "ref", "request", "truncated", NULL };
 
-	if (list->len <= cutter->keep + 1)
-		return;
-	list->data = head(cutter, list->data, &len);
-	list->len = list->data[len - 1] ? len + 1 : len;
-	note(cutter, name);
-}
+	for (const struct field *field = part_fields(part); field->tag; field++) {
+		if (!field->key || word_index(field->key, identifiers) >= 0 ||
+		    (!field->group && streq(field->key, "host")) || !cut_value(cutter, field, base))
+			continue;
 
-static void cut_json(struct cutter *cutter, const char *name, const char **json)
-{
-	if (!*json || strlen(*json) <= cutter->keep)
-		return;
-	*json = NULL;
-	note(cutter, name);
-}
+		const char *name =
+			arena_printf(cutter->arena, "%s%s%s%s", prefix, field->group ?: "",
+				     field->group ? "." : "", field->key);
 
-static const struct process *cut_process(struct cutter *cutter, const struct process *whole)
-{
-	struct process *process = arena_alloc(cutter->arena, sizeof(*process));
-
-	*process = *whole;
-	process->stamp = 0;
-	cut_text(cutter, "process.exe", &process->exe);
-	cut_text(cutter, "process.invoked", &process->invoked);
-	cut_text(cutter, "process.script", &process->script);
-	cut_list(cutter, "process.argv", &process->argv);
-	cut_text(cutter, "process.cwd", &process->cwd);
-	cut_text(cutter, "process.user", &process->user);
-	cut_text(cutter, "process.parent.exe", &process->parent.exe);
-	cut_text(cutter, "process.parent.invoked", &process->parent.invoked);
-	cut_text(cutter, "process.parent.script", &process->parent.script);
-	cut_list(cutter, "process.parent.argv", &process->parent.argv);
-	cut_list(cutter, "process.ancestors", &process->ancestors);
-	return process;
+		if (!strlist_has(strlist_of(&cutter->names), name))
+			strlist_add(&cutter->names, name);
+	}
 }
 
 const struct event *event_shorten(struct arena *arena, const struct event *whole, size_t keep)
@@ -82,17 +73,15 @@ const struct event *event_shorten(struct arena *arena, const struct event *whole
 
 	*event = *whole;
 	buf_add(&cutter.names, whole->truncated.data, whole->truncated.len);
-	if (whole->process)
-		event->process = cut_process(&cutter, whole->process);
-	cut_text(&cutter, "file.path", &event->file.path);
-	cut_text(&cutter, "file.from", &event->file.from);
-	cut_text(&cutter, "net.host", &event->net.host);
-	cut_text(&cutter, "net.path", &event->net.path);
-	cut_text(&cutter, "dns.name", &event->dns.name);
-	cut_list(&cutter, "dns.answers", &event->dns.answers);
-	cut_text(&cutter, "reason", &event->reason);
-	cut_json(&cutter, "event", &event->event);
-	cut_json(&cutter, "detail", &event->detail);
+	if (whole->process) {
+		struct process *process = arena_alloc(arena, sizeof(*process));
+
+		*process = *whole->process;
+		process->stamp = 0;
+		cut_part(&cutter, PART_PROCESS, "process.", process);
+		event->process = process;
+	}
+	cut_part(&cutter, PART_EVENT, "", event);
 	event->truncated = strlist_copy(arena, strlist_of(&cutter.names));
 	buf_free(&cutter.names);
 	return event;

@@ -71,6 +71,15 @@ int kinds_parse(const char *text, uint32_t *kinds, struct error *err)
 	return 0;
 }
 
+bool event_is_routine_read(const struct event *event)
+{
+	bool opens = event->kind == KIND_OPEN ||
+		     (event->kind == KIND_RESULT && streq(event->call, "open"));
+
+	return opens && event->file.access == ACCESS_READ && !event->finding_count &&
+	       !event->reason;
+}
+
 int conditions_add(struct conditions *conditions, const char *text, struct error *err)
 {
 	char *name = arena_strdup(&conditions->arena, text);

@@ -11,6 +11,12 @@ int moment_parse(const char *text, int64_t now, int64_t *time, struct error *err
 /* Adds "exec,connect" to a mask of 1 << kind. */
 int kinds_parse(const char *text, uint32_t *kinds, struct error *err);
 
+/*
+ * A read of a file that no rule matched and nobody refused. Seals count such records apart from the
+ * others (journal/digest.h), so the meaning is part of the journal's format and cannot change.
+ */
+bool event_is_routine_read(const struct event *event);
+
 /* They start out zeroed, and are for one thread. */
 struct conditions {
 	struct condition *items;

@@ -2,9 +2,10 @@
 
 #include <iconv.h>
 #include <inttypes.h>
+#include <poll.h>
 
 #include "journal/folder.h"
-#include "journal/reader.h"
+#include "journal/query.h"
 
 #define CHUNK (64 << 10)
 #define END_OF_INPUT (-1)
@@ -18,7 +19,10 @@ struct lines {
 	struct buf text;
 	size_t kept, at; /* in text: where the record began, and the next byte */
 	int64_t position, line;
-	struct arena arena;
+	int64_t document_line; /* where the last document began */
+	cJSON *parsed; /* the last document, in its wrapping */
+	int result_depth; /* the objects that are open around the documents of a search result */
+	int64_t hits_promised, hits_read; /* the largest total that a result gave; what came */
 };
 
 static const char *wide_encoding(const struct buf *start)
@@ -72,7 +76,7 @@ void lines_free(struct lines *lines)
 	close(lines->fd);
 	buf_free(&lines->raw);
 	buf_free(&lines->text);
-	arena_free(&lines->arena);
+	cJSON_Delete(lines->parsed);
 	free(lines->name);
 	free(lines);
 }
@@ -145,25 +149,6 @@ static void lines_skip_line(struct lines *lines)
 	}
 }
 
-/* Passes what may stand between records, and yields the byte after it. */
-static int lines_skip_filler(struct lines *lines)
-{
-	/* With byte-order marks, no-break spaces, and the separators of DOS and of RFC 7464. */
-	static const char filler[] = " \t\r\n,[]\xef\xbb\xbf\xc2\xa0\x1a\x1e";
-
-	for (;;) {
-		lines->kept = lines->at;
-		int c = lines_peek(lines);
-
-		if (c == '#')
-			lines_skip_line(lines);
-		else if (c > 0 && strchr(filler, c))
-			lines_take(lines);
-		else
-			return c;
-	}
-}
-
 /* False if the line or the input ends first. */
 static bool lines_skip_string(struct lines *lines)
 {
@@ -180,26 +165,105 @@ static bool lines_skip_string(struct lines *lines)
 	}
 }
 
-/* False for an object that was cut off: a line that opens with a brace then begins the next. */
-static bool lines_skip_object(struct lines *lines)
+/* Passes what a search result has after its documents. */
+static void lines_leave_result(struct lines *lines)
+{
+	while (lines->result_depth) {
+		lines->kept = lines->at;
+		int c = lines_take(lines);
+
+		if (c == END_OF_INPUT)
+			return;
+		if (c == '"')
+			lines_skip_string(lines);
+		lines->result_depth += (c == '{') - (c == '}');
+	}
+}
+
+/* Passes what may stand between records, and yields the byte after it. */
+static int lines_skip_filler(struct lines *lines)
+{
+	/* With byte-order marks, no-break spaces, and the separators of DOS and of RFC 7464. */
+	static const char filler[] = " \t\r\n,[]\xef\xbb\xbf\xc2\xa0\x1a\x1e";
+
+	for (;;) {
+		lines->kept = lines->at;
+		int c = lines_peek(lines);
+
+		if (c == '#')
+			lines_skip_line(lines);
+		else if (c == ']' && lines->result_depth)
+			lines_leave_result(lines);
+		else if (c > 0 && strchr(filler, c))
+			lines_take(lines);
+		else
+			return c;
+	}
+}
+
+enum object_end {
+	OBJECT_WHOLE,
+	OBJECT_CUT_OFF, /* a line that opens with a brace then begins the next */
+	OBJECT_IS_RESULT, /* the reading stands in a search result, before its first document */
+};
+
+/*
+ * A search result can be far larger than any record, so it is not read as one value. Its documents
+ * are in "hits" within "hits" (OpenSearch's _search), "docs" (its _mget) or "results" (Splunk).
+ */
+static enum object_end lines_skip_object(struct lines *lines)
 {
 	int64_t first_line = lines->line;
-	bool compact = false;
+	bool compact = false, in_hits = false, names_documents = false;
 	int depth = 0;
 
 	do {
 		int c = lines_take(lines);
 
 		if (c == '"') {
+			/* From the start of the record, since reading more moves the text. */
+			size_t start = lines->at - lines->kept;
+
 			compact |= lines->line == first_line;
 			if (!lines_skip_string(lines))
-				return false;
+				return OBJECT_CUT_OFF;
+
+			const char *word = lines->text.data + lines->kept + start;
+
+			if (depth == 1) {
+				in_hits = skip_prefix(word, "hits\"");
+				names_documents = skip_prefix(word, "docs\"") ||
+						  skip_prefix(word, "results\"");
+			} else {
+				names_documents =
+					depth == 2 && in_hits && skip_prefix(word, "hits\"");
+			}
+		} else if (c == '[' && names_documents && !lines->result_depth) {
+			lines->result_depth = depth;
+			return OBJECT_IS_RESULT;
+		} else if (c == ',' || c == '{') {
+			names_documents = false;
 		}
 		if (c == END_OF_INPUT || (c == '\n' && compact && lines_peek(lines) == '{'))
-			return false;
+			return OBJECT_CUT_OFF;
 		depth += (c == '{') - (c == '}');
 	} while (depth);
-	return true;
+	return OBJECT_WHOLE;
+}
+
+/* What was read of a search result says how many documents matched, of which it may hold few. */
+static void lines_note_total(struct lines *lines)
+{
+	AUTO(buf_free) struct buf text = { 0 };
+	AUTO(cJSON_Delete) cJSON *result = NULL;
+
+	buf_add(&text, lines->text.data + lines->kept, lines->at - lines->kept);
+	buf_add_str(&text, "]}}");
+	json_parse(text.data, text.len, &result, NULL);
+
+	int64_t total = json_get_int(json_get(json_get(result, "hits"), "total"), "value", 0);
+
+	lines->hits_promised = MAX(lines->hits_promised, total);
 }
 
 /* Ends the reading: later calls find nothing. */
@@ -209,6 +273,7 @@ static int lines_fail(struct lines *lines, int64_t line, struct error *err)
 
 	lines->failure = 0;
 	lines->ended = true;
+	lines->result_depth = 0;
 	lines->at = lines->text.len;
 	if (code == -ENOEXEC)
 		return error_set(
@@ -224,27 +289,88 @@ static int lines_fail(struct lines *lines, int64_t line, struct error *err)
 	return error_reading(err, code, lines->name);
 }
 
-int lines_next(struct lines *lines, struct event *event, struct error *err)
+/* Parses the text as lines->parsed, and finds the document in what a server put around it. */
+static int lines_unwrap(struct lines *lines, const char *text, size_t len, const cJSON **document,
+			struct error *err)
 {
-	int first = lines_skip_filler(lines);
-	int64_t line = lines->line;
-	bool whole = first == '{' && lines_skip_object(lines);
+	cJSON *parsed;
+	int code = json_parse(text, len, &parsed, err);
+
+	if (code)
+		return code;
+	/* Only now, since the text may be a part of it. */
+	cJSON_Delete(lines->parsed);
+	lines->parsed = parsed;
+	*document = json_get(parsed, "_source") ?: parsed;
+
+	const char *raw = json_get_str(json_get(parsed, "result") ?: parsed, "_raw");
+
+	return raw ? lines_unwrap(lines, raw, strlen(raw), document, err) : 0;
+}
+
+static int lines_end(struct lines *lines, struct error *err)
+{
+	if (lines->result_depth) {
+		lines->result_depth = 0;
+		return error_set(err, READER_DAMAGE, "%s: the search result is cut off",
+				 lines->name);
+	}
+	if (lines->hits_promised > lines->hits_read)
+		log_line("%s: the search matched %" PRId64 " documents and returned %" PRId64
+			 "; raise its size, or add the other pages",
+			 lines->name, lines->hits_promised, lines->hits_read);
+	lines->hits_promised = 0;
+	return READER_END;
+}
+
+int lines_next(struct lines *lines, const cJSON **document, struct error *err)
+{
+	enum object_end end;
+	int first;
+
+	do {
+		first = lines_skip_filler(lines);
+		lines->document_line = lines->line;
+		end = first == '{' ? lines_skip_object(lines) : OBJECT_CUT_OFF;
+		if (end == OBJECT_IS_RESULT)
+			lines_note_total(lines);
+	} while (end == OBJECT_IS_RESULT);
 
 	if (first != '{')
 		lines_skip_line(lines);
-	if (lines->failure && !whole)
-		return lines_fail(lines, line, err);
+	if (lines->failure && end != OBJECT_WHOLE)
+		return lines_fail(lines, lines->document_line, err);
 	if (first == END_OF_INPUT)
-		return READER_END;
+		return lines_end(lines, err);
 
-	arena_reset(&lines->arena);
-	*event = (struct event){ 0 };
-	if (first != '{')
+	const char *text = lines->text.data + lines->kept;
+	size_t len = lines->at - lines->kept;
+
+	lines->hits_read += lines->result_depth > 0;
+	if (first != '{' && memmem(text, len, "CEF:0|", strlen("CEF:0|")))
+		error_set(err, 0, "CEF cannot be read back; use a sink with native, ecs or ocsf");
+	else if (first != '{')
 		error_set(err, 0, "expected a JSON object, such as {\"kind\":\"exec\", ...}");
-	else if (!whole)
+	else if (end != OBJECT_WHOLE)
 		error_set(err, 0, "the record is cut off: a quote or a brace is not closed");
-	else if (event_from_json(&lines->arena, lines->text.data + lines->kept,
-				 lines->at - lines->kept, event, err) == 0)
+	else if (!lines_unwrap(lines, text, len, document, err))
 		return READER_EVENT;
-	return error_prefix(err, READER_DAMAGE, "%s:%" PRId64, lines->name, line);
+	return lines_blame(lines, err);
+}
+
+int lines_blame(const struct lines *lines, struct error *err)
+{
+	/* A search result is often one line. */
+	if (lines->result_depth)
+		error_prefix(err, 0, "document %" PRId64, lines->hits_read);
+	return error_prefix(err, READER_DAMAGE, "%s:%" PRId64, lines->name, lines->document_line);
+}
+
+bool lines_pause(struct lines *lines, int timeout_ms)
+{
+	const char *rest = buf_str(&lines->text) + lines->at;
+
+	return !lines->ended && !lines->result_depth &&
+	       strspn(rest, " \t\r\n") == lines->text.len - lines->at &&
+	       poll(&(struct pollfd){ .fd = lines->fd, .events = POLLIN }, 1, timeout_ms) == 0;
 }

@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 
 #include "journal/folder.h"
-#include "journal/lines.h"
 #include "journal/source.h"
+#include "journal/text_reader.h"
 
 #define POLL_MS 100
 #define READER_MORE (READER_DAMAGE + 1) /* nothing for the caller yet: go on */
@@ -16,7 +16,7 @@
 struct reader {
 	struct reader_query query;
 	struct event event;
-	struct lines *lines; /* JSON text, or else blocks */
+	struct text_reader *text; /* JSON text, or else blocks */
 
 	char *folder; /* NULL for one file */
 	struct segments segments;
@@ -34,57 +34,6 @@ struct reader {
 	struct unpacker unpacker;
 	struct buf checkpoint;
 };
-
-static bool selects_sandbox(const struct reader_query *query, const char *id, const char *name)
-{
-	return streq(query->sandbox, id) || streq(query->sandbox, name);
-}
-
-static bool selects_place(const struct reader_query *query, int64_t seq, int64_t time,
-			  const struct sandbox_info *sandbox)
-{
-	if ((query->after_seq && seq <= query->after_seq) ||
-	    (query->before_seq && seq >= query->before_seq) ||
-	    (query->since && time < query->since) || (query->until && time > query->until))
-		return false;
-	if (!query->sandbox)
-		return true;
-	return sandbox ? selects_sandbox(query, sandbox->id, sandbox->name) : query->with_global;
-}
-
-static bool selects_content(const struct reader_query *query, const struct event *event)
-{
-	return (!query->kinds || (query->kinds & (1U << event->kind))) &&
-	       (!query->findings || event->finding_count);
-}
-
-bool reader_selects(const struct reader_query *query, const struct event *event)
-{
-	return selects_place(query, event->seq, event->time, event->sandbox) &&
-	       selects_content(query, event);
-}
-
-static bool selects_block(const struct reader_query *query, struct summary *summary)
-{
-	struct sandbox_summary sandbox;
-	uint64_t in_sandboxes = 0;
-
-	if ((query->after_seq && summary->last_seq <= query->after_seq) ||
-	    (query->since && summary->latest < query->since) ||
-	    (query->until && summary->earliest > query->until) ||
-	    (query->kinds && !(query->kinds & summary->kinds)) ||
-	    (query->findings && !summary->tally.findings))
-		return false;
-	if (!query->sandbox)
-		return true;
-	while (summary_next_sandbox(summary, &sandbox)) {
-		if (selects_sandbox(query, sandbox.id, sandbox.name) &&
-		    (!query->findings || sandbox.tally.findings))
-			return true;
-		in_sandboxes += sandbox.tally.records;
-	}
-	return query->with_global && in_sandboxes < summary->tally.records;
-}
 
 static void reader_use_file(struct reader *reader, int fd, char *path)
 {
@@ -159,7 +108,7 @@ int reader_open(const char *path, const struct reader_query *query, struct reade
 		reader_use_file(reader, MOVE_FD(source.fd), xstrdup(source.name));
 	} else {
 		reader->size = source.size;
-		reader->lines = lines_new(MOVE_FD(source.fd), source.name, &source.start);
+		reader->text = text_reader_new(&source, &reader->query);
 	}
 	if (!code)
 		*out = MOVE(reader);
@@ -170,8 +119,8 @@ void reader_close(struct reader *reader)
 {
 	if (!reader)
 		return;
-	if (reader->lines)
-		lines_free(reader->lines);
+	if (reader->text)
+		text_reader_free(reader->text);
 	if (reader->watch >= 0)
 		close(reader->watch);
 	segments_free(&reader->segments);
@@ -230,7 +179,7 @@ static int reader_take_records(struct reader *reader, struct error *err)
 	reader->last_seq = summary.last_seq;
 	reader->past_end =
 		reader->query.before_seq && summary.first_seq >= reader->query.before_seq;
-	if (reader->past_end || !selects_block(&reader->query, &summary))
+	if (reader->past_end || !query_selects_block(&reader->query, &summary))
 		return READER_MORE;
 	code = reader_make_durable(reader, err);
 	if (code)
@@ -387,22 +336,13 @@ static int reader_next_in_blocks(struct reader *reader, struct error *err)
 	if (code == 0)
 		return reader_step(reader, err);
 	if (code > 0 &&
-	    !selects_place(&reader->query, unpacker->seq, unpacker->time, unpacker->sandbox))
+	    !query_selects_place(&reader->query, unpacker->seq, unpacker->time, unpacker->sandbox))
 		return READER_MORE;
 	if (code > 0)
 		code = unpacker_event(unpacker, &reader->event);
 	if (code)
 		return reader_block_error(reader, code, err);
-	return selects_content(&reader->query, &reader->event) ? READER_EVENT : READER_MORE;
-}
-
-static int reader_next_in_lines(struct reader *reader, struct error *err)
-{
-	int item = lines_next(reader->lines, &reader->event, err);
-
-	if (item == READER_EVENT && !reader_selects(&reader->query, &reader->event))
-		return READER_MORE;
-	return item;
+	return query_selects_content(&reader->query, &reader->event) ? READER_EVENT : READER_MORE;
 }
 
 int reader_next(struct reader *reader, struct event **event, struct error *err)
@@ -410,8 +350,8 @@ int reader_next(struct reader *reader, struct event **event, struct error *err)
 	int item;
 
 	do
-		item = reader->lines ? reader_next_in_lines(reader, err) :
-				       reader_next_in_blocks(reader, err);
+		item = reader->text ? text_reader_next(reader->text, &reader->event, err) :
+				      reader_next_in_blocks(reader, err);
 	while (item == READER_MORE);
 	if (item == READER_EVENT)
 		*event = &reader->event;
@@ -470,7 +410,7 @@ void reader_wait(struct reader *reader, int timeout_ms)
 
 int reader_progress(const struct reader *reader)
 {
-	int64_t at = reader->lines ? lines_position(reader->lines) : reader->scanner.offset;
+	int64_t at = reader->text ? text_reader_position(reader->text) : reader->scanner.offset;
 	int64_t within = reader->size > 0 ? MIN(at, reader->size) * 1000 / reader->size : -1;
 
 	if (!reader->folder)

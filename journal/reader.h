@@ -1,38 +1,14 @@
 /*
  * Reads records in order from a state folder, its journal folder, one segment, a bundle, or a
- * file of JSON lines ("-" is standard input). It needs no collector and writes nothing. A damaged
+ * file of JSON text ("-" is standard input). It needs no collector and writes nothing. A damaged
  * block or a bad line is reported and passed over. Where retention has removed what a reader had
  * not reached, seq jumps. Readers share nothing: each thread may have its own.
  */
 #pragma once
 
-#include "common/record/event.h"
+#include "journal/query.h"
 
 struct reader;
-
-/* Zeroes select everything. Blocks that cannot match are skipped unread. */
-struct reader_query {
-	int64_t after_seq;
-	int64_t before_seq; /* reading ends there */
-	int64_t since, until; /* both inclusive */
-	const char *sandbox; /* a name or an id */
-	bool with_global; /* with sandbox: also the records that have none */
-	uint32_t kinds; /* a mask of 1 << kind */
-	bool findings;
-	int64_t first_segment; /* start at this segment's checkpoint */
-	bool last_segment; /* start at the newest checkpoint */
-	bool durable; /* yield only what is synced, syncing it if need be */
-};
-
-enum reader_item {
-	READER_END, /* for now: a journal may grow, so the caller may ask again */
-	READER_EVENT,
-	READER_CHECKPOINT, /* at the start of each segment, and of a bundle */
-	READER_DAMAGE, /* err says where; reading goes on after it */
-};
-
-/* Whether a reader with this query would yield the record. */
-bool reader_selects(const struct reader_query *query, const struct event *event);
 
 /* query may be NULL. */
 int reader_open(const char *path, const struct reader_query *query, struct reader **out,

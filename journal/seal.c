@@ -183,27 +183,40 @@ static struct message seal_message(const struct seal *seal)
 	return message;
 }
 
-void seal_sign(struct seal *seal, const struct signing_key *key)
+void key_sign(const struct signing_key *key, const void *message, size_t len,
+	      uint8_t signature[SIGNATURE_SIZE])
 {
 	AUTO(EVP_MD_CTX_free) EVP_MD_CTX *context = EVP_MD_CTX_new();
-	struct message message = seal_message(seal);
-	size_t len = SIGNATURE_SIZE;
+	size_t signature_len = SIGNATURE_SIZE;
 
 	if (!context || EVP_DigestSignInit(context, NULL, NULL, NULL, key->secret) != 1 ||
-	    EVP_DigestSign(context, seal->signature, &len, message.bytes, message.len) != 1)
+	    EVP_DigestSign(context, signature, &signature_len, message, len) != 1)
 		abort();
+}
+
+bool key_signed(const uint8_t key[PUBLIC_KEY_SIZE], const void *message, size_t len,
+		const uint8_t signature[SIGNATURE_SIZE])
+{
+	AUTO(EVP_PKEY_free) EVP_PKEY *public = NULL;
+	AUTO(EVP_MD_CTX_free) EVP_MD_CTX *context = EVP_MD_CTX_new();
+
+	public = EVP_PKEY_new_raw_public_key(EVP_PKEY_ED25519, NULL, key, PUBLIC_KEY_SIZE);
+	return public && context && EVP_DigestVerifyInit(context, NULL, NULL, NULL, public) == 1 &&
+	       EVP_DigestVerify(context, signature, SIGNATURE_SIZE, message, len) == 1;
+}
+
+void seal_sign(struct seal *seal, const struct signing_key *key)
+{
+	struct message message = seal_message(seal);
+
+	key_sign(key, message.bytes, message.len, seal->signature);
 }
 
 bool seal_signed_by(const struct seal *seal, const uint8_t key[PUBLIC_KEY_SIZE])
 {
-	AUTO(EVP_PKEY_free) EVP_PKEY *public = NULL;
-	AUTO(EVP_MD_CTX_free) EVP_MD_CTX *context = EVP_MD_CTX_new();
 	struct message message = seal_message(seal);
 
-	public = EVP_PKEY_new_raw_public_key(EVP_PKEY_ED25519, NULL, key, PUBLIC_KEY_SIZE);
-	return public && context && EVP_DigestVerifyInit(context, NULL, NULL, NULL, public) == 1 &&
-	       EVP_DigestVerify(context, seal->signature, SIGNATURE_SIZE, message.bytes,
-				message.len) == 1;
+	return key_signed(key, message.bytes, message.len, seal->signature);
 }
 
 void seal_chain(struct seal *seal, const struct signing_key *key, struct chain *chain,

@@ -34,6 +34,12 @@ int public_key_save(const char *path, const struct signing_key *key, struct erro
 /* The first half of the key's SHA-256, in hexadecimal. */
 void key_fingerprint(const uint8_t key[PUBLIC_KEY_SIZE], char out[FINGERPRINT_SIZE]);
 
+/* A message must begin with a text that says what it is, so that none can pass for another. */
+void key_sign(const struct signing_key *key, const void *message, size_t len,
+	      uint8_t signature[SIGNATURE_SIZE]);
+bool key_signed(const uint8_t key[PUBLIC_KEY_SIZE], const void *message, size_t len,
+		const uint8_t signature[SIGNATURE_SIZE]);
+
 void seal_sign(struct seal *seal, const struct signing_key *key);
 bool seal_signed_by(const struct seal *seal, const uint8_t key[PUBLIC_KEY_SIZE]);
 

@@ -176,14 +176,16 @@ static void score(struct fleet *fleet, struct partition *partition,
 {
 	const struct fleet_scorer *scorer = &fleet->options->scorer;
 	bool report = message->offset >= partition->committed;
+	AUTO(cJSON_Delete) cJSON *document = NULL;
 	struct event event = { 0 };
 	struct error why;
 
 	arena_reset(&fleet->arena);
-	if (event_from_json(&fleet->arena, message->payload ?: "", message->len, &event, &why)) {
+	if (json_parse(message->payload ?: "", message->len, &document, &why) ||
+	    format_read(&fleet->arena, document, &event, &why)) {
 		if (report && fleet->bad_records++ < BAD_RECORDS_SHOWN)
 			log_line(
-				"%s, partition %d, offset %lld: %s; passed over (the topic must hold the native format)",
+				"%s, partition %d, offset %lld: %s; passed over (the topic must hold native, ecs or ocsf records)",
 				fleet->options->topic, partition->number,
 				(long long)message->offset, why.text);
 		return;
@@ -363,7 +365,7 @@ int fleet_run(const struct fleet_options *options, struct error *err)
 	table_free(&fleet.partitions, partition_free);
 	arena_free(&fleet.arena);
 	if (!fleet.failure && fleet.bad_records)
-		return error_set(err, -EBADMSG, "%lld messages in %s were not native records",
+		return error_set(err, -EBADMSG, "%lld messages in %s were not records",
 				 (long long)fleet.bad_records, options->topic);
 	return fleet.failure ? error_set(err, fleet.failure, "%s", fleet.err.text) : 0;
 }

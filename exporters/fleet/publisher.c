@@ -1,5 +1,6 @@
 #include "exporters/fleet/publisher.h"
 
+#include "exporters/formats/mapping.h"
 #include "exporters/shorten.h"
 
 #define POLL_MS 100
@@ -43,13 +44,33 @@ static rd_kafka_resp_err_t produce(struct publisher *publisher, const struct eve
 				 RD_KAFKA_V_MSGFLAGS(RD_KAFKA_MSG_F_COPY), RD_KAFKA_V_END);
 }
 
-void publisher_add(struct publisher *publisher, const struct event *event)
+/*
+ * A replay stops nothing, and a SIEM already has the original under its id. So what is published is
+ * a record of its own, which points to the original. Its id is stable, for a repeat to be known by.
+ */
+static const struct event *rescored(struct arena *arena, const struct event *original,
+				    const char *group)
+{
+	struct event *event = arena_alloc(arena, sizeof(*event));
+
+	*event = *original;
+	if (original->id)
+		event->id = arena_printf(arena, "%s" RESCORED_INFIX "%s", original->id, group);
+	event->ref = original->id;
+	event->reason = arena_printf(arena, "rescored by consumer group %s", group);
+	event->enforced = FLAG_FALSE;
+	event->snapshot = FLAG_UNSET;
+	return event;
+}
+
+void publisher_add(struct publisher *publisher, const struct event *original)
 {
 	AUTO(arena_free) struct arena arena = { 0 };
 
 	if (!publisher->producer || publisher->failure)
 		return;
 
+	const struct event *event = rescored(&arena, original, publisher->options->group);
 	rd_kafka_resp_err_t code = produce(publisher, event);
 
 	if (code == RD_KAFKA_RESP_ERR__QUEUE_FULL && !publisher_flush(publisher, NULL))

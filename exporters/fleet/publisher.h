@@ -15,7 +15,7 @@ struct publisher {
 /* Without a findings topic, all of these do nothing. */
 int publisher_open(struct publisher *publisher, const struct fleet_options *options,
 		   struct error *err);
-void publisher_add(struct publisher *publisher, const struct event *event);
+void publisher_add(struct publisher *publisher, const struct event *original);
 /* Returns 0 only if the brokers have every finding so far. */
 int publisher_flush(struct publisher *publisher, struct error *err);
 void publisher_close(struct publisher *publisher);

@@ -1,9 +1,38 @@
 /* ArcSight's Common Event Format, version 0. */
+#include <pthread.h>
 #include <stdio.h>
 
 #include "common/base/json.h"
 #include "common/base/text.h"
+#include "common/record/field.h"
 #include "exporters/formats/mapping.h"
+
+/* Fields that are copied as they are. Where CEF has no key, one begins with the product's name. */
+static struct own_key {
+	const char *key, *field;
+	struct field_path path;
+} own_keys[] = {
+	{ .key = "cgwardenAgent", .field = "sandbox.agent" },
+	{ .key = "cgwardenStartedBy", .field = "sandbox.started_by" },
+	{ .key = "cgwardenCommand", .field = "process.command" },
+	{ .key = "cgwardenPipeIn", .field = "process.pipe.in" },
+	{ .key = "cgwardenPipeOut", .field = "process.pipe.out" },
+	{ .key = "cgwardenFileNames", .field = "file.names" },
+	{ .key = "dpid", .field = "net.peer.pid" },
+	{ .key = "dproc", .field = "net.peer.exe" },
+	{ .key = "cgwardenPeerInside", .field = "net.peer.inside" },
+	{ .key = "cgwardenScope", .field = "scope" },
+	{ .key = "cgwardenDuration", .field = "duration" },
+	{ .key = "cgwardenGrantRequest", .field = "grant.request" },
+	{ .key = "cgwardenGrantedBy", .field = "grant.by" },
+	{ .key = "cgwardenEnforced", .field = "enforced" },
+	{ .key = "cgwardenSnapshot", .field = "snapshot" },
+	{ .key = "cgwardenSnapshotId", .field = "stored.id" },
+	{ .key = "cgwardenSnapshotCause", .field = "stored.cause" },
+	{ .key = "cgwardenSnapshotFiles", .field = "stored.files" },
+	{ .key = "cgwardenSnapshotBytes", .field = "stored.bytes" },
+	{ .key = "cgwardenSnapshotComplete", .field = "stored.complete" },
+};
 
 static const int severities[LEVEL_COUNT] = {
 	[LEVEL_INFORMATIONAL] = 1, [LEVEL_LOW] = 3,	  [LEVEL_MEDIUM] = 5,
@@ -127,6 +156,28 @@ static void add_findings(struct buf *out, const struct event *event)
 	add_custom(out, "cs6", "tags", tags.data);
 }
 
+static void own_keys_resolve(void)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(own_keys); i++)
+		if (field_path_parse(own_keys[i].field, &own_keys[i].path, NULL))
+			abort();
+}
+
+static void add_own_keys(struct buf *out, const struct event *event)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	AUTO(buf_free) struct buf values = { 0 }, joined = { 0 };
+
+	pthread_once(&once, own_keys_resolve);
+	for (size_t i = 0; i < ARRAY_SIZE(own_keys); i++) {
+		buf_truncate(&values, 0);
+		buf_truncate(&joined, 0);
+		field_path_values(&own_keys[i].path, event, &values);
+		strlist_join(&joined, strlist_of(&values), ',');
+		add_value(out, own_keys[i].key, joined.data);
+	}
+}
+
 /* A seal is of use only whole, and CEF has no field of its own left for it. */
 static void summary_add_seal(struct buf *summary, const struct event *event)
 {
@@ -161,6 +212,7 @@ void cef_write(struct buf *out, const struct event *event)
 	else
 		add_value(out, "suser", event->by);
 	add_subject(out, event);
+	add_own_keys(out, event);
 	record_add_summary(&summary, event);
 	summary_add_seal(&summary, event);
 	add_value(out, "msg", summary.data);

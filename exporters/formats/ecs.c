@@ -7,6 +7,22 @@
 
 #define ECS_VERSION "9.4.0"
 
+const struct schema_places ecs_places = {
+	.remainder = "cgwarden",
+	.time = "@timestamp",
+	.host = "host.name",
+	.files = (const char *const[]){ "file", NULL },
+	.has_every_path = true,
+	.processes = (const char *const[]){ "process", NULL },
+	.id = "entity_id",
+	.exe = "executable",
+	.cwd = "working_directory",
+	.argv = "args",
+	.parent = "parent",
+	.uid = "user.id",
+	.user = "user.name",
+};
+
 /* ECS expects certain types with each category. */
 static const struct categorization {
 	const char *kind, *category, *type;
@@ -48,6 +64,8 @@ static const char *type_of(const struct event *event)
 		return event->file.created == FLAG_TRUE ? "creation" : "change";
 	if (event->kind == KIND_SANDBOX && (event->op == OP_START || event->op == OP_END))
 		return event->op == OP_START ? "start" : "end";
+	if (event->kind == KIND_SNAPSHOT && event->op == OP_RESTORE)
+		return "change";
 	if (event->op == OP_APPROVE)
 		return "allowed";
 	if (event->kind == KIND_APPROVAL &&
@@ -59,7 +77,10 @@ static const char *type_of(const struct event *event)
 static void write_event(struct buf *out, const struct event *event)
 {
 	const struct categorization *row = &categorizations[event->kind];
-	bool detection = event->finding_count && event->kind != KIND_APPROVAL;
+	bool detection =
+		(event->finding_count || record_refused(event)) && event->kind != KIND_APPROVAL;
+	bool collector_life =
+		event->kind == KIND_CONFIG && (event->op == OP_START || event->op == OP_STOP);
 
 	json_open(out, "event");
 	json_str(out, "id", event->id);
@@ -69,14 +90,18 @@ static void write_event(struct buf *out, const struct event *event)
 	json_str(out, NULL, row->category);
 	if (detection)
 		json_str(out, NULL, "intrusion_detection");
+	if (collector_life)
+		json_str(out, NULL, "host");
 	json_close_array(out);
 	json_open_array(out, "type");
 	json_str(out, NULL, type_of(event));
 	if (detection && record_refused(event))
 		json_str(out, NULL, "denied");
+	if (collector_life)
+		json_str(out, NULL, event->op == OP_START ? "start" : "end");
 	json_close_array(out);
 	mapping_text(out, "action", event, record_add_type);
-	json_str(out, "outcome", outcomes[record_outcome(event)]);
+	json_str(out, "outcome", outcomes[record_status(event)]);
 	json_str(out, "reason", event->reason);
 	json_int(out, "severity", severities[record_level(event)]);
 	if (event->risk.set)
@@ -309,13 +334,28 @@ static void write_findings(struct buf *out, const struct event *event)
 	write_values(out, "tags", &tags, true);
 }
 
+/* So that one search finds all that a person started, answered or granted. */
+static void write_people(struct buf *out, const struct event *event)
+{
+	AUTO(buf_free) struct buf people = { 0 };
+
+	add_once(&people, event->by);
+	add_once(&people, event->grant.by);
+	add_once(&people, event->sandbox ? event->sandbox->started_by : NULL);
+	if (!people.len)
+		return;
+	json_open(out, "related");
+	write_values(out, "user", &people, true);
+	json_close(out);
+}
+
 void ecs_write(struct buf *out, const struct event *event)
 {
 	json_open(out, NULL);
 	json_time(out, "@timestamp", event->time);
 	mapping_text(out, "message", event, record_add_summary);
 	write_nested(out, "ecs", "version", ECS_VERSION);
-	write_nested(out, "agent", "type", "cgwarden");
+	json_raw(out, "agent", "{\"type\":\"cgwarden\",\"version\":\"" CGWARDEN_VERSION "\"}");
 	write_nested(out, "host", "name", event->host);
 	write_event(out, event);
 	if (event->sandbox)
@@ -332,6 +372,7 @@ void ecs_write(struct buf *out, const struct event *event)
 		write_dns(out, event);
 	if (event->finding_count)
 		write_findings(out, event);
-	mapping_remainder(out, "cgwarden", event);
+	write_people(out, event);
+	remainder_write(out, &ecs_places, event);
 	json_close(out);
 }

@@ -1,10 +1,10 @@
 #include "exporters/formats/mapping.h"
 
-#include <arpa/inet.h>
 #include <stdio.h>
 #include <strings.h>
 
-#include "common/base/json.h"
+#include "common/base/text.h"
+#include "common/linux/ip.h"
 
 #define DIGITS "0123456789"
 
@@ -56,6 +56,12 @@ enum level record_level(const struct event *event)
 	if (event->kind == KIND_GAP || event->op == OP_REQUEST || event->action >= ACTION_PAUSE ||
 	    event->state >= STATE_PAUSED)
 		return LEVEL_MEDIUM;
+	/* While the collector is away, nothing is recorded and gated calls wait. */
+	if (event->kind == KIND_CONFIG && event->op == OP_START && event->detail &&
+	    strstr(event->detail, "\"clean_stop\":false"))
+		return LEVEL_MEDIUM;
+	if (event->op == OP_STOP || event->op == OP_SKIP)
+		return LEVEL_LOW;
 	return LEVEL_INFORMATIONAL;
 }
 
@@ -66,16 +72,34 @@ enum action record_action(const struct event *event)
 
 bool record_refused(const struct event *event)
 {
-	return event->gate != GATE_NONE && record_action(event) >= ACTION_DENY;
+	if (event->kind == KIND_RESULT)
+		return event->reason != NULL;
+	return event->gate != GATE_NONE && !event->result && record_action(event) >= ACTION_DENY;
 }
 
-enum outcome record_outcome(const struct event *event)
+bool record_objects_too_late(const struct event *event)
+{
+	return kind_info[event->kind].is_call && event->result &&
+	       record_action(event) >= ACTION_PAUSE;
+}
+
+bool record_is_rescored(const struct event *event)
+{
+	return kind_info[event->kind].is_activity && event->enforced == FLAG_FALSE && event->id &&
+	       strstr(event->id, RESCORED_INFIX);
+}
+
+enum call_status record_status(const struct event *event)
 {
 	if (record_refused(event))
-		return OUTCOME_FAILURE;
-	if (!event->result || streq(event->result, "EINPROGRESS"))
-		return OUTCOME_UNKNOWN;
-	return streq(event->result, "ok") ? OUTCOME_SUCCESS : OUTCOME_FAILURE;
+		return CALL_STATUS_FAILURE;
+	if (event->kind == KIND_SNAPSHOT)
+		return event->op == OP_SKIP ? CALL_STATUS_FAILURE : CALL_STATUS_SUCCESS;
+	/* A connect that does not block returns these two while it is under way. */
+	if (!event->result || streq(event->result, "EINPROGRESS") ||
+	    streq(event->result, "EALREADY"))
+		return CALL_STATUS_UNKNOWN;
+	return streq(event->result, "ok") ? CALL_STATUS_SUCCESS : CALL_STATUS_FAILURE;
 }
 
 void record_add_type(struct buf *out, const struct event *event)
@@ -91,20 +115,25 @@ void record_add_summary(struct buf *out, const struct event *event)
 {
 	const struct finding *top = record_top_finding(event);
 
+	if (record_is_rescored(event))
+		buf_add_str(out, "Rescored, not enforced: ");
 	buf_add_str(out, top && top->title ? top->title : kind_names[event->kind]);
 	buf_add_str(out, ": ");
 	event_describe(out, event);
+	if (record_objects_too_late(event))
+		buf_add_str(out, " (not held: it was already over)");
+	if (event->grant.by) {
+		buf_add_str(out, " (granted by ");
+		text_add_visible(out, event->grant.by, strlen(event->grant.by));
+		buf_add_char(out, ')');
+	}
 }
 
 int ip_version(const char *ip)
 {
-	struct in6_addr address;
+	uint8_t address[IP_BYTES];
 
-	if (!ip)
-		return 0;
-	if (inet_pton(AF_INET, ip, &address) == 1)
-		return 4;
-	return inet_pton(AF_INET6, ip, &address) == 1 ? 6 : 0;
+	return ip ? ip_parse(ip, address) : 0;
 }
 
 void mapping_text(struct buf *out, const char *key, const struct event *event,
@@ -130,27 +159,6 @@ void mapping_number(struct buf *out, const char *key, struct opt number)
 {
 	if (number.set)
 		json_int(out, key, number.value);
-}
-
-void mapping_remainder(struct buf *out, const char *key, const struct event *event)
-{
-	struct event rest = *event;
-	struct process process;
-
-	if (event->process) {
-		process = *event->process;
-		process.stamp = 0;
-		process.id = process.exe = process.cwd = process.user = NULL;
-		process.pid = 0;
-		process.uid.set = false;
-		process.argv = (struct strlist){ 0 };
-		memset(&process.parent, 0, sizeof(process.parent));
-		rest.process = &process;
-	}
-	rest.time = 0;
-	rest.host = rest.file.path = NULL;
-	json_key(out, key);
-	event_to_json(out, &rest);
 }
 
 static bool technique_parse(const char *name, struct attack *attack)

@@ -24,6 +24,25 @@ struct activity {
 	int id;
 };
 
+const struct schema_places ocsf_places = {
+	.remainder = "unmapped",
+	.time = "time",
+	.time_in_ms = true,
+	.host = "device.hostname",
+	.files = (const char *const[]){ "file_result", "file", "kernel", "evidences.0.file", NULL },
+	/* The actor of an exec is its parent, so the actors come last. */
+	.processes = (const char *const[]){ "process", "evidences.0.process", "actor.process",
+					    "evidences.0.actor.process", NULL },
+	.id = "uid",
+	.exe = "path",
+	.cwd = "working_directory",
+	.command_line = "cmd_line",
+	.parent = "parent_process",
+	.uid = "user.uid",
+	.user = "user.name",
+	.user_in_process = true,
+};
+
 static const struct process no_process;
 
 static void write_file(struct buf *out, const char *key, const char *path, enum flag directory)
@@ -325,6 +344,7 @@ static struct activity sandbox_activity(const struct event *event)
 	case OP_START:
 		return (struct activity){ &lifecycle_class, 3 };
 	case OP_END:
+	case OP_STOP:
 		return (struct activity){ &lifecycle_class, 4 };
 	case OP_SET:
 	case OP_RELOAD:
@@ -369,6 +389,8 @@ static struct activity activity_of(const struct event *event)
 	case KIND_SANDBOX:
 	case KIND_CONFIG:
 		return sandbox_activity(event);
+	case KIND_SNAPSHOT:
+		return (struct activity){ &remediation_class, event->op == OP_RESTORE ? 3 : OTHER };
 	case KIND_APPROVAL:
 		return (struct activity){ &remediation_class, OTHER };
 	default:
@@ -410,7 +432,10 @@ static void write_metadata(struct buf *out, const struct event *event)
 	json_str(out, "correlation_uid", event->sandbox ? event->sandbox->id : NULL);
 	if (event->truncated.len)
 		json_bool(out, "is_truncated", true);
-	json_raw(out, "product", "{\"name\":\"cgwarden\",\"vendor_name\":\"cgwarden\"}");
+	json_raw(
+		out, "product",
+		"{\"name\":\"cgwarden\",\"vendor_name\":\"cgwarden\",\"version\":\"" CGWARDEN_VERSION
+		"\"}");
 	json_raw(out, "profiles", "[\"host\",\"security_control\"]");
 	json_close(out);
 	json_open(out, "device");
@@ -440,18 +465,35 @@ static void write_control(struct buf *out, const struct event *event)
 	};
 	enum action action = record_refused(event) ? ACTION_DENY : record_action(event);
 
+	/* The call itself was only observed. What became of the sandbox has a record of its own. */
+	if (record_objects_too_late(event) && action <= ACTION_DENY)
+		action = ACTION_ALERT;
 	if (action || event->gate) {
 		json_int(out, "action_id", controls[action].action);
 		json_int(out, "disposition_id", controls[action].disposition);
 	}
 	if (event->risk.set)
 		json_int(out, "risk_score", event->risk.value / 1000);
+	if (!event->grant.request)
+		return;
+
+	AUTO(free) char *name = xprintf("Granted by %s", event->grant.by ?: "an approver");
+
+	json_open_array(out, "authorizations");
+	json_open(out, NULL);
+	json_str(out, "decision", "allowed");
+	json_open(out, "policy");
+	json_str(out, "uid", event->grant.request);
+	json_str(out, "name", name);
+	json_close(out);
+	json_close(out);
+	json_close_array(out);
 }
 
 void ocsf_write(struct buf *out, const struct event *event)
 {
 	struct activity activity = activity_of(event);
-	enum outcome outcome = record_outcome(event);
+	enum call_status status = record_status(event);
 
 	json_open(out, NULL);
 	write_classification(out, event, activity);
@@ -462,8 +504,8 @@ void ocsf_write(struct buf *out, const struct event *event)
 	if (activity.class == &detection_class) {
 		json_int(out, "status_id", 1);
 	} else {
-		if (outcome)
-			json_int(out, "status_id", outcome);
+		if (status)
+			json_int(out, "status_id", status);
 		write_actor(out, event);
 	}
 	json_str(out, "status_code", event->result);
@@ -471,6 +513,6 @@ void ocsf_write(struct buf *out, const struct event *event)
 	write_control(out, event);
 	if (activity.class->write)
 		activity.class->write(out, event);
-	mapping_remainder(out, "unmapped", event);
+	remainder_write(out, &ocsf_places, event);
 	json_close(out);
 }

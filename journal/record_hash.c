@@ -1,0 +1,178 @@
+#include "journal/record_hash.h"
+
+#include <openssl/evp.h>
+#include <pthread.h>
+
+#include "common/base/json.h"
+#include "common/record/field.h"
+
+/* The exported fields of each part by rising tag, since the table's own order may change. */
+static const struct field *by_tag[PART_FINDING + 1][UINT8_MAX + 1];
+
+static void sort_fields(void)
+{
+	for (enum part part = 0; part <= PART_FINDING; part++) {
+		const struct field **next = by_tag[part];
+
+		for (int tag = 1; tag <= UINT8_MAX; tag++)
+			for (const struct field *field = part_fields(part); field->tag; field++)
+				if (field->tag == tag && field->key)
+					*next++ = field;
+	}
+}
+
+static int compare_members(const void *a, const void *b)
+{
+	return strcmp((*(const cJSON *const *)a)->string, (*(const cJSON *const *)b)->string);
+}
+
+static int compare_texts(const void *a, const void *b)
+{
+	return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+static void add_sorted_json(struct buf *out, const char *key, const cJSON *value)
+{
+	AUTO(free) const cJSON **children = NULL;
+	bool object = cJSON_IsObject(value);
+	const cJSON *child;
+	size_t count = 0;
+
+	if (!value || !value->child) {
+		json_value(out, key, value);
+		return;
+	}
+	cJSON_ArrayForEach(child, value)
+		*ARRAY_PUSH(children, count) = child;
+	if (object)
+		qsort(children, count, sizeof(const cJSON *), compare_members);
+	(object ? json_open : json_open_array)(out, key);
+	for (size_t i = 0; i < count; i++)
+		add_sorted_json(out, object ? children[i]->string : NULL, children[i]);
+	(object ? json_close : json_close_array)(out);
+}
+
+static void add_json(struct buf *out, const char *text)
+{
+	AUTO(cJSON_Delete) cJSON *value = NULL;
+	AUTO(buf_free) struct buf sorted = { 0 };
+
+	json_parse(text, strlen(text), &value, NULL);
+	add_sorted_json(&sorted, NULL, value);
+	buf_add_blob(out, sorted.data, sorted.len);
+}
+
+static void add_pairs(struct buf *out, struct strlist pairs)
+{
+	AUTO(free) const char **items = NULL;
+	AUTO(buf_free) struct buf sorted = { 0 };
+	size_t count = 0;
+
+	STRLIST_EACH(item, pairs)
+		*ARRAY_PUSH(items, count) = item;
+	if (count)
+		qsort(items, count, sizeof(*items), compare_texts);
+	for (size_t i = 0; i < count; i++)
+		strlist_add(&sorted, items[i]);
+	buf_add_blob(out, sorted.data, sorted.len);
+}
+
+static void hash_part(struct record_hasher *hasher, enum part part, const void *base,
+		      uint8_t hash[HASH_SIZE]);
+
+static void add_nested(struct record_hasher *hasher, enum part part, const void *base,
+		       uint64_t stamp)
+{
+	__auto_type known = &hasher->parts[stamp % HASHED_PARTS];
+
+	if (!stamp || known->stamp != stamp)
+		hash_part(hasher, part, base, known->hash);
+	known->stamp = stamp;
+	buf_add(&hasher->bytes, known->hash, HASH_SIZE);
+}
+
+static void add_value(struct record_hasher *hasher, const struct field *field, const void *base)
+{
+	const struct event *event = base;
+	struct buf *out = &hasher->bytes;
+
+	switch (field->type) {
+	case FIELD_STR:
+		buf_add_blob(out, FIELD_AT(const char *const, field, base),
+			     strlen(FIELD_AT(const char *const, field, base)));
+		break;
+	case FIELD_JSON:
+		add_json(out, FIELD_AT(const char *const, field, base));
+		break;
+	case FIELD_LIST:
+		buf_add_blob(out, FIELD_AT(const struct strlist, field, base).data,
+			     FIELD_AT(const struct strlist, field, base).len);
+		break;
+	case FIELD_PAIRS:
+		add_pairs(out, FIELD_AT(const struct strlist, field, base));
+		break;
+	case FIELD_INT:
+	case FIELD_TIME:
+		buf_add_varint(out, (uint64_t)FIELD_AT(const int64_t, field, base));
+		break;
+	case FIELD_OPT:
+	case FIELD_MILLI:
+		buf_add_varint(out, (uint64_t)FIELD_AT(const struct opt, field, base).value);
+		break;
+	case FIELD_ENUM:
+	case FIELD_FLAG:
+		buf_add_varint(out, FIELD_AT(const unsigned int, field, base));
+		break;
+	case FIELD_SANDBOX:
+		add_nested(hasher, PART_SANDBOX, event->sandbox, event->sandbox->stamp);
+		break;
+	case FIELD_PROCESS:
+		add_nested(hasher, PART_PROCESS, event->process, event->process->stamp);
+		break;
+	case FIELD_FINDINGS:
+		buf_add_varint(out, event->finding_count);
+		for (size_t i = 0; i < event->finding_count; i++)
+			add_nested(hasher, PART_FINDING, &event->findings[i], 0);
+		break;
+	}
+}
+
+/* The part's bytes go after those of the record around it, and are taken away again. */
+static void hash_part(struct record_hasher *hasher, enum part part, const void *base,
+		      uint8_t hash[HASH_SIZE])
+{
+	struct buf *bytes = &hasher->bytes;
+	size_t start = bytes->len;
+
+	for (const struct field *const *field = by_tag[part]; *field; field++) {
+		if (!field_present(*field, base))
+			continue;
+		buf_add_char(bytes, (char)(*field)->tag);
+		add_value(hasher, *field, base);
+	}
+	if (!EVP_DigestInit_ex(hasher->context, NULL, NULL) ||
+	    !EVP_DigestUpdate(hasher->context, buf_str(bytes) + start, bytes->len - start) ||
+	    !EVP_DigestFinal_ex(hasher->context, hash, NULL))
+		abort();
+	buf_truncate(bytes, start);
+}
+
+void record_hash(struct record_hasher *hasher, const struct event *event, uint8_t hash[HASH_SIZE])
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	/* One context serves all records: to make one costs more than to hash a record. */
+	if (!hasher->context) {
+		pthread_once(&once, sort_fields);
+		hasher->context = EVP_MD_CTX_new();
+		if (!hasher->context || !EVP_DigestInit_ex(hasher->context, EVP_sha256(), NULL))
+			abort();
+	}
+	hash_part(hasher, PART_EVENT, event, hash);
+}
+
+void record_hasher_free(struct record_hasher *hasher)
+{
+	EVP_MD_CTX_free(MOVE(hasher->context));
+	buf_free(&hasher->bytes);
+}
