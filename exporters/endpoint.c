@@ -130,6 +130,8 @@ CURL *endpoint_handle(struct endpoint *endpoint)
 	curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
 	curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
 	curl_easy_setopt(curl, CURLOPT_XFERINFODATA, endpoint->sink);
+	/* Keeps cookies in memory: a load balancer sets one to lead back to the same server. */
+	curl_easy_setopt(curl, CURLOPT_COOKIEFILE, "");
 	set_tls(endpoint, curl);
 	return curl;
 }

@@ -118,6 +118,14 @@ bool http_ok(const struct http *http)
 	return http->status / 100 == 2;
 }
 
+bool http_answer_is(const struct http *http, const char *media_type)
+{
+	const char *type = NULL;
+
+	curl_easy_getinfo(http->endpoint.curl, CURLINFO_CONTENT_TYPE, &type);
+	return type && !strncasecmp(type, media_type, strlen(media_type));
+}
+
 static const char *meaning(long status)
 {
 	switch (status) {

@@ -1,5 +1,4 @@
-/* What the sinks that speak HTTP share. Redirects are not followed: they would carry credentials.
- */
+/* What the HTTP sinks share. Redirects are not followed: they would carry credentials. */
 #pragma once
 
 #include "exporters/endpoint.h"
@@ -26,6 +25,8 @@ void http_close(struct sink *sink);
 int http_request(struct http *http, const char *method, const char *url, const char *content_type,
 		 struct strlist more_headers, struct delivery *delivery);
 bool http_ok(const struct http *http);
+/* Whether the last answer has this Content-Type, with whatever parameters. */
+bool http_answer_is(const struct http *http, const char *media_type);
 /*
  * Describes an answer that is not a success, with cause or else the start of its body. Returns
  * -E2BIG for 413, and otherwise -EAGAIN.

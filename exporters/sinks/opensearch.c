@@ -12,21 +12,29 @@
 #include "exporters/settings.h"
 
 #define INDEX_MAX 200
+#define INDEX_NAME_SIZE (2 * INDEX_MAX + 1)
 #define INDEX_CHARS "abcdefghijklmnopqrstuvwxyz0123456789._+-"
 #define TEMPLATE_PRIORITY 300
 
 struct opensearch_sink {
 	struct http http;
 	const char *index; /* with %Y, %m and %d */
-	const char *bulk_url, *template_url;
+	const char *bulk_url, *template_url, *templates_url;
 	const struct embedded *mappings;
 	bool wants_template;
+	bool data_stream; /* as configured, or as the server has shown it to be */
 };
 
 /* A 400 for one of these is about the index, and would be the answer to any record. */
 static const char *const index_faults[] = { "index_closed_exception",
 					    "invalid_index_name_exception", "validation_exception",
 					    NULL };
+
+/*
+ * The type for an object whose members can be searched though each record has others. OpenSearch
+ * knows it by the first name, which the templates have, and Elasticsearch by the second.
+ */
+static const char *const flat_types[] = { "flat_object", "flattened" };
 
 static bool index_valid(const char *index)
 {
@@ -76,7 +84,8 @@ static int opensearch_configure(struct sink *sink, const struct config *config,
 	if (http_configure(sink, config, node, "https://localhost:9200", err) ||
 	    configure_login(sink, config, node, err) ||
 	    yaml_str(yaml_get(node, "index"), &index, err) ||
-	    yaml_bool(yaml_get(node, "template"), &self->wants_template, err))
+	    yaml_bool(yaml_get(node, "template"), &self->wants_template, err) ||
+	    yaml_bool(yaml_get(node, "data_stream"), &self->data_stream, err))
 		return -EINVAL;
 	if (!index_valid(index))
 		return yaml_error(
@@ -91,10 +100,73 @@ static int opensearch_configure(struct sink *sink, const struct config *config,
 	self->index = arena_strdup(arena, index);
 	sink->destination = arena_printf(arena, "%s/%s", sink->destination, index);
 	self->bulk_url = endpoint_url(&self->http.endpoint, "/_bulk");
+	self->templates_url = endpoint_url(&self->http.endpoint, "/_index_template");
 	self->template_url = endpoint_url(&self->http.endpoint,
 					  arena_printf(arena, "/_index_template/%.*s?create=true",
 						       (int)strcspn(index, "%"), index));
 	return 0;
+}
+
+/* The date is the record's, so that a repeat meets the first copy. */
+static void index_name(const struct opensearch_sink *self, const struct record *record,
+		       char name[INDEX_NAME_SIZE])
+{
+	time_t seconds = record->time / NS_PER_SEC;
+	struct tm date;
+
+	strftime(name, INDEX_NAME_SIZE, self->index, gmtime_r(&seconds, &date));
+}
+
+/* Our template would win over the operator's, and must not turn a data stream into an index. */
+static int look_for_data_stream(struct opensearch_sink *self, struct delivery *delivery)
+{
+	AUTO(cJSON_Delete) cJSON *answer = NULL;
+	struct http *http = &self->http;
+	const cJSON *item, *pattern;
+	char index[INDEX_NAME_SIZE];
+
+	if (http_request(http, "GET", self->templates_url, "application/json",
+			 (struct strlist){ 0 }, delivery))
+		return -EIO;
+	json_parse(buf_str(&http->answer), http->answer.len, &answer, NULL);
+	index_name(self, delivery->records[0], index);
+
+	const cJSON *templates = json_get(answer, "index_templates");
+
+	cJSON_ArrayForEach(item, templates) {
+		const cJSON *template = json_get(item, "index_template");
+		const cJSON *patterns = json_get(template, "index_patterns");
+
+		cJSON_ArrayForEach(pattern, patterns)
+			self->data_stream |= json_get(template, "data_stream") &&
+					     cJSON_IsString(pattern) &&
+					     glob_match(pattern->valuestring, index);
+	}
+	return 0;
+}
+
+static void add_template(struct opensearch_sink *self, const char *flat_type)
+{
+	struct buf *body = &self->http.body;
+	int fixed = (int)strcspn(self->index, "%");
+	AUTO(free)
+	char *pattern = xprintf("%.*s%s", fixed, self->index, self->index[fixed] ? "*" : "");
+	const char *mappings = self->mappings->data;
+
+	json_open(body, NULL);
+	json_open_array(body, "index_patterns");
+	json_str(body, NULL, pattern);
+	json_close_array(body);
+	/* Templates whose patterns overlap must differ in priority; the more specific wins. */
+	json_int(body, "priority", TEMPLATE_PRIORITY + 2 * fixed + !self->index[fixed]);
+	if (self->data_stream)
+		json_raw(body, "data_stream", "{}");
+	json_key(body, "template");
+	for (const char *at; (at = strstr(mappings, flat_types[0]));
+	     mappings = at + strlen(flat_types[0]))
+		buf_printf(body, "%.*s%s", (int)(at - mappings), mappings, flat_type);
+	buf_add_str(body, mappings);
+	json_close(body);
 }
 
 /* One that exists is the operator's, and stays. Without the right to make it, records still go. */
@@ -102,21 +174,17 @@ static int put_template(struct sink *sink, struct delivery *delivery)
 {
 	struct opensearch_sink *self = sink->self;
 	struct http *http = &self->http;
-	int fixed = (int)strcspn(self->index, "%");
-	AUTO(free)
-	char *pattern = xprintf("%.*s%s", fixed, self->index, self->index[fixed] ? "*" : "");
 
-	json_open(&http->body, NULL);
-	json_open_array(&http->body, "index_patterns");
-	json_str(&http->body, NULL, pattern);
-	json_close_array(&http->body);
-	/* Templates whose patterns overlap must differ in priority; the more specific wins. */
-	json_int(&http->body, "priority", TEMPLATE_PRIORITY + 2 * fixed + !self->index[fixed]);
-	json_raw(&http->body, "template", self->mappings->data);
-	json_close(&http->body);
-	if (http_request(http, "PUT", self->template_url, "application/json", (struct strlist){ 0 },
-			 delivery))
+	if (look_for_data_stream(self, delivery))
 		return -EIO;
+	for (size_t i = 0; i < ARRAY_SIZE(flat_types); i++) {
+		add_template(self, flat_types[i]);
+		if (http_request(http, "PUT", self->template_url, "application/json",
+				 (struct strlist){ 0 }, delivery))
+			return -EIO;
+		if (http->status != 400 || !strstr(buf_str(&http->answer), flat_types[i]))
+			break;
+	}
 	if (!http_ok(http) && !strstr(buf_str(&http->answer), "already exists")) {
 		http_failure(http, NULL, &delivery->err);
 		if (http->status == 401 || http->status == 429 ||
@@ -129,15 +197,21 @@ static int put_template(struct sink *sink, struct delivery *delivery)
 	return 0;
 }
 
-/* The date is the record's, so that a repeat meets the first copy. */
-static void add_action(struct opensearch_sink *self, const struct record *record)
+/* A data stream takes only documents that have an @timestamp, and of the formats only ECS has. */
+static bool adds_timestamp(const struct sink *sink)
 {
-	struct buf *body = &self->http.body;
-	time_t seconds = record->time / NS_PER_SEC;
-	char index[2 * INDEX_MAX + 1];
-	struct tm date;
+	const struct opensearch_sink *self = sink->self;
 
-	strftime(index, sizeof(index), self->index, gmtime_r(&seconds, &date));
+	return self->data_stream && !streq(sink->format->name, "ecs");
+}
+
+static void add_action(struct sink *sink, const struct record *record)
+{
+	struct opensearch_sink *self = sink->self;
+	struct buf *body = &self->http.body;
+	char index[INDEX_NAME_SIZE];
+
+	index_name(self, record, index);
 	json_open(body, NULL);
 	json_open(body, "create");
 	json_str(body, "_index", index);
@@ -145,7 +219,11 @@ static void add_action(struct opensearch_sink *self, const struct record *record
 	json_close(body);
 	json_close(body);
 	buf_add_char(body, '\n');
-	buf_add(body, record->data, record->len + 1);
+	/* Without its closing brace, so that a member can be added. */
+	buf_add(body, record->data, record->len - 1);
+	if (adds_timestamp(sink))
+		json_time(body, "@timestamp", record->time);
+	buf_add_str(body, "}\n");
 }
 
 static int read_item(const cJSON *item, struct record *record, struct error *err)
@@ -200,17 +278,22 @@ static int opensearch_send(struct sink *sink, struct delivery *delivery)
 	if (self->wants_template && put_template(sink, delivery))
 		return -EAGAIN;
 	for (size_t i = 0; i < delivery->count; i++)
-		add_action(self, delivery->records[i]);
+		add_action(sink, delivery->records[i]);
 	if (http_request(http, "POST", self->bulk_url, "application/x-ndjson",
 			 (struct strlist){ 0 }, delivery))
 		return -EIO;
+	/* A sink that may not read templates learns only here that it writes to a data stream. */
+	if (!self->data_stream && strstr(buf_str(&http->answer), "data stream timestamp field")) {
+		self->data_stream = true;
+		return opensearch_send(sink, delivery);
+	}
 	return http_ok(http) ? read_answer(http, delivery) :
 			       http_failure(http, NULL, &delivery->err);
 }
 
 static const char *const keys[] = {
-	HTTP_KEYS,	"index",	"template",    "username", "password_file",
-	"password_env", "api_key_file", "api_key_env", NULL,
+	HTTP_KEYS,	"index",	"template",    "username",    "password_file",
+	"password_env", "api_key_file", "api_key_env", "data_stream", NULL,
 };
 
 #define BULK_SINK(type_name)                                                        \

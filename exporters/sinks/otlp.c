@@ -1,6 +1,7 @@
 /* OTLP/HTTP logs, in binary protobuf. A log record's body is the formatted record. */
 #include <endian.h>
 
+#include "common/base/json.h"
 #include "common/base/text.h"
 #include "exporters/http.h"
 
@@ -161,6 +162,24 @@ static char *find_text(struct cursor message, uint64_t field)
 	return cursor_left(&text) ? xstrndup((const char *)text.at, cursor_left(&text)) : NULL;
 }
 
+/* A proxy's page comes with status 200 too. A receiver's answer has one field, or is empty. */
+static bool is_export_response(const struct http *http)
+{
+	struct cursor answer = cursor_over(http->answer.data, http->answer.len);
+	AUTO(cJSON_Delete) cJSON *json = NULL;
+	size_t len;
+
+	if (http_answer_is(http, "text/html"))
+		return false;
+	if (!cursor_left(&answer) || http_answer_is(http, "application/x-protobuf"))
+		return true;
+	/* Some receivers answer in JSON, whatever they were sent. */
+	if (!json_parse(http->answer.data, http->answer.len, &json, NULL))
+		return cJSON_IsObject(json) && (!json->child || json_get(json, "partialSuccess"));
+	return cursor_varint(&answer) == (RESPONSE_PARTIAL_SUCCESS << 3 | WIRE_BYTES) &&
+	       cursor_blob(&answer, &len) && !cursor_left(&answer);
+}
+
 /* The protocol forbids sending any of a partly accepted request again. */
 static void read_success(struct cursor answer, struct delivery *delivery)
 {
@@ -203,6 +222,8 @@ static int otlp_send(struct sink *sink, struct delivery *delivery)
 	struct cursor answer = cursor_over(http->answer.data, http->answer.len);
 
 	if (http_ok(http)) {
+		if (!is_export_response(http))
+			return http_failure(http, NULL, &delivery->err);
 		read_success(answer, delivery);
 		return 0;
 	}

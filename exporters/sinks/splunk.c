@@ -12,10 +12,13 @@
 
 /* The collector's own codes. */
 enum {
+	HEC_SUCCESS = 0,
 	HEC_INVALID_DATA = 6,
 	HEC_EVENT_REQUIRED = 12,
 	HEC_EVENT_BLANK = 13,
 	HEC_BAD_FIELDS = 15,
+	HEC_QUEUE_NEARLY_FULL = 24,
+	HEC_ACKS_NEARLY_FULL = 25,
 };
 
 struct splunk_sink {
@@ -113,7 +116,7 @@ static int await_ack(struct sink *sink, int64_t ack_id, struct delivery *deliver
 		buf_printf(&self->http.body, "{\"acks\":[%s]}", key);
 		if (post(&self->http, self->ack_url, &answer, delivery))
 			return -EIO;
-		if (!http_ok(&self->http)) {
+		if (!http_ok(&self->http) || !json_get(answer, "acks")) {
 			http_failure(&self->http, NULL, &delivery->err);
 			return -EAGAIN;
 		}
@@ -142,6 +145,14 @@ static int read_refusal(struct splunk_sink *self, const cJSON *answer, struct de
 	return 0;
 }
 
+/* A proxy's page comes with status 200 too. Newer collectors take a batch with a warning. */
+static bool says_taken(const cJSON *answer)
+{
+	int64_t code = json_get_int(answer, "code", -1);
+
+	return code == HEC_SUCCESS || code == HEC_QUEUE_NEARLY_FULL || code == HEC_ACKS_NEARLY_FULL;
+}
+
 static int splunk_send(struct sink *sink, struct delivery *delivery)
 {
 	struct splunk_sink *self = sink->self;
@@ -151,7 +162,7 @@ static int splunk_send(struct sink *sink, struct delivery *delivery)
 		add_event(sink, delivery->records[i]);
 	if (post(&self->http, self->event_url, &answer, delivery))
 		return -EIO;
-	if (!http_ok(&self->http))
+	if (!http_ok(&self->http) || !says_taken(answer))
 		return read_refusal(self, answer, delivery);
 
 	int ret = self->ack ? await_ack(sink, json_get_int(answer, "ackId", -1), delivery) : 0;

@@ -1,5 +1,5 @@
 /*
- * RFC 5424 messages: a datagram each over UDP, octet-counted frames over TCP and TLS. Syslog has no
+ * RFC 5424 messages: a datagram each over UDP, and frames over TCP and TLS. Syslog has no
  * acknowledgement, so a stream's record counts once the receiver's kernel has taken it.
  */
 #include <linux/sockios.h>
@@ -27,13 +27,21 @@ static const char *const facilities[] = {
 	"local2", "local3",   "local4", "local5", "local6", "local7", NULL,
 };
 
+/* The two of RFC 6587. No format has a newline within a record. */
+enum framing {
+	FRAMING_OCTET_COUNTING,
+	FRAMING_NEWLINE,
+};
+
+static const char *const framings[] = { "octet-counting", "newline", NULL };
+
 /* info, notice, warning, err, crit. */
 static const int severities[LEVEL_COUNT] = { 6, 6, 5, 4, 3, 2 };
 
 struct syslog_sink {
 	struct endpoint endpoint;
 	const char *port;
-	int facility;
+	int facility, framing;
 	curl_socket_t stream; /* libcurl's, while the endpoint has a handle */
 	struct buf message, frames;
 };
@@ -47,7 +55,8 @@ static int syslog_configure(struct sink *sink, const struct config *config, cons
 	self->facility = FACILITY_LOCAL0;
 	if (endpoint_configure(&self->endpoint, sink, config, node, schemes, "tls://localhost:6514",
 			       err) ||
-	    yaml_word(yaml_get(node, "facility"), "facility", facilities, &self->facility, err))
+	    yaml_word(yaml_get(node, "facility"), "facility", facilities, &self->facility, err) ||
+	    yaml_word(yaml_get(node, "framing"), "framing", framings, &self->framing, err))
 		return -EINVAL;
 	self->port = self->endpoint.port ?: streq(self->endpoint.scheme, "tls") ? "6514" : "514";
 	sink->max_record_size = sink->max_record_size ?: DEFAULT_RECORD_SIZE;
@@ -204,8 +213,11 @@ static int send_stream(struct sink *sink, struct delivery *delivery)
 	buf_truncate(&self->frames, 0);
 	for (size_t i = 0; i < delivery->count; i++) {
 		make_message(self, delivery->records[i]);
-		buf_printf(&self->frames, "%zu ", self->message.len);
+		if (self->framing == FRAMING_OCTET_COUNTING)
+			buf_printf(&self->frames, "%zu ", self->message.len);
 		buf_add(&self->frames, self->message.data, self->message.len);
+		if (self->framing == FRAMING_NEWLINE)
+			buf_add_char(&self->frames, '\n');
 	}
 
 	CURLcode code = open_stream(self) ?: write_frames(sink);
@@ -239,7 +251,7 @@ static void syslog_close(struct sink *sink)
 
 const struct sink_type syslog_sink = {
 	.name = "syslog",
-	.keys = (const char *const[]){ ENDPOINT_KEYS, "facility", NULL },
+	.keys = (const char *const[]){ ENDPOINT_KEYS, "facility", "framing", NULL },
 	.self_size = sizeof(struct syslog_sink),
 	.batch_records = 2000,
 	.batch_bytes = 1 << 20,
