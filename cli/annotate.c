@@ -2,6 +2,7 @@
 
 #include "cli/ask.h"
 #include "common/base/text.h"
+#include "common/record/field.h"
 #include "journal/reader.h"
 #include "sandbox-hooks/run/link.h"
 
@@ -31,6 +32,10 @@ static int record_find(const struct cli *cli, const char *given, struct buf *req
 	if (!event->finding_count)
 		return error_set(err, -EINVAL, "record %s has no finding to annotate", given);
 	json_str(request, "id", event->id);
+	/* The collector may have forgotten the sandbox, and the mark belongs with its records. */
+	json_str(request, "kind", kind_names[KIND_APPROVAL]);
+	if (event->sandbox)
+		part_to_json(request, "sandbox", PART_SANDBOX, event->sandbox);
 	return 0;
 }
 

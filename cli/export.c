@@ -2,43 +2,41 @@
 #include <stdio.h>
 
 #include "cli/command.h"
-#include "common/base/json.h"
 #include "common/base/text.h"
 #include "exporters/export.h"
-#include "exporters/ledger.h"
 #include "journal/reader.h"
 
 #define DEFAULT_PATIENCE "30s"
 
-static void add_row(struct buf *rows, const cJSON *sink)
+static void print_status(const struct cli *cli, const struct exporters *exporters, int64_t last_seq)
 {
-	const char *error = json_get_str(sink, "last_error") ?: "-";
+	AUTO(buf_free) struct buf out = { 0 };
+	bool json = cli_flag(cli, "json");
 
-	buf_printf(rows, "%s\t%lld\t%lld\t%lld\t", json_get_str(sink, "name"),
-		   (long long)json_get_int(sink, "delivered", 0),
-		   (long long)json_get_int(sink, "rejected", 0),
-		   (long long)json_get_int(sink, "lag", 0));
-	text_add_visible(rows, error, strlen(error));
-	buf_add_char(rows, '\n');
-}
+	if (!json)
+		buf_add_str(&out, "SINK\tDELIVERED\tREJECTED\tLAG\tERROR\n");
+	STRLIST_EACH(name, exporters_names(exporters)) {
+		struct sink_status status;
+		const struct position *position = &status.position;
 
-static void print_status(const struct cli *cli, struct strlist names, int64_t last_seq)
-{
-	AUTO(buf_free) struct buf rows = { 0 };
+		exporters_sink_status(exporters, name, last_seq, &status);
+		if (json) {
+			sink_status_to_json(&out, name, &status);
+		} else {
+			const char *error =
+				*position->last_error.text ? position->last_error.text : "-";
 
-	buf_add_str(&rows, "SINK\tDELIVERED\tREJECTED\tLAG\tERROR\n");
-	STRLIST_EACH(name, names) {
-		AUTO(buf_free) struct buf json = { 0 };
-		AUTO(cJSON_Delete) cJSON *sink = NULL;
-
-		ledger_describe(cli->state, name, last_seq, &json);
-		if (cli_flag(cli, "json"))
-			puts(json.data);
-		else if (!json_parse(json.data, json.len, &sink, NULL))
-			add_row(&rows, sink);
+			buf_printf(&out, "%s\t%lld\t%lld\t%s%lld\t", name,
+				   (long long)position->delivered, (long long)position->rejected,
+				   status.lag_at_most ? "up to " : "", (long long)status.lag);
+			text_add_visible(&out, error, strlen(error));
+		}
+		buf_add_char(&out, '\n');
 	}
-	if (!cli_flag(cli, "json"))
-		cli_print_table(rows.data);
+	if (json)
+		fputs(out.data, stdout);
+	else
+		cli_print_table(out.data);
 }
 
 static int follow(struct exporters *exporters, struct error *err)
@@ -99,8 +97,7 @@ static int export_run(const struct cli *cli)
 	    reader_open(cli->state, NULL, &journal, &err) ||
 	    journal_extent(cli->state, &first, &last, &err))
 		return cli_fail(&err);
-	/* It was opened only to say what is wrong with the state folder, and would pin a segment.
-	 */
+	/* It was opened only to say what is wrong with the state folder. */
 	reader_close(MOVE(journal));
 	if (from && parse_from(from, first, last, &seq))
 		return cli_usage(cli, "--from takes start, end, or a seq from 1 to %lld",
@@ -111,7 +108,7 @@ static int export_run(const struct cli *cli)
 		ret = follow(exporters, &err);
 	else if (!cli_flag(cli, "status"))
 		ret = exporters_drain(exporters, patience, &err);
-	print_status(cli, exporters_names(exporters), last);
+	print_status(cli, exporters, last);
 	fflush(stdout);
 	return ret ? cli_fail(&err) : 0;
 }

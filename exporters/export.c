@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <time.h>
 
-#include "common/base/json.h"
 #include "common/base/text.h"
 #include "exporters/ledger.h"
 #include "exporters/pump.h"
@@ -162,19 +161,21 @@ static void observe(const struct exporters *exporters, size_t index, struct prog
 	progress->position = now;
 }
 
-static int report_behind(const struct exporters *exporters, const struct progress *progress,
-			 int64_t target, struct error *err)
+static int report_behind(const struct exporters *exporters, int64_t target, struct error *err)
 {
 	AUTO(buf_free) struct buf text = { 0 };
 
-	for (size_t i = 0; i < exporters->count; i++) {
-		const struct position *position = &progress[i].position;
+	STRLIST_EACH(name, exporters_names(exporters)) {
+		struct sink_status status;
 
-		if (position->seq < target)
-			buf_printf(&text, "%s is %lld records behind: %s; ",
-				   exporters->sinks[i]->name, (long long)(target - position->seq),
-				   *position->last_error.text ? position->last_error.text :
-								"it gives no answer");
+		exporters_sink_status(exporters, name, target, &status);
+
+		const char *error = status.position.last_error.text;
+
+		/* Without a lag, it may still be stuck at the gap record that tells of a loss. */
+		if (status.lag || (*error && status.position.seq < target))
+			buf_printf(&text, "%s is %lld records behind: %s; ", name,
+				   (long long)status.lag, *error ? error : NO_ANSWER);
 	}
 	if (!text.len)
 		return 0;
@@ -208,20 +209,21 @@ int exporters_drain(struct exporters *exporters, int64_t patience_ns, struct err
 			left -= progress[i].over;
 		}
 	}
-	return report_behind(exporters, progress, target, err);
+	return report_behind(exporters, target, err);
 }
 
-void exporters_status(const char *state, struct buf *json)
+void exporters_sink_status(const struct exporters *exporters, const char *name, int64_t last_seq,
+			   struct sink_status *status)
 {
-	AUTO(buf_free) struct buf names = { 0 };
-	int64_t first, last = 0;
-	struct error ignored;
+	AUTO(sink_selection_free) struct sink_selection selection = { 0 };
+	size_t index = 0;
 
-	ledger_list(state, &names);
-	if (names.len)
-		journal_extent(state, &first, &last, &ignored);
-	json_open_array(json, NULL);
-	STRLIST_EACH(name, strlist_of(&names))
-		ledger_describe(state, name, last, json);
-	json_close_array(json);
+	while (!streq(exporters->sinks[index]->name, name))
+		index++;
+
+	/* A selection is for one thread, and the sink's own is its pump's. */
+	int ret = sink_selection_parse_text(name, exporters->sinks[index]->selection.text.data,
+					    &selection, NULL);
+
+	sink_status_read(exporters->state, name, ret ? NULL : &selection, last_seq, status);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/protocol/config.h"
+#include "exporters/status.h"
 
 struct exporters;
 
@@ -24,9 +25,6 @@ int exporters_drain(struct exporters *exporters, int64_t patience_ns, struct err
 void exporters_free(struct exporters *exporters);
 DEFINE_AUTO(struct exporters *, exporters_free)
 
-/*
- * From the state folder, for any process: a JSON array of
- * {name, type, seq, lag, delivered, rejected, errors, last_error, updated}. lag is in records;
- * last_error is there only while the sink is failing.
- */
-void exporters_status(const char *state, struct buf *json);
+/* The status of a sink in exporters_names(), with its lag by the selection as it is configured. */
+void exporters_sink_status(const struct exporters *exporters, const char *name, int64_t last_seq,
+			   struct sink_status *status);

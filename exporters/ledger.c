@@ -10,6 +10,7 @@
 #include "exporters/lines.h"
 
 #define CURSOR_MAX_BYTES (64 << 10)
+#define SELECTION_MAX_BYTES (4 << 20)
 #define REJECTED_MAX_BYTES (64 << 20)
 
 char *ledger_path(const char *state, const char *name, const char *suffix)
@@ -55,7 +56,7 @@ int ledger_load(const char *state, const char *name, struct position *out, struc
 	return 0;
 }
 
-static void write_counts(struct buf *json, const struct position *position)
+void position_to_json(struct buf *json, const struct position *position)
 {
 	json_str(json, "type", position->type);
 	json_int(json, "seq", position->seq);
@@ -73,7 +74,7 @@ int ledger_save(const char *state, const char *name, struct position *position, 
 	position->updated = clock_wall_ns();
 	json_open(&json, NULL);
 	json_int(&json, "version", LEDGER_VERSION);
-	write_counts(&json, position);
+	position_to_json(&json, position);
 	json_str(&json, "id", position->id);
 	json_int(&json, "updated_ms", position->updated / NS_PER_MS);
 	json_close(&json);
@@ -82,6 +83,28 @@ int ledger_save(const char *state, const char *name, struct position *position, 
 	int ret = file_replace(path, json.data, json.len, 0600);
 
 	return ret ? cannot("write", path, ret, err) : 0;
+}
+
+int ledger_save_selection(const char *state, const char *name, const struct buf *text,
+			  struct error *err)
+{
+	AUTO(free) char *path = ledger_path(state, name, ".select");
+	AUTO(buf_free) struct buf stored = { 0 };
+
+	/* It seldom changes, and a collector that run starts should not wait for the disk. */
+	if (!ledger_load_selection(state, name, &stored) && streq(stored.data, text->data))
+		return 0;
+
+	int ret = file_replace(path, text->data, text->len, 0600);
+
+	return ret ? cannot("write", path, ret, err) : 0;
+}
+
+int ledger_load_selection(const char *state, const char *name, struct buf *text)
+{
+	AUTO(free) char *path = ledger_path(state, name, ".select");
+
+	return file_read(AT_FDCWD, path, SELECTION_MAX_BYTES, text);
 }
 
 static int make_folder(const char *state, struct error *err)
@@ -107,7 +130,7 @@ int ledger_lock(const char *state, const char *name, struct error *err)
 	return MOVE_FD(fd);
 }
 
-static bool is_locked(const char *state, const char *name)
+bool ledger_is_locked(const char *state, const char *name)
 {
 	AUTO(free) char *path = ledger_path(state, name, ".lock");
 	AUTO(close) int fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -165,7 +188,7 @@ static void list_served(const char *state, struct buf *names)
 
 		AUTO(free) char *name = xstrndup(entry->d_name, (size_t)(dot - entry->d_name));
 
-		if (!strlist_has(strlist_of(names), name) && is_locked(state, name))
+		if (!strlist_has(strlist_of(names), name) && ledger_is_locked(state, name))
 			strlist_add(names, name);
 	}
 	closedir(dir);
@@ -182,20 +205,4 @@ void ledger_list(const char *state, struct buf *names)
 		     name = strtok_r(NULL, "\n", &rest))
 			strlist_add(names, name);
 	list_served(state, names);
-}
-
-void ledger_describe(const char *state, const char *name, int64_t last_seq, struct buf *json)
-{
-	struct position position;
-	struct error why;
-
-	if (ledger_load(state, name, &position, &why))
-		position.last_error = why;
-	json_open(json, NULL);
-	json_str(json, "name", name);
-	write_counts(json, &position);
-	json_int(json, "lag", MAX(last_seq - position.seq, 0));
-	if (position.updated)
-		json_time(json, "updated", position.updated);
-	json_close(json);
 }

@@ -1,8 +1,9 @@
 /*
  * What is stored about each sink, in STATE/exporters:
  *
- *   NAME.cursor    one JSON object, replaced whole: how far the sink has the journal, and its
- * counts NAME.lock      locked by the one process that sends to the sink and writes the other two
+ *   NAME.cursor    one JSON object, replaced whole: how far the sink has the journal, and counts
+ *   NAME.select    the selection that it last ran with, by which other processes count its lag
+ *   NAME.lock      locked by the one process that sends to the sink and writes the other files
  *   NAME.rejected  JSON lines: the records that the sink refused for good, each with the reason
  *   sinks          the names last configured, one a line, so that a removed sink is not "behind"
  */
@@ -16,19 +17,20 @@
 struct position {
 	char type[16];
 	int64_t seq;
-	char id[64]; /* of that record, to tell another journal with the same numbers; may be empty
-		      */
+	char id[64]; /* of that record, to tell another journal from this one; may be empty */
 	int64_t delivered, rejected, errors;
 	struct error last_error; /* empty once the sink works again */
 	int64_t updated;
 };
 
-/* A sink that has no cursor yet is at zero. -EBADMSG if damaged, -ENOTSUP if from a later release.
- */
+/* Without a cursor, a sink is at zero. -EBADMSG if damaged, -ENOTSUP if from a later release. */
 int ledger_load(const char *state, const char *name, struct position *out, struct error *err);
-/* The next three are for the holder of the lock. ledger_lock() yields a descriptor, or -EAGAIN. */
+int ledger_load_selection(const char *state, const char *name, struct buf *text);
+/* The next four are for the holder of the lock. ledger_lock() yields a descriptor, or -EAGAIN. */
 int ledger_lock(const char *state, const char *name, struct error *err);
 int ledger_save(const char *state, const char *name, struct position *position, struct error *err);
+int ledger_save_selection(const char *state, const char *name, const struct buf *text,
+			  struct error *err);
 /* Appends lines durably. Beyond 64 MiB the file becomes NAME.rejected.1, and a new one starts. */
 int ledger_set_aside(const char *state, const char *name, const struct buf *lines,
 		     struct error *err);
@@ -37,5 +39,6 @@ char *ledger_path(const char *state, const char *name, const char *suffix); /* t
 int ledger_set_sinks(const char *state, struct strlist names, struct error *err);
 /* Appends to a strlist the sinks last configured, and any other that a process is serving. */
 void ledger_list(const char *state, struct buf *names);
-/* Writes one object of exporters_status(). */
-void ledger_describe(const char *state, const char *name, int64_t last_seq, struct buf *json);
+bool ledger_is_locked(const char *state, const char *name);
+/* Writes the members that a cursor and a status share, into an object that is open. */
+void position_to_json(struct buf *json, const struct position *position);

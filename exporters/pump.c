@@ -241,6 +241,15 @@ static void fill(struct pump *pump, struct batch *batch, struct error *err)
 		*err = why;
 }
 
+/* A request that hangs has not failed yet when a drain runs out of patience with it. */
+static void give_up(struct pump *pump)
+{
+	if (!pump->hurried || *pump->position.last_error.text)
+		return;
+	error_set(&pump->position.last_error, 0, NO_ANSWER);
+	pump->dirty = true;
+}
+
 /* Delivers the batch, and reads the next one meanwhile. False if it was stopped first. */
 static bool deliver(struct pump *pump, struct batch *batch, struct batch *next, struct error *err)
 {
@@ -253,8 +262,10 @@ static bool deliver(struct pump *pump, struct batch *batch, struct batch *next, 
 		struct delivery delivery =
 			request_of(pump, batch->pending + done, batch->count - done);
 
-		if (sink->stopping)
+		if (sink->stopping) {
+			give_up(pump);
 			return false;
+		}
 		if (sink->type->offer && !ahead) {
 			sink->type->offer(sink, &delivery);
 			fill(pump, next, err);
@@ -290,7 +301,8 @@ static void follow(struct pump *pump, struct batch *batch, struct batch *next)
 		} else if (*err.text) {
 			fail(pump, &err, 0);
 		} else {
-			if (pump->dirty && pump->hurried)
+			/* Someone may be waiting to hear that the sink has it all. */
+			if (pump->dirty && (pump->hurried || pump->delivered_unsaved))
 				save(pump);
 			save_if_due(pump);
 			if (clock_monotonic_ns() - busy_at > TRIM_AFTER) {
@@ -346,6 +358,10 @@ static void *pump_run(void *arg)
 	while (!pump->sink->stopping && resume(pump, &err))
 		fail(pump, &err, 0);
 	if (!pump->sink->stopping) {
+		if (ledger_save_selection(pump->feed.state, pump->sink->name,
+					  &pump->sink->selection.text, &err))
+			log_line("%s: %s; its lag may be counted wrongly", pump->sink->name,
+				 err.text);
 		save(pump);
 		pump->started = true;
 		follow(pump, &batches[0], &batches[1]);

@@ -7,6 +7,8 @@
 
 #include "exporters/sink.h"
 
+#define NO_ANSWER "it gives no answer"
+
 struct pump;
 
 /* Both state and sink must outlive it. */

@@ -86,3 +86,48 @@ const struct event *event_shorten(struct arena *arena, const struct event *whole
 	buf_free(&cutter.names);
 	return event;
 }
+
+/* Gives the field in base its value in copy, if event_shorten() could have left that of it. */
+static void take_cut_value(const struct field *field, void *base, const void *copy)
+{
+	if (field->type == FIELD_LIST) {
+		struct strlist *whole = &FIELD_AT(struct strlist, field, base);
+		struct strlist cut = FIELD_AT(const struct strlist, field, copy);
+
+		if (cut.len && cut.len <= whole->len && !memcmp(cut.data, whole->data, cut.len - 1))
+			*whole = cut;
+	} else if (field->type == FIELD_STR || field->type == FIELD_JSON) {
+		const char **whole = &FIELD_AT(const char *, field, base);
+		const char *cut = FIELD_AT(const char *const, field, copy);
+
+		if (field->type == FIELD_JSON ? !cut : cut && *whole && skip_prefix(*whole, cut))
+			*whole = cut;
+	}
+}
+
+const struct event *event_shorten_like(struct arena *arena, const struct event *whole,
+				       const struct event *copy)
+{
+	if (!copy->truncated.len)
+		return whole;
+
+	struct event *event = event_copy(arena, whole);
+	AUTO(buf_free) struct buf before = { 0 }, after = { 0 };
+
+	STRLIST_EACH(name, copy->truncated) {
+		struct field_path path;
+
+		if (field_path_parse(name, &path, NULL))
+			continue;
+		if (path.part == PART_EVENT)
+			take_cut_value(path.field, event, copy);
+		else if (path.part == PART_PROCESS && event->process && copy->process)
+			take_cut_value(path.field, (void *)event->process, copy->process);
+	}
+	event_pack(&before, whole);
+	event_pack(&after, event);
+	if (before.len == after.len)
+		return whole;
+	event->truncated = copy->truncated;
+	return event;
+}

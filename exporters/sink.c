@@ -209,6 +209,7 @@ void sink_free(struct sink *sink)
 	if (sink->self)
 		sink->type->close(sink);
 	free(sink->self);
+	sink_selection_free(&sink->selection);
 	arena_free(&sink->arena);
 	free(sink);
 }

@@ -19,7 +19,7 @@ struct sink {
 	const struct format *format;
 	/* If set by configure(), it stands in for the format's write(). */
 	void (*write)(const struct sink *sink, struct buf *out, const struct event *event);
-	struct selection selection;
+	struct sink_selection selection;
 	int64_t batch_records, batch_bytes;
 	int64_t max_record_size; /* long values are cut to fit it; 0: never */
 	int64_t timeout; /* of one request */

@@ -18,6 +18,7 @@ struct bundler {
 	struct chain chain;
 	struct packer packer;
 	struct seal seal;
+	struct buf source_seals; /* a strlist of names */
 	struct arena arena;
 	const struct event *config; /* the latest, until the sandbox appears */
 	bool started, ended;
@@ -25,10 +26,19 @@ struct bundler {
 
 static void note_fault(void *context, const struct verify_note *note)
 {
-	struct bundle_result *result = context;
+	struct bundle_result *result = &((struct bundler *)context)->result;
 
 	if (note->fault && !result->faults++)
 		error_set(&result->first_fault, 0, "%s", note->text);
+}
+
+static void note_seal(void *context, const struct seal *seal)
+{
+	struct bundler *bundler = context;
+	char name[SEAL_NAME_SIZE];
+
+	seal_name(seal, name);
+	strlist_add(&bundler->source_seals, name);
 }
 
 /* A new signature must not make altered records look sound. */
@@ -39,7 +49,8 @@ static int bundler_check_source(struct bundler *bundler, struct error *err)
 		.first_segment = order->sandbox->first_segment,
 		.last_segment = order->sandbox->last_segment,
 		.note = note_fault,
-		.context = &bundler->result,
+		.seal = note_seal,
+		.context = bundler,
 	};
 	struct verify_result result;
 	int code = journal_verify(order->folder, &options, &result, err);
@@ -66,6 +77,9 @@ static void bundler_add_header(struct bundler *bundler)
 	json_int(&manifest, "faults", bundler->result.faults);
 	if (bundler->result.faults)
 		json_str(&manifest, "first_fault", bundler->result.first_fault.text);
+	json_int(&manifest, "first_segment", order->sandbox->first_segment);
+	json_int(&manifest, "last_segment", order->sandbox->last_segment);
+	json_list(&manifest, "seals", strlist_of(&bundler->source_seals));
 	json_close(&manifest);
 	json_close(&manifest);
 
@@ -217,6 +231,7 @@ int bundle_write(const struct bundle_order *order, const char *path, struct bund
 	if (!code)
 		*result = bundler.result;
 	buf_free(&bundler.out);
+	buf_free(&bundler.source_seals);
 	packer_free(&bundler.packer);
 	arena_free(&bundler.arena);
 	return code;

@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "common/base/json.h"
+#include "common/base/text.h"
 #include "journal/folder.h"
 #include "journal/source.h"
 
@@ -19,6 +20,7 @@ struct verifier {
 	struct table awaited; /* chain values of the head and of seals kept elsewhere, until met */
 	struct scanner scanner;
 	struct buf body;
+	cJSON *manifest; /* of a bundle */
 
 	const char *file;
 	int64_t number; /* that its name gives; 0 for a file on its own */
@@ -45,9 +47,9 @@ PRINTF(4, 5) static void note(struct verifier *v, bool fault, int64_t offset, co
 			   v->result.last_seq);
 	buf_printf(&text, ": %s", what.text);
 	v->result.faults += fault;
-	v->options->note(
-		v->options->context,
-		&(struct verify_note){ fault, v->file, offset, v->result.last_seq, text.data });
+	v->options->note(v->options->context,
+			 &(struct verify_note){ fault, v->file, offset, v->result.last_seq,
+						text.data, NULL });
 }
 
 #define FAULT(v, offset, ...) note(v, true, offset, __VA_ARGS__)
@@ -92,13 +94,12 @@ static void check_key(struct verifier *v)
 
 static void check_manifest(struct verifier *v, struct block *block)
 {
-	AUTO(cJSON_Delete) cJSON *manifest = NULL;
-
+	cJSON_Delete(MOVE(v->manifest));
 	if (scanner_body(&v->scanner, block, &v->body) ||
-	    json_parse(buf_str(&v->body), v->body.len, &manifest, NULL))
+	    json_parse(buf_str(&v->body), v->body.len, &v->manifest, NULL))
 		return;
 
-	const char *fault = json_get_str(json_get(manifest, "source"), "first_fault");
+	const char *fault = json_get_str(json_get(v->manifest, "source"), "first_fault");
 
 	if (fault)
 		FAULT(v, WHOLE_FILE, "it was made from a journal that did not verify: %s", fault);
@@ -140,6 +141,8 @@ static void check_seal(struct verifier *v, const struct block *block, const uint
 		return;
 	}
 	table_remove(&v->awaited, seal.chain, HASH_SIZE);
+	if (v->options->seal)
+		v->options->seal(v->options->context, &seal);
 	v->result.seals++;
 	v->result.late_seals += seal.flags & SEAL_LATE;
 	v->result.sealed_seq = seal.seq;
@@ -371,6 +374,59 @@ static void check_kept_seals(struct verifier *v, bool whole_journal)
 		      "none of the seals kept elsewhere is for what it holds: they are another host's or have expired, or it was replaced");
 }
 
+void seal_name(const struct seal *seal, char name[SEAL_NAME_SIZE])
+{
+	AUTO(buf_free) struct buf hex = { 0 };
+
+	buf_add_hex(&hex, seal->chain, SEAL_NAME_SIZE / 2);
+	memcpy(name, hex.data, SEAL_NAME_SIZE);
+}
+
+/*
+ * A bundle has a chain of its own, so no seal that a sink kept is in it. Its manifest lists those
+ * that its maker found in the journal, and a kept one that is not listed shows a rewritten journal.
+ */
+static void check_source_seals(struct verifier *v)
+{
+	const cJSON *source = json_get(v->manifest, "source"), *names = json_get(source, "seals");
+	int64_t first = json_get_int(source, "first_segment", 0), created = 0;
+	int64_t last = json_get_int(source, "last_segment", -1), of_journal = 0, lost = 0;
+	struct table listed = { 0 };
+	char name[SEAL_NAME_SIZE];
+	const cJSON *item;
+
+	time_parse(json_get_str(v->manifest, "created") ?: "", &created);
+	cJSON_ArrayForEach(item, names)
+		if (cJSON_IsString(item))
+			table_put(&listed, STR_KEY(item->valuestring), v);
+	for (size_t i = 0; i < v->options->seal_count; i++) {
+		const struct seal *seal = &v->options->seals[i];
+		bool same_journal = !memcmp(seal->journal, v->result.journal, JOURNAL_ID_SIZE);
+
+		of_journal += same_journal;
+		seal_name(seal, name);
+		if (!same_journal || seal->segment < first || seal->segment > last ||
+		    seal->time > created || !believes_seal(v, seal))
+			v->result.seals_foreign++;
+		else if (table_get(&listed, STR_KEY(name)))
+			v->result.seals_matched++;
+		else
+			lost++;
+	}
+	table_free(&listed, NULL);
+	if (lost)
+		FAULT(v, WHOLE_FILE,
+		      "the journal that it was made from lacked %" PRId64
+		      " of the seals kept elsewhere: that was shortened or rewritten",
+		      lost);
+	else if (!of_journal)
+		FAULT(v, WHOLE_FILE,
+		      "none of the seals kept elsewhere is of the journal that it was made from: they are another host's, or that was replaced");
+	else if (!v->result.seals_matched)
+		REMARK(v, WHOLE_FILE,
+		       "the seals kept elsewhere say nothing of it: it lists none of their time, or --key lacks the journal's key; --records compares the records themselves");
+}
+
 int journal_verify(const char *path, const struct verify_options *options,
 		   struct verify_result *result, struct error *err)
 {
@@ -392,9 +448,13 @@ int journal_verify(const char *path, const struct verify_options *options,
 	code = folder ? check_folder(&v, folder, err) :
 			check_file(&v, MOVE_FD(source.fd), true, err);
 	if (!code) {
-		check_kept_seals(&v, folder != NULL);
+		if (v.result.bundle && options->seal_count)
+			check_source_seals(&v);
+		else
+			check_kept_seals(&v, folder != NULL);
 		*result = v.result;
 	}
+	cJSON_Delete(v.manifest);
 	table_free(&v.awaited, NULL);
 	scanner_free(&v.scanner);
 	buf_free(&v.keys);

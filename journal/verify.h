@@ -13,6 +13,7 @@ struct verify_note {
 	int64_t offset; /* -1 if it is about the whole file */
 	int64_t after_seq; /* the last record before the place */
 	const char *text; /* one line, with the place */
+	const char *id; /* of the record that it is about; may be NULL */
 };
 
 struct verify_options {
@@ -24,6 +25,7 @@ struct verify_options {
 	int64_t first_segment, last_segment; /* if set, only these; the ends are then not checked */
 	void (*note)(void *context, const struct verify_note *note);
 	void (*progress)(void *context, int permille); /* may be NULL */
+	void (*seal)(void *context, const struct seal *seal); /* each good one; may be NULL */
 	void *context;
 };
 
@@ -38,6 +40,10 @@ struct verify_result {
 	int64_t oldest_segment; /* the first that retention has left */
 	int64_t seals_matched, seals_expired, seals_foreign; /* of those kept elsewhere */
 };
+
+/* How a bundle's manifest names a seal of the journal that it was made from. */
+#define SEAL_NAME_SIZE 33
+void seal_name(const struct seal *seal, char name[SEAL_NAME_SIZE]);
 
 /* Faults are no error: they are noted and counted. */
 int journal_verify(const char *path, const struct verify_options *options,
