@@ -12,6 +12,9 @@
 #define CURSOR_MAX_BYTES (64 << 10)
 #define SELECTION_MAX_BYTES (4 << 20)
 #define REJECTED_MAX_BYTES (64 << 20)
+/* Root and the service's user share these files, so the folder guards them, and no link is
+ * followed. */
+#define FILE_MODE 0664
 
 char *ledger_path(const char *state, const char *name, const char *suffix)
 {
@@ -80,7 +83,7 @@ int ledger_save(const char *state, const char *name, struct position *position, 
 	json_close(&json);
 	buf_add_char(&json, '\n');
 
-	int ret = file_replace(path, json.data, json.len, 0600);
+	int ret = file_replace(path, json.data, json.len, FILE_MODE);
 
 	return ret ? cannot("write", path, ret, err) : 0;
 }
@@ -123,7 +126,7 @@ int ledger_lock(const char *state, const char *name, struct error *err)
 	if (ret)
 		return ret;
 
-	AUTO(close) int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+	AUTO(close) int fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, FILE_MODE);
 
 	if (fd < 0 || fcntl(fd, F_OFD_SETLK, &(struct flock){ .l_type = F_WRLCK }))
 		return cannot("lock", path, -errno, err);
@@ -149,7 +152,8 @@ int ledger_set_aside(const char *state, const char *name, const struct buf *line
 	if (!stat(path, &status) && status.st_size > REJECTED_MAX_BYTES && rename(path, older))
 		return cannot("rename", path, -errno, err);
 
-	AUTO(close) int fd = open(path, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
+	AUTO(close)
+	int fd = open(path, O_RDWR | O_APPEND | O_CREAT | O_NOFOLLOW | O_CLOEXEC, FILE_MODE);
 	int ret = fd < 0 ? -errno : lines_append(fd, lines->data, lines->len);
 
 	return ret ? cannot("write", path, ret, err) : 0;
@@ -169,7 +173,7 @@ int ledger_set_sinks(const char *state, struct strlist names, struct error *err)
 		return ret;
 	strlist_join(&text, names, '\n');
 	buf_add_char(&text, '\n');
-	ret = file_replace(path, text.data, text.len, 0600);
+	ret = file_replace(path, text.data, text.len, FILE_MODE);
 	return ret ? cannot("write", path, ret, err) : 0;
 }
 

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 
 #include "common/base/file.h"
+#include "common/protocol/broker.h"
 
 #define FILE_SUFFIX "_file"
 #define ENV_SUFFIX "_env"
@@ -39,7 +40,7 @@ int setting_file(struct arena *arena, const struct config *config, const struct 
 	if (access(path, R_OK))
 		return yaml_error(node, err, "cannot read %s: %s; check \"%s\"", path,
 				  strerror(errno), node->key);
-	*out = arena_strdup(arena, path);
+	*out = arena_strdup(arena, broker_readable(path));
 	return 0;
 }
 
@@ -107,6 +108,9 @@ int setting_pair(const struct config *config, const char *key, const char *value
 		return ret;
 	buf_add(pairs, key, secret ? (size_t)(strrchr(key, '_') - key) : strlen(key));
 	buf_add_char(pairs, '=');
+	/* These are librdkafka's properties that name a file. */
+	if (has_suffix(key, ".location") || has_suffix(key, ".keytab"))
+		value = broker_readable(value);
 	strlist_add(pairs, secret ? buf_str(&text) : value);
 	return 0;
 }

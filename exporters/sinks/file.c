@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "common/base/file.h"
+#include "common/protocol/broker.h"
 #include "exporters/lines.h"
 #include "exporters/settings.h"
 #include "exporters/sink.h"
@@ -17,6 +18,44 @@ struct file_sink {
 	int64_t max_size, keep;
 	struct buf lines;
 };
+
+static int rotate(const char *path, int64_t keep)
+{
+	for (int64_t number = keep; number > 0; number--) {
+		AUTO(free) char *to = xprintf("%s.%lld", path, (long long)number);
+		AUTO(free) char *from = xprintf("%s.%lld", path, (long long)number - 1);
+
+		if (rename(number > 1 ? from : path, to) && errno != ENOENT)
+			return -errno;
+	}
+	return 0;
+}
+
+/*
+ * It is opened for each batch, so logrotate may move it at any time. Unless keep is 0 it is rotated
+ * first. In the service this runs in the file broker, so the files stay root's.
+ */
+static int open_file(const char *path, int64_t keep)
+{
+	int ret = rotate(path, keep);
+
+	if (ret)
+		return ret;
+
+	AUTO(free) char *folder = xstrndup(path, (size_t)(strrchr(path, '/') - path));
+	struct stat status;
+	bool special = !stat(path, &status) && !S_ISREG(status.st_mode);
+	int flags = (special ? O_WRONLY | O_NONBLOCK : O_RDWR | O_CREAT) | O_APPEND | O_CLOEXEC;
+	int fd = open(path, flags | O_NOCTTY, 0640);
+
+	if (fd < 0 && errno == ENOENT && !dir_make(folder, 0750))
+		fd = open(path, flags | O_NOCTTY, 0640);
+	if (fd < 0)
+		return -errno;
+	/* Opening a pipe must not wait for a reader; writing to it must. */
+	fcntl(fd, F_SETFL, O_APPEND);
+	return fd;
+}
 
 static int file_configure(struct sink *sink, const struct config *config, const struct yaml *node,
 			  struct error *err)
@@ -34,43 +73,15 @@ static int file_configure(struct sink *sink, const struct config *config, const 
 	AUTO(free) char *absolute = config_path(config, path);
 
 	sink->destination = self->path = arena_strdup(&sink->arena, absolute);
+	broker_permit(open_file, self->path, 0);
+	broker_permit(open_file, self->path, self->keep);
 	return 0;
-}
-
-static int rotate(const struct file_sink *self)
-{
-	for (int64_t number = self->keep; number > 0; number--) {
-		AUTO(free) char *to = xprintf("%s.%lld", self->path, (long long)number);
-		AUTO(free) char *from = xprintf("%s.%lld", self->path, (long long)number - 1);
-
-		if (rename(number > 1 ? from : self->path, to) && errno != ENOENT)
-			return -errno;
-	}
-	return 0;
-}
-
-/* It is opened for each batch, so logrotate may move it at any time. */
-static int open_file(const char *path)
-{
-	AUTO(free) char *folder = xstrndup(path, (size_t)(strrchr(path, '/') - path));
-	struct stat status;
-	bool special = !stat(path, &status) && !S_ISREG(status.st_mode);
-	int flags = (special ? O_WRONLY | O_NONBLOCK : O_RDWR | O_CREAT) | O_APPEND | O_CLOEXEC;
-	int fd = open(path, flags | O_NOCTTY, 0640);
-
-	if (fd < 0 && errno == ENOENT && !dir_make(folder, 0750))
-		fd = open(path, flags | O_NOCTTY, 0640);
-	if (fd < 0)
-		return -errno;
-	/* Opening a pipe must not wait for a reader; writing to it must. */
-	fcntl(fd, F_SETFL, O_APPEND);
-	return fd;
 }
 
 /* Writes the first records, as many as fit. Returns their number, or a negative errno. */
 static ssize_t write_some(struct file_sink *self, struct record **records, size_t count)
 {
-	AUTO(close) int fd = open_file(self->path);
+	AUTO(close) int fd = broker_open(open_file, self->path, 0);
 	struct stat status;
 	size_t taken = 0;
 
@@ -87,8 +98,11 @@ static ssize_t write_some(struct file_sink *self, struct record **records, size_
 			break;
 		buf_add(&self->lines, records[taken]->data, records[taken]->len + 1);
 	}
-	if (!taken)
-		return rotate(self);
+	if (!taken) {
+		AUTO(close) int next = broker_open(open_file, self->path, self->keep);
+
+		return MIN(next, 0);
+	}
 
 	int ret = lines_append(fd, self->lines.data, self->lines.len);
 
