@@ -98,7 +98,7 @@ int ledger_save_selection(const char *state, const char *name, const struct buf 
 	if (!ledger_load_selection(state, name, &stored) && streq(stored.data, text->data))
 		return 0;
 
-	int ret = file_replace(path, text->data, text->len, 0600);
+	int ret = file_replace(path, text->data, text->len, FILE_MODE);
 
 	return ret ? cannot("write", path, ret, err) : 0;
 }
