@@ -2,8 +2,17 @@
 
 #include "common/base/text.h"
 
+#define RECORDS_BETWEEN_CHECKS 256
+
 int follower_next(struct follower *follower, struct event **event, struct error *err)
 {
+	struct cancel *cancel = follower->cancel;
+
+	if (cancel && ++cancel->records >= RECORDS_BETWEEN_CHECKS) {
+		cancel->records = 0;
+		if (!cancel->is_wanted(cancel->context))
+			return error_set(err, -ECANCELED, "the search was given up");
+	}
 	if (!follower->reader) {
 		int code = reader_open(follower->path, &follower->query, &follower->reader, err);
 

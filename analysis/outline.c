@@ -1,6 +1,7 @@
 #include "analysis/outline.h"
 
 #include "common/base/json.h"
+#include "common/base/table.h"
 
 #define CURVE_FALL_INTERVAL_NS NS_PER_SEC
 
@@ -73,6 +74,22 @@ static void identify(struct outline *outline, const struct event *event)
 	outline->arena = arena;
 }
 
+static uint64_t exec_hash(const struct event *event)
+{
+	const struct process *process = event->process;
+
+	if (event->kind != KIND_EXEC || !process || !process->id || !process->argv.len)
+		return 0;
+	return hash_bytes(process->argv.data, process->argv.len,
+			  hash_bytes(STR_KEY(process->id), 0));
+}
+
+bool outline_is_retry(const struct outline *outline, const struct event *event)
+{
+	return event->action == ACTION_DENY && outline->last_stopped &&
+	       outline->last_stopped == exec_hash(event);
+}
+
 void outline_add(struct outline *outline, const struct event *event)
 {
 	enum op op = event->kind == KIND_SANDBOX ? event->op : OP_NONE;
@@ -94,8 +111,13 @@ void outline_add(struct outline *outline, const struct event *event)
 		outline->risk = event->risk.value;
 		outline->peak_risk = MAX(outline->peak_risk, outline->risk);
 	}
+	if (outline_is_retry(outline, event))
+		return;
 	outline->findings += (int64_t)event->finding_count;
-	outline->interventions += event_intervenes(event) && event->enforced != FLAG_FALSE;
+	if (event_intervenes(event) && event->enforced != FLAG_FALSE) {
+		outline->interventions++;
+		outline->last_stopped = exec_hash(event);
+	}
 }
 
 void outline_describe_curve(const struct outline *outline, struct buf *json)
@@ -119,6 +141,8 @@ void outline_describe(const struct outline *outline, struct buf *json)
 	json_str(json, "name", identity->sandbox->name);
 	json_str(json, "profile", identity->sandbox->profile);
 	json_str(json, "workspace", identity->sandbox->workspace);
+	json_str(json, "agent", identity->sandbox->agent);
+	json_str(json, "started_by", identity->sandbox->started_by);
 	json_pairs(json, "labels", identity->sandbox->labels);
 	json_str(json, "host", identity->host);
 	json_str(json, "cgroup", identity->cgroup);

@@ -14,12 +14,16 @@ struct outline {
 	enum sandbox_state state;
 	int64_t started, ended, latest;
 	int64_t risk, peak_risk, findings, interventions;
+	uint64_t last_stopped; /* a hash of the process and argv of the latest exec that was stopped
+				*/
 	struct risk_point *curve;
 	size_t curve_len;
 };
 
 /* Takes the sandbox's records in order. It needs only those with findings or an op. */
 void outline_add(struct outline *outline, const struct event *event);
+/* Before outline_add(): whether this is the exec just stopped, denied again further along PATH. */
+bool outline_is_retry(const struct outline *outline, const struct event *event);
 /* These add members to an open JSON object. The second adds only "history". */
 void outline_describe(const struct outline *outline, struct buf *json);
 void outline_describe_curve(const struct outline *outline, struct buf *json);

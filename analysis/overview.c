@@ -1,6 +1,7 @@
 #include "analysis/overview.h"
 
 #include "analysis/follow.h"
+#include "analysis/outcome.h"
 #include "analysis/outline.h"
 #include "common/base/json.h"
 #include "common/base/lock.h"
@@ -9,15 +10,22 @@
 #define SANDBOXES_MAX 2000
 #define REQUESTS_MAX 500
 #define ANSWERS_LISTED 50
+#define ARGV_KEPT 2048 /* bytes of a request's command, and of its parent's */
 #define RULES_MAX 5000
 #define GAPS_MAX 100
 #define SPARKLINE_POINTS 64
 #define UPDATE_BUDGET_NS (3 * NS_PER_SEC)
-#define MARK_KINDS (1u << KIND_SANDBOX | 1u << KIND_APPROVAL | 1u << KIND_GAP | 1u << KIND_CONFIG)
+/* cgwarden's own records, as opposed to what sandboxes did. */
+#define CONTROL_KINDS \
+	(1u << KIND_SANDBOX | 1u << KIND_APPROVAL | 1u << KIND_GAP | 1u << KIND_CONFIG)
 
 struct request {
 	struct arena arena;
-	const struct event *asked, *answer;
+	const char *id, *sandbox;
+	const char *event; /* JSON: the record that it is about */
+	int64_t time;
+	bool holds_call;
+	const struct event *answer;
 };
 
 struct rule_tally {
@@ -30,12 +38,13 @@ struct rule_tally {
 struct source {
 	struct follower follower;
 	struct event *next;
-	bool dry;
+	bool exhausted;
 };
 
 struct overview {
 	pthread_mutex_t lock;
-	struct source marks, findings;
+	const atomic_bool *stopping;
+	struct source controls, findings;
 	bool complete;
 	struct error error;
 	struct table sandboxes, requests, rules; /* by id */
@@ -71,7 +80,7 @@ static void forget_oldest(struct table *table, size_t max, void (*release)(void 
 		release(table_remove(table, table->oldest->key, table->oldest->key_len));
 }
 
-static void fold_sandbox(struct overview *overview, const struct event *event)
+static void note_sandbox(struct overview *overview, const struct event *event)
 {
 	const char *id = event->sandbox ? event->sandbox->id : NULL;
 	struct outline *outline;
@@ -104,7 +113,7 @@ static struct rule_tally *tally_of(struct overview *overview, const struct findi
 	return rule;
 }
 
-static void fold_findings(struct overview *overview, const struct event *event)
+static void note_findings(struct overview *overview, const struct event *event)
 {
 	for (size_t i = 0; i < event->finding_count; i++) {
 		const struct finding *finding = &event->findings[i];
@@ -117,14 +126,14 @@ static void fold_findings(struct overview *overview, const struct event *event)
 		rule->latest = event->time;
 		overview->counters.findings[finding->level % LEVEL_COUNT]++;
 	}
-	if (!(MARK_KINDS & 1u << event->kind))
-		fold_sandbox(overview, event);
+	if (!(CONTROL_KINDS & 1u << event->kind))
+		note_sandbox(overview, event);
 }
 
 /* Looks the annotated record up, to learn its rules. A later annotation replaces an earlier. */
-static void fold_annotation(struct overview *overview, const struct event *note)
+static void note_annotation(struct overview *overview, const struct event *note)
 {
-	AUTO(follower_close) struct follower lookup = { .path = overview->marks.follower.path };
+	AUTO(follower_close) struct follower lookup = { .path = overview->controls.follower.path };
 	const struct event *event = follower_find_findings(&lookup, note->ref);
 	enum flag before;
 
@@ -140,19 +149,56 @@ static void fold_annotation(struct overview *overview, const struct event *note)
 	}
 }
 
-static void fold_request(struct overview *overview, const struct event *event)
+static bool argv_cut(struct arena *arena, struct strlist *argv)
+{
+	if (argv->len <= ARGV_KEPT)
+		return false;
+	*argv = (struct strlist){ arena_strndup(arena, argv->data, ARGV_KEPT), ARGV_KEPT + 1 };
+	return true;
+}
+
+/* Hundreds of requests are kept, and each page fetches fifty, so long commands are cut. */
+static void request_keep_event(struct request *request, const char *json)
+{
+	static const char cut[] = "process.argv";
+	AUTO(arena_free) struct arena arena = { 0 };
+	AUTO(buf_free) struct buf shorter = { 0 };
+	struct event about = { 0 };
+	struct process process;
+
+	if (!json || event_from_json(&arena, STR_KEY(json), &about, NULL))
+		return;
+	request->holds_call = outcome_request_holds(&about);
+	if (about.process) {
+		process = *about.process;
+		argv_cut(&arena, &process.parent.argv);
+		if (argv_cut(&arena, &process.argv))
+			about.truncated = (struct strlist){ cut, sizeof(cut) };
+		if (process.command && strlen(process.command) > ARGV_KEPT)
+			process.command = arena_strndup(&arena, process.command, ARGV_KEPT);
+		about.process = &process;
+	}
+	event_to_json(&shorter, &about);
+	request->event = arena_strdup(&request->arena, shorter.data);
+}
+
+static void note_request(struct overview *overview, const struct event *event)
 {
 	struct request *request;
 
 	if (table_get(&overview->requests, STR_KEY(event->request)))
 		return;
 	request = xalloc(sizeof(*request));
-	request->asked = event_copy(&request->arena, event);
+	request->id = arena_strdup(&request->arena, event->request);
+	request->sandbox =
+		arena_strdup(&request->arena, event->sandbox ? event->sandbox->id : NULL);
+	request->time = event->time;
+	request_keep_event(request, event->event);
 	table_put(&overview->requests, STR_KEY(event->request), request);
 	forget_oldest(&overview->requests, REQUESTS_MAX, release_request);
 }
 
-static void fold_answer(struct overview *overview, const struct event *event)
+static void note_answer(struct overview *overview, const struct event *event)
 {
 	struct request *request = table_get(&overview->requests, STR_KEY(event->request));
 	struct overview_counters *counters = &overview->counters;
@@ -163,10 +209,10 @@ static void fold_answer(struct overview *overview, const struct event *event)
 	if (!request || request->answer)
 		return;
 	request->answer = event_copy(&request->arena, event);
-	counters->wait_ns += event->time - request->asked->time;
+	counters->wait_ns += event->time - request->time;
 }
 
-static void fold_gap(struct overview *overview, const struct event *event)
+static void note_gap(struct overview *overview, const struct event *event)
 {
 	struct buf json = { 0 };
 
@@ -176,64 +222,67 @@ static void fold_gap(struct overview *overview, const struct event *event)
 	forget_oldest(&overview->gaps, GAPS_MAX, free);
 }
 
-static void fold_mark(struct overview *overview, const struct event *event)
+static void note_control(struct overview *overview, const struct event *event)
 {
 	enum op op = event->op;
 
 	if (event->kind == KIND_CONFIG && op == OP_START)
 		overview->counters = (struct overview_counters){ 0 };
 	else if (event->kind == KIND_GAP)
-		fold_gap(overview, event);
+		note_gap(overview, event);
 	else if (op == OP_ANNOTATE && event->ref)
-		fold_annotation(overview, event);
+		note_annotation(overview, event);
 	else if (op == OP_REQUEST && event->request)
-		fold_request(overview, event);
+		note_request(overview, event);
 	else if ((op == OP_APPROVE || op == OP_DENY || op == OP_TIMEOUT) && event->request)
-		fold_answer(overview, event);
-	fold_sandbox(overview, event);
+		note_answer(overview, event);
+	note_sandbox(overview, event);
 }
 
 static void source_fill(struct source *source, struct error *err)
 {
-	if (source->next || source->dry)
+	if (source->next || source->exhausted)
 		return;
-	source->dry = follower_next(&source->follower, &source->next, err) <= 0;
-	if (source->dry)
+	source->exhausted = follower_next(&source->follower, &source->next, err) <= 0;
+	if (source->exhausted)
 		source->next = NULL;
 }
 
 /* Merges the two sources by seq. A long journal is taken in over several calls. */
 static void catch_up(struct overview *overview)
 {
-	struct source *marks = &overview->marks, *findings = &overview->findings;
+	struct source *controls = &overview->controls, *findings = &overview->findings;
 	int64_t deadline = clock_monotonic_ns() + UPDATE_BUDGET_NS;
 
-	marks->dry = findings->dry = false;
+	controls->exhausted = findings->exhausted = false;
 	overview->error.text[0] = '\0';
 	do {
-		source_fill(marks, &overview->error);
+		source_fill(controls, &overview->error);
 		source_fill(findings, &overview->error);
-		overview->complete = !marks->next && !findings->next;
-		if (marks->next && (!findings->next || marks->next->seq <= findings->next->seq))
-			fold_mark(overview, MOVE(marks->next));
+		overview->complete = !controls->next && !findings->next;
+		if (controls->next &&
+		    (!findings->next || controls->next->seq <= findings->next->seq))
+			note_control(overview, MOVE(controls->next));
 		else if (findings->next)
-			fold_findings(overview, MOVE(findings->next));
-	} while (!overview->complete && clock_monotonic_ns() < deadline);
+			note_findings(overview, MOVE(findings->next));
+	} while (!overview->complete && !*overview->stopping && clock_monotonic_ns() < deadline);
 }
 
-struct overview *overview_new(const char *path)
+struct overview *overview_new(const char *path, const atomic_bool *stopping)
 {
 	struct overview *overview = xalloc(sizeof(*overview));
 
 	pthread_mutex_init(&overview->lock, NULL);
-	overview->marks.follower = (struct follower){ .path = path, .query.kinds = MARK_KINDS };
+	overview->stopping = stopping;
+	overview->controls.follower =
+		(struct follower){ .path = path, .query.kinds = CONTROL_KINDS };
 	overview->findings.follower = (struct follower){ .path = path, .query.findings = true };
 	return overview;
 }
 
 void overview_free(struct overview *overview)
 {
-	follower_close(&overview->marks.follower);
+	follower_close(&overview->controls.follower);
 	follower_close(&overview->findings.follower);
 	table_free(&overview->sandboxes, release_outline);
 	table_free(&overview->requests, release_request);
@@ -293,17 +342,21 @@ bool overview_get_sandbox(struct overview *overview, const char *name_or_id, str
 static void add_answer(struct buf *json, const struct request *request, const char *error)
 {
 	const struct event *answer = request->answer;
+	struct approval_terms terms = approval_terms(answer);
 
 	json_open(json, NULL);
 	json_str(json, "error", error);
-	json_str(json, "id", request->asked->request);
+	json_str(json, "id", request->id);
 	json_str(json, "answer", op_names[answer->op]);
 	json_str(json, "by", answer->by);
 	json_str(json, "reason", answer->reason);
-	json_str(json, "scope", answer->scope);
-	json_str(json, "for", answer->duration);
+	if (answer->op == OP_APPROVE) {
+		json_str(json, "scope", terms.scope);
+		json_str(json, "for", terms.duration);
+	}
+	json_str(json, "asked", request->holds_call ? "before" : "afterwards");
 	json_time(json, "answered", answer->time);
-	json_raw(json, "event", request->asked->event);
+	json_raw(json, "event", request->event);
 	json_close(json);
 }
 
@@ -325,8 +378,33 @@ void overview_list_answers(struct overview *overview, struct buf *json)
 	json_close_array(json);
 }
 
-bool overview_get_answer(struct overview *overview, const char *id, struct error *conflict,
-			 struct buf *json)
+static enum request_fate fate_of(const struct overview *overview, const struct request *request)
+{
+	const struct outline *sandbox;
+
+	if (!request)
+		return FATE_UNKNOWN;
+	if (request->answer)
+		return FATE_ANSWERED;
+	sandbox = table_get(&overview->sandboxes, STR_KEY(request->sandbox ?: ""));
+	if (sandbox && (sandbox->ended || sandbox->state == STATE_KILLED))
+		return FATE_ENDED;
+	return FATE_UNANSWERED;
+}
+
+int64_t overview_count_unanswered(struct overview *overview)
+{
+	LOCK(&overview->lock);
+	int64_t count = 0;
+
+	catch_up(overview);
+	TABLE_EACH(entry, &overview->requests)
+		count += fate_of(overview, entry->value) == FATE_UNANSWERED;
+	return count;
+}
+
+enum request_fate overview_get_answer(struct overview *overview, const char *id,
+				      struct error *conflict, struct buf *json)
 {
 	LOCK(&overview->lock);
 	const struct request *request;
@@ -334,9 +412,9 @@ bool overview_get_answer(struct overview *overview, const char *id, struct error
 
 	catch_up(overview);
 	request = table_get(&overview->requests, STR_KEY(id));
-	answer = request ? request->answer : NULL;
-	if (!answer)
-		return false;
+	if (!request || !request->answer)
+		return fate_of(overview, request);
+	answer = request->answer;
 	if (answer->op == OP_TIMEOUT)
 		error_set(conflict, 0, "this request has already timed out");
 	else
@@ -344,7 +422,7 @@ bool overview_get_answer(struct overview *overview, const char *id, struct error
 			  answer->op == OP_APPROVE ? "approved" : "refused",
 			  answer->by ?: "someone");
 	add_answer(json, request, conflict ? conflict->text : NULL);
-	return true;
+	return FATE_ANSWERED;
 }
 
 static void add_rule(struct buf *json, const char *id, const struct rule_tally *rule)
@@ -374,7 +452,7 @@ void overview_add_health(struct overview *overview, struct buf *json)
 	for (const struct table_entry *at = overview->gaps.newest; at; at = at->older)
 		json_raw(json, NULL, at->value);
 	json_close_array(json);
-	json_int(json, "damaged", overview->marks.follower.damaged);
+	json_int(json, "damaged", overview->controls.follower.damaged);
 	json_bool(json, "complete", overview->complete);
 	json_str(json, "error", overview->error.text[0] ? overview->error.text : NULL);
 }

@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "common/record/event.h"
 
 struct overview;
@@ -17,7 +19,8 @@ struct overview_counters {
 	int64_t gaps;
 };
 
-struct overview *overview_new(const char *path);
+/* Once stopping is set, no call reads on. */
+struct overview *overview_new(const char *path, const atomic_bool *stopping);
 void overview_free(struct overview *overview);
 
 /* The three calls after this one do not read on by themselves; the others do. */
@@ -28,11 +31,21 @@ void overview_add_history(struct overview *overview, const char *id, struct buf 
 void overview_add_sandboxes(struct overview *overview, struct strlist listed, struct buf *json);
 bool overview_get_sandbox(struct overview *overview, const char *name_or_id, struct buf *json);
 
-/* A JSON array of answered requests, newest first. */
+/* A JSON array of answered requests, newest first. Long commands are cut, and say so. */
 void overview_list_answers(struct overview *overview, struct buf *json);
-/* False unless the request was answered. conflict, if given, is told by whom, as is "error". */
-bool overview_get_answer(struct overview *overview, const char *id, struct error *conflict,
-			 struct buf *json);
+
+enum request_fate {
+	FATE_UNKNOWN, /* the journal has no such request among its latest */
+	FATE_UNANSWERED,
+	FATE_ENDED, /* its sandbox ended or was killed before an answer came */
+	FATE_ANSWERED,
+};
+
+/* Writes json only for an answered one. conflict, if given, is told by whom, as is "error". */
+enum request_fate overview_get_answer(struct overview *overview, const char *id,
+				      struct error *conflict, struct buf *json);
+/* How many requests have no answer, in sandboxes that have not ended. */
+int64_t overview_count_unanswered(struct overview *overview);
 /* Adds "rules", "gaps", "damaged", "complete" and "error" to an open JSON object. */
 void overview_add_health(struct overview *overview, struct buf *json);
 struct overview_counters overview_count(struct overview *overview);

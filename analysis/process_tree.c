@@ -3,40 +3,34 @@
 #include "common/base/json.h"
 #include "common/base/text.h"
 
-/* Beyond the first bound, only programs with findings are added. */
-#define PROGRAMS_PLAIN_MAX 5000
-#define PROGRAMS_MAX 7000
 #define COMMAND_MAX 500
-#define RESULT_DISTANCE 256 /* programs that may start between a gated exec and its result */
 
-struct program {
-	size_t parent; /* an index plus one; 0 for a root */
-	const char *command, *process;
-	const char *id, *result; /* of a gated exec's record, and why it failed */
-	int64_t pid, started, ended, signal;
-	struct opt exit_code;
-	enum level level;
-	enum action action;
-};
-
-static size_t program_of(const struct process_tree *tree, const char *process_id)
+/* Written records may have only a pid. Zero stands for no process. */
+static uint64_t process_key(const char *id, int64_t pid)
 {
-	return process_id ? (uintptr_t)table_get(&tree->by_process, STR_KEY(process_id)) : 0;
+	if (id)
+		return hash_bytes(STR_KEY(id), 0);
+	return pid ? hash_bytes(KEY(pid), 1) : 0;
 }
 
-/* A fork that has not run a program of its own, such as a subshell, still has its parent's argv. */
-static size_t program_running(const struct process_tree *tree, struct strlist argv)
+static uint64_t argv_key(struct strlist argv)
 {
-	uint64_t key = hash_bytes(argv.data ?: "", argv.len, 0);
-
-	return argv.len ? (uintptr_t)table_get(&tree->by_command, KEY(key)) : 0;
+	return argv.len ? hash_bytes(argv.data, argv.len, 0) : 0;
 }
 
-static size_t parent_of(const struct process_tree *tree, const struct process *process)
+static struct process_node *program_by(const struct table *table, uint64_t key)
 {
-	return program_of(tree, process->id)		    ?:
-		       program_of(tree, process->parent.id) ?:
-		       program_running(tree, process->parent.argv);
+	return key ? table_get(table, KEY(key)) : NULL;
+}
+
+/* A fork that has not run a program of its own is known by the argv that it inherited. */
+static struct process_node *parent_program(const struct process_tree *tree,
+					   const struct process *process)
+{
+	uint64_t parent = process_key(process->parent.id, process->parent.pid);
+
+	return program_by(&tree->by_process, parent) ?:
+		       program_by(&tree->by_argv, argv_key(process->parent.argv));
 }
 
 static const char *command_text(struct arena *arena, const struct process *process)
@@ -44,10 +38,12 @@ static const char *command_text(struct arena *arena, const struct process *proce
 	AUTO(buf_free) struct buf text = { 0 };
 	size_t len = COMMAND_MAX;
 
-	if (process->argv.len)
+	if (process->command)
+		text_add_visible(&text, STR_KEY(process->command));
+	else if (process->argv.len)
 		text_add_command(&text, process->argv);
 	else if (process->exe)
-		text_add_visible(&text, process->exe, strlen(process->exe));
+		text_add_visible(&text, STR_KEY(process->exe));
 	if (text.len <= len)
 		return arena_strdup(arena, buf_str(&text));
 	while (len && (text.data[len] & 0xc0) == 0x80)
@@ -55,115 +51,244 @@ static const char *command_text(struct arena *arena, const struct process *proce
 	return arena_printf(arena, "%.*s…", (int)len, text.data);
 }
 
-static size_t program_add(struct process_tree *tree, const struct event *event)
+struct process_node *process_tree_add_leaf(struct process_tree *tree, struct process_node *parent)
+{
+	struct process_node *node = arena_alloc(&tree->arena, sizeof(*node));
+	struct process_node *above = parent ?: &tree->root;
+
+	node->parent = parent;
+	if (above->last_child)
+		above->last_child->sibling = node;
+	else
+		above->first_child = node;
+	above->last_child = node;
+	if (tree->newest)
+		tree->newest->newer = node;
+	else
+		tree->oldest = node;
+	tree->newest = node;
+	return node;
+}
+
+static struct process_node *program_new(struct process_tree *tree, struct process_node *parent,
+					const struct event *event)
+{
+	size_t max = event->finding_count ? tree->max : tree->plain_max;
+	const struct process *process = event->process;
+	struct process_node *program;
+
+	if (max && tree->count >= max)
+		return NULL;
+	tree->count++;
+	program = process_tree_add_leaf(tree, parent);
+	program->command = command_text(&tree->arena, process);
+	program->process = process_key(process->id, process->pid);
+	program->argv = argv_key(process->argv);
+	program->pid = process->pid;
+	program->started = event->time;
+	return program;
+}
+
+static void program_take_process(struct process_tree *tree, struct process_node *program)
+{
+	table_put(&tree->by_process, KEY(program->process), program);
+	table_put(&tree->by_argv, KEY(program->argv), program);
+}
+
+/* A program has its process for as long as its exec is believed to have taken place. */
+static void program_take_outcome(struct process_tree *tree, struct process_node *program,
+				 const struct call_outcome *call)
+{
+	program->outcome = call->outcome;
+	if (call->result[0] && !program->result)
+		program->result = arena_strdup(&tree->arena, call->result);
+	if (call->outcome == OUTCOME_DONE || call->outcome == OUTCOME_APPROVED) {
+		if (!program->first_child)
+			program_take_process(tree, program);
+		return;
+	}
+	table_put(&tree->last_tries, KEY(program->process), program);
+	if (program_by(&tree->by_process, program->process) == program)
+		table_put(&tree->by_process, KEY(program->process), program->parent);
+}
+
+/* The program that a record other than an exec comes from. */
+static struct process_node *program_of(struct process_tree *tree, const struct event *event)
 {
 	const struct process *process = event->process;
-	size_t parent = parent_of(tree, process);
-	uint64_t key;
+	uint64_t own = process_key(process->id, process->pid), argv;
+	struct process_node *program = program_by(&tree->by_process, own), *parent;
 
-	if (tree->count >= (event->finding_count ? PROGRAMS_MAX : PROGRAMS_PLAIN_MAX)) {
-		tree->omitted += event->kind == KIND_EXEC;
-		return 0;
+	if (program)
+		return program;
+	argv = argv_key(process->argv);
+	parent = parent_program(tree, process);
+	if (parent && parent->argv == argv)
+		return parent;
+	program = program_by(&tree->by_argv, argv);
+	if (program)
+		return program;
+	/* It was already running when the sandbox was enrolled. */
+	program = program_new(tree, parent, event);
+	if (program)
+		program_take_process(tree, program);
+	return program;
+}
+
+static struct process_node *add_exec(struct process_tree *tree, const struct event *event,
+				     struct call_outcome *call)
+{
+	const struct process *process = event->process;
+	struct call_outcome alone = { .outcome = outcome_of_record(event) };
+	struct process_node *program, *earlier;
+	struct process_node *caller =
+		program_by(&tree->by_process, process_key(process->id, process->pid)) ?:
+			parent_program(tree, process);
+
+	if (alone.outcome == OUTCOME_FAILED)
+		return caller;
+	program = program_new(tree, caller, event);
+	if (!program) {
+		tree->omitted++;
+		return NULL;
 	}
-	key = hash_bytes(process->argv.data ?: "", process->argv.len, 0);
-	*ARRAY_PUSH(tree->programs, tree->count) = (struct program){
-		.parent = parent,
-		.command = command_text(&tree->arena, process),
-		.id = event->gate ? arena_strdup(&tree->arena, event->id) : NULL,
-		.process = arena_strdup(&tree->arena, process->id),
-		.pid = process->pid,
-		.started = event->time,
-	};
-	if (process->id)
-		table_put(&tree->by_process, STR_KEY(process->id), (void *)(uintptr_t)tree->count);
-	table_put(&tree->by_command, KEY(key), (void *)(uintptr_t)tree->count);
-	return tree->count;
+	/* A shell that fails to run a command goes on to the next folder of PATH. */
+	earlier = program_by(&tree->last_tries, program->process);
+	if (earlier && earlier->argv == program->argv) {
+		earlier->tried_again = true;
+		program->retry = earlier->retry || earlier->outcome == OUTCOME_REFUSED;
+	}
+	if (call)
+		call->owner = program;
+	program_take_outcome(tree, program, call ?: &alone);
+	return program;
 }
 
 /* A program that took its process over by exec ends with it, as do those that it replaced. */
-static void program_end(struct process_tree *tree, size_t index, const struct event *event)
+static struct process_node *add_exit(struct process_tree *tree, const struct event *event)
 {
 	const struct process *process = event->process;
+	uint64_t own = process_key(process->id, process->pid);
+	struct process_node *last = program_by(&tree->by_process, own);
 
-	if (index && tree->programs[index - 1].pid == process->pid) {
-		tree->programs[index - 1].exit_code = process->exit_code;
-		tree->programs[index - 1].signal = process->signal;
+	if (!last)
+		return parent_program(tree, process);
+	if (last->process == own) {
+		last->exit_code = process->exit_code;
+		last->signal = process->signal;
 	}
-	for (; index && tree->programs[index - 1].pid == process->pid;
-	     index = tree->programs[index - 1].parent)
-		tree->programs[index - 1].ended = event->time;
+	for (struct process_node *up = last; up && up->process == own; up = up->parent)
+		up->ended = event->time;
+	/* A written record's pid may be used again. */
+	if (!process->id)
+		table_remove(&tree->by_process, KEY(own));
+	return last;
 }
 
-/* A gated exec that then fails leaves its process to the program that had it. */
-static void program_fail(struct process_tree *tree, const struct event *result)
-{
-	for (size_t index = tree->count; index && tree->count - index < RESULT_DISTANCE; index--) {
-		struct program *program = &tree->programs[index - 1];
-
-		if (!program->id || !streq(program->id, result->ref))
-			continue;
-		program->result = arena_strdup(&tree->arena, result->result);
-		if (program->process)
-			table_put(&tree->by_process, STR_KEY(program->process),
-				  (void *)(uintptr_t)program->parent);
-		return;
-	}
-}
-
-void process_tree_add(struct process_tree *tree, const struct event *event)
+struct process_node *process_tree_add(struct process_tree *tree, const struct event *event,
+				      struct call_outcome *call)
 {
 	const struct process *process = event->process;
-	struct program *program;
-	size_t index;
+	bool later = event->kind == KIND_RESULT || event->kind == KIND_APPROVAL;
+	struct process_node *program;
 
-	if (event->kind == KIND_RESULT)
-		program_fail(tree, event);
-	if (!process || event->kind == KIND_RESULT)
-		return;
-	if (event->kind == KIND_EXIT) {
-		program_end(tree, program_of(tree, process->id), event);
-		return;
+	if (later && call && call->kind == KIND_EXEC && call->owner) {
+		program_take_outcome(tree, call->owner, call);
+		return process ? call->owner : NULL;
 	}
-	if (event->kind == KIND_EXEC) {
-		if (event->result && !streq(event->result, "ok"))
-			return;
-		index = program_add(tree, event);
-	} else {
-		index = program_of(tree, process->id)		     ?:
-				program_running(tree, process->argv) ?:
-								       program_add(tree, event);
-	}
-	if (!index)
-		return;
-	program = &tree->programs[index - 1];
+	if (!process || (!process->id && !process->pid && event->kind != KIND_EXEC))
+		return NULL;
+	if (event->kind == KIND_EXIT)
+		return add_exit(tree, event);
+	/* The process in an exec's result is the program that did not start. */
+	if (event->kind == KIND_RESULT && streq(event->call, kind_names[KIND_EXEC]))
+		return parent_program(tree, process);
+	program = event->kind == KIND_EXEC ? add_exec(tree, event, call) : program_of(tree, event);
+	if (!program || (event->kind == KIND_EXEC && outcome_of_record(event) == OUTCOME_FAILED))
+		return program;
 	if (event->enforced != FLAG_FALSE)
 		program->action = MAX(program->action, event->action);
 	for (size_t i = 0; i < event->finding_count; i++)
 		program->level = MAX(program->level, event->findings[i].level);
+	return program;
 }
 
-void process_tree_to_json(const struct process_tree *tree, const char *key, struct buf *json)
+void process_node_show(struct process_node *node)
 {
-	json_open_array(json, key);
-	for (size_t i = 0; i < tree->count; i++) {
-		const struct program *program = &tree->programs[i];
+	for (; node && !node->shown; node = node->parent)
+		node->shown = true;
+}
 
-		json_open(json, NULL);
-		if (program->parent)
-			json_int(json, "parent", (int64_t)program->parent - 1);
-		json_int(json, "pid", program->pid);
-		json_str(json, "command", program->command);
-		json_int(json, "started", program->started / NS_PER_MS);
-		if (program->ended)
-			json_int(json, "ended", program->ended / NS_PER_MS);
-		if (program->exit_code.set)
-			json_int(json, "exit_code", program->exit_code.value);
-		if (program->signal)
-			json_int(json, "signal", program->signal);
-		json_str(json, "result", program->result);
-		json_str(json, "level", program->level ? level_names[program->level] : NULL);
-		json_str(json, "action", program->action ? action_names[program->action] : NULL);
-		json_close(json);
+static const struct process_node *first_shown(const struct process_node *node)
+{
+	while (node && !node->shown)
+		node = node->sibling;
+	return node;
+}
+
+void process_tree_walk(const struct process_tree *tree,
+		       void (*visit)(const struct process_node *node, size_t depth, bool last,
+				     void *context),
+		       void *context)
+{
+	const struct process_node *node = first_shown(tree->root.first_child);
+	size_t depth = 1;
+
+	while (node) {
+		const struct process_node *next = first_shown(node->first_child);
+
+		visit(node, depth, !first_shown(node->sibling), context);
+		if (next)
+			depth++;
+		while (!next && node && !(next = first_shown(node->sibling))) {
+			node = node->parent;
+			depth--;
+		}
+		node = next;
+	}
+}
+
+/* Of the tries at one command, the first that was refused tells the story, or else the last. */
+static bool is_extra_try(const struct process_node *program)
+{
+	if (program->first_child)
+		return false;
+	if (program->outcome == OUTCOME_FAILED)
+		return program->retry || (program->tried_again && !program->action);
+	return program->outcome == OUTCOME_REFUSED && program->retry;
+}
+
+static void program_to_json(const struct process_node *program, struct buf *json)
+{
+	json_open(json, NULL);
+	if (program->parent)
+		json_int(json, "parent", program->parent->index);
+	json_int(json, "pid", program->pid);
+	json_str(json, "command", program->command);
+	json_int(json, "started", program->started / NS_PER_MS);
+	if (program->ended)
+		json_int(json, "ended", program->ended / NS_PER_MS);
+	if (program->exit_code.set)
+		json_int(json, "exit_code", program->exit_code.value);
+	if (program->signal)
+		json_int(json, "signal", program->signal);
+	json_str(json, "outcome", program->outcome ? outcome_names[program->outcome] : NULL);
+	json_str(json, "result", program->result);
+	json_str(json, "level", program->level ? level_names[program->level] : NULL);
+	json_str(json, "action", program->action ? action_names[program->action] : NULL);
+	json_close(json);
+}
+
+void process_tree_to_json(struct process_tree *tree, const char *key, struct buf *json)
+{
+	int64_t count = 0;
+
+	json_open_array(json, key);
+	for (struct process_node *node = tree->oldest; node; node = node->newer) {
+		if (!node->command || is_extra_try(node))
+			continue;
+		node->index = count++;
+		program_to_json(node, json);
 	}
 	json_close_array(json);
 }
@@ -171,7 +296,7 @@ void process_tree_to_json(const struct process_tree *tree, const char *key, stru
 void process_tree_free(struct process_tree *tree)
 {
 	arena_free(&tree->arena);
-	free(tree->programs);
 	table_free(&tree->by_process, NULL);
-	table_free(&tree->by_command, NULL);
+	table_free(&tree->by_argv, NULL);
+	table_free(&tree->last_tries, NULL);
 }

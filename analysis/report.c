@@ -4,13 +4,13 @@
 #include <openssl/evp.h>
 #include <openssl/sha.h>
 
-#include "analysis/story.h"
 #include "common/base/file.h"
 #include "common/base/text.h"
 
 /* Each after those that it imports. Joined, they share one scope, so no name may be in two. */
-static const char *const modules[] = { "dom.js",       "format.js", "record.js", "risk.js",
-				       "processes.js", "story.js",  "report.js", NULL };
+static const char *const modules[] = { "dom.js",   "format.js",	   "record.js",
+				       "risk.js",  "processes.js", "targets.js",
+				       "story.js", "report.js",	   NULL };
 static const char *const sheets[] = { "base.css", "story.css", NULL };
 
 static void join_sources(const char *const *names, struct buf *out)
@@ -84,15 +84,23 @@ static void add_page(struct buf *html, const char *json, const char *lines)
 		   script.data);
 }
 
+void report_from_story(struct story *story, struct buf *html)
+{
+	AUTO(buf_free) struct buf json = { 0 };
+	AUTO(buf_free) struct buf lines = { 0 };
+
+	story_to_json(story, &json);
+	story_to_lines(story, &lines);
+	add_page(html, json.data, buf_str(&lines));
+}
+
 int report_write(const char *path, const char *sandbox, struct buf *html, struct error *err)
 {
 	AUTO(story_free) struct story *story = story_new(path, sandbox);
-	AUTO(buf_free) struct buf json = { 0 };
-	int code = story_update(story, err);
+	int code = story_update(story, NULL, err);
 
 	if (code)
 		return code;
-	story_to_json(story, &json);
-	add_page(html, json.data, story_lines(story));
+	report_from_story(story, html);
 	return story_damaged(story) > 0;
 }

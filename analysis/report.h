@@ -1,7 +1,9 @@
 /* The incident report: one HTML file that holds a sandbox's story and the code that draws it. */
 #pragma once
 
-#include "common/base/buf.h"
+#include "analysis/story.h"
 
-/* path is anything that reader_open() takes. Returns 1 if parts of it could not be read. */
+/* After a story_update() that succeeded. */
+void report_from_story(struct story *story, struct buf *html);
+/* path is anything that a follower reads. Returns 1 if parts of it could not be read. */
 int report_write(const char *path, const char *sandbox, struct buf *html, struct error *err);

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "common/base/buf.h"
+#include "analysis/follow.h"
 
 struct story;
 
@@ -13,11 +13,14 @@ struct story *story_new(const char *path, const char *sandbox);
 void story_free(struct story *story);
 DEFINE_AUTO(struct story *, story_free)
 
-/* Reads the records that have come since the last call; -ENOENT if the sandbox has none at all. */
-int story_update(struct story *story, struct error *err);
+/*
+ * Reads the records that have come since the last call; -ENOENT if the sandbox has none at all.
+ * cancel may be NULL. After -ECANCELED, the next call goes on from where this one stopped.
+ */
+int story_update(struct story *story, struct cancel *cancel, struct error *err);
 /* After an update that succeeded. The object is described as Story in openapi.yaml. */
-void story_to_json(const struct story *story, struct buf *json);
+void story_to_json(struct story *story, struct buf *json);
 /* How many places in its source could not be read. */
 int64_t story_damaged(const struct story *story);
 /* Its findings, interventions and answers as plain text, one a line. */
-const char *story_lines(const struct story *story);
+void story_to_lines(const struct story *story, struct buf *lines);

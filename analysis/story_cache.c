@@ -1,6 +1,5 @@
 #include "analysis/story_cache.h"
 
-#include "analysis/story.h"
 #include "common/base/lock.h"
 #include "common/base/table.h"
 
@@ -52,15 +51,17 @@ static void give_back(struct story_cache *cache, const char *sandbox, struct sto
 			table_remove(stories, stories->oldest->key, stories->oldest->key_len));
 }
 
-int story_cache_get(struct story_cache *cache, const char *sandbox, struct buf *json,
+int story_cache_get(struct story_cache *cache, const char *sandbox, struct cancel *cancel,
+		    void (*write)(struct story *story, struct buf *out), struct buf *out,
 		    struct error *err)
 {
 	AUTO(story_free) struct story *story = take(cache, sandbox);
-	int code = story_update(story, err);
+	int code = story_update(story, cancel, err);
 
-	if (code)
-		return code;
-	story_to_json(story, json);
-	give_back(cache, sandbox, MOVE(story));
-	return 0;
+	if (!code)
+		write(story, out);
+	/* What was read for a caller that has gone serves the next. */
+	if (!code || code == -ECANCELED)
+		give_back(cache, sandbox, MOVE(story));
+	return code;
 }

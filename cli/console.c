@@ -36,24 +36,27 @@ static void print_link(const struct cli *cli, const char *url, const char *secre
 	fflush(stdout);
 }
 
-/* Root needs none of its capabilities to read a folder of its own. */
+/* Root needs none of its capabilities to read a folder of its own, or one that it will make. */
 static int give_up_privilege(const char *path, struct error *err)
 {
 	struct stat status;
 
-	if (stat(path, &status) || status.st_uid != geteuid() || access(path, R_OK))
+	if (!stat(path, &status) && (status.st_uid != geteuid() || access(path, R_OK)))
 		return 0;
 	return capabilities_drop(err);
 }
 
-/* A state folder may get its journal later; anything else that does not open is a mistake. */
-static int check_source(const char *path, struct error *err)
+/*
+ * A state folder comes with the first collector, and any folder may get its journal later. Anything
+ * else that does not open is a mistake.
+ */
+static int check_source(const char *path, bool is_state, struct error *err)
 {
 	AUTO(reader_close) struct reader *reader = NULL;
 	int code = reader_open(path, NULL, &reader, err);
 
-	if (code == -ENOENT && !access(path, R_OK)) {
-		log_line("%s holds no journal yet", path);
+	if (code == -ENOENT && (is_state || !access(path, R_OK))) {
+		log_line("%s holds no journal yet; the console waits for a collector", path);
 		return 0;
 	}
 	return code;
@@ -78,7 +81,7 @@ static int serve(const struct cli *cli, const char *path, const struct token *to
 	sigprocmask(SIG_BLOCK, &ending, NULL);
 	signal(SIGPIPE, SIG_IGN);
 	if (cli_config(cli, &config, &err) || give_up_privilege(path, &err) ||
-	    check_source(path, &err))
+	    check_source(path, !cli->arg_count, &err))
 		return cli_fail(&err);
 	options.config = config;
 	if (console_start(&options, &console, &err))

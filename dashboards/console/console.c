@@ -1,15 +1,19 @@
 /* The server: its life, and the way of a request from the socket to its handler and back. */
+#include "dashboards/console/console.h"
+
 #include <fcntl.h>
 #include <sys/file.h>
 
 #include "analysis/overview.h"
 #include "analysis/story_cache.h"
 #include "common/base/file.h"
-#include "dashboards/console/server.h"
+#include "dashboards/console/guard.h"
+#include "dashboards/console/routes.h"
 
 #define ADDRESS_FILE "console.url"
 #define STRANGER_TIMEOUT_S 10u
 #define IDLE_TIMEOUT_S 60u
+#define HALF_CLOSE_GRACE_NS (200 * NS_PER_MS)
 #define DRAINED_MAX (32 << 20)
 
 static const struct {
@@ -27,6 +31,8 @@ static const struct {
 	{ .code = EMSGSIZE, .status = 413 },
 	{ EAGAIN, 429, "Retry-After", "60" },
 	{ ECONNREFUSED, 503, "Retry-After", "2" },
+	{ ETIMEDOUT, 503, "Retry-After", "2" },
+	{ ECANCELED, 503, "Retry-After", "2" },
 	{ EBUSY, 503, "Retry-After", "10" },
 };
 
@@ -136,6 +142,16 @@ static int refuse_size(struct exchange *exchange)
 					     CONSOLE_MAX_BODY);
 }
 
+static bool exchange_is_wanted(void *context)
+{
+	const struct exchange *exchange = context;
+
+	/* A client may close its sending side and still read, so a quick answer is always given. */
+	if (clock_monotonic_ns() - exchange->started < HALF_CLOSE_GRACE_NS)
+		return !exchange->console->stopping;
+	return client_waits(exchange->console, exchange_socket(exchange));
+}
+
 /*
  * Called once for the headers, once for each piece of the body, and once at its end. A refused body
  * is read and dropped, within reason: a client that is cut off while it sends never learns why.
@@ -161,6 +177,8 @@ static enum MHD_Result on_request(void *console, struct MHD_Connection *connecti
 	*slot = exchange = xalloc(sizeof(*exchange));
 	exchange->console = console;
 	exchange->connection = connection;
+	exchange->started = clock_monotonic_ns();
+	exchange->cancel = (struct cancel){ .is_wanted = exchange_is_wanted, .context = exchange };
 	exchange->refusal = admit(exchange, method, path);
 	length = exchange_header(exchange, "Content-Length");
 	if (length && strtoull(length, NULL, 10) > DRAINED_MAX)
@@ -261,7 +279,7 @@ int console_start(const struct console_options *options, struct console **out, s
 	if (options->standalone)
 		console->own_token = *options->standalone;
 	pthread_mutex_init(&console->failures_lock, NULL);
-	console->overview = overview_new(console->state);
+	console->overview = overview_new(console->state, &console->stopping);
 	console->stories = story_cache_new(console->state);
 	code = console_settings_parse(options->config, options->listen, &console->settings, err);
 	if (!code)

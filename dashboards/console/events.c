@@ -2,17 +2,23 @@
  * A page of records. The journal reads forwards only, so a page of the newest records is found by
  * searching ever wider spans backwards for where it starts, and then read like any other.
  */
+#include "dashboards/console/events.h"
+
 #include <ctype.h>
 
-#include "analysis/follow.h"
+#include "analysis/outcome.h"
 #include "dashboards/console/selection.h"
 
 #define PAGE_MAX_BYTES (16 << 20)
 #define FIRST_SPAN 4096
+/* How far beyond a page the results of its calls are looked for, unless one awaits an answer. */
+#define RESULT_SPAN 20000
 
 struct row {
 	int64_t seq;
 	char *json;
+	const struct call_outcome *call; /* if outcomes were asked for */
+	bool unsettled; /* later records have a say in its outcome */
 };
 
 struct page {
@@ -20,6 +26,8 @@ struct page {
 	size_t first, count; /* the rows before first have been dropped */
 	size_t bytes;
 	bool more;
+	struct outcomes outcomes;
+	uint32_t unsettled_kinds;
 };
 
 static void page_free_auto(struct page *page)
@@ -27,12 +35,15 @@ static void page_free_auto(struct page *page)
 	for (size_t i = page->first; i < page->count; i++)
 		free(page->rows[i].json);
 	free(page->rows);
+	outcomes_free(&page->outcomes);
 }
 
 static struct follower follow_between(const char *path, const struct selection *selection,
 				      int64_t after, int64_t before)
 {
-	struct follower follower = { .path = path, .query = selection->query };
+	struct follower follower = { .path = path,
+				     .query = selection->query,
+				     .cancel = selection->cancel };
 
 	follower.query.after_seq = after;
 	follower.query.before_seq = before;
@@ -118,14 +129,21 @@ static int seek_newest(const char *path, struct selection *selection, struct pag
 	return 0;
 }
 
-static void page_add(struct page *page, const struct event *event)
+static void page_add(struct page *page, const struct event *event, bool with_outcome)
 {
 	struct row *row = ARRAY_PUSH(page->rows, page->count);
 	struct buf json = { 0 };
 
 	event_to_json(&json, event);
 	page->bytes += json.len;
-	*row = (struct row){ event->seq, buf_take(&json) };
+	*row = (struct row){ .seq = event->seq, .json = buf_take(&json) };
+	if (!with_outcome || !kind_info[event->kind].is_scored)
+		return;
+	row->unsettled = outcome_may_follow(event);
+	if (row->unsettled)
+		page->unsettled_kinds |= 1u << event->kind;
+	else
+		row->call = outcomes_keep(&page->outcomes, event);
 }
 
 static void page_drop_oldest(struct page *page)
@@ -153,9 +171,72 @@ static int page_read(const char *path, struct selection *selection, struct page 
 		}
 		while (page->bytes > PAGE_MAX_BYTES)
 			page_drop_oldest(page);
-		page_add(page, event);
+		page_add(page, event, selection->outcomes);
 	}
 	return got;
+}
+
+static struct row *next_unsettled(const struct page *page, struct row *row)
+{
+	for (; row < page->rows + page->count; row++) {
+		if (row->unsettled)
+			return row;
+	}
+	return NULL;
+}
+
+static bool page_awaits_answer(const struct page *page)
+{
+	for (size_t i = page->first; i < page->count; i++) {
+		const struct call_outcome *call = page->rows[i].call;
+
+		if (call && call->asked && (!call->answer.op || call->outcome == OUTCOME_APPROVED))
+			return true;
+	}
+	return false;
+}
+
+/* Reads the page's span again for what became of its calls, which the filters may leave out. */
+static int page_settle(const char *path, const struct selection *selection, struct page *page,
+		       struct error *err)
+{
+	AUTO(follower_close)
+	struct follower follower = { .path = path, .cancel = selection->cancel };
+	struct row *row = page->count ? next_unsettled(page, &page->rows[page->first]) : NULL;
+	struct event *event;
+	int64_t far = 0;
+	int got;
+
+	if (!row)
+		return 0;
+	follower.query = (struct reader_query){
+		.after_seq = row->seq - 1,
+		.sandbox = selection->query.sandbox,
+		.kinds = page->unsettled_kinds | 1u << KIND_RESULT | 1u << KIND_APPROVAL,
+	};
+	while ((got = follower_next(&follower, &event, err)) > 0) {
+		outcomes_add(&page->outcomes, event);
+		if (row && row->seq == event->seq) {
+			row->call = outcomes_keep(&page->outcomes, event);
+			row = next_unsettled(page, row + 1);
+			far = event->seq + RESULT_SPAN;
+		} else if (!row && event->seq > far) {
+			if (!page_awaits_answer(page))
+				return 0;
+			far = event->seq + RESULT_SPAN;
+		}
+	}
+	return got;
+}
+
+static void row_to_json(const struct row *row, struct buf *out)
+{
+	json_raw(out, NULL, row->json);
+	if (!row->call)
+		return;
+	buf_truncate(out, out->len - 1);
+	outcome_to_json(out, row->call);
+	json_close(out);
 }
 
 struct link {
@@ -201,12 +282,14 @@ int events_page(struct exchange *exchange)
 		code = seek_newest(path, &selection, &page, &exchange->error);
 	if (!code)
 		code = page_read(path, &selection, &page, &exchange->error);
+	if (!code)
+		code = page_settle(path, &selection, &page, &exchange->error);
 	if (code)
 		return code;
 	json_open_array(&exchange->out, NULL);
 	for (size_t i = page.first; i < page.count; i++) {
 		row = &page.rows[selection.newest_first ? page.count - 1 - (i - page.first) : i];
-		json_raw(&exchange->out, NULL, row->json);
+		row_to_json(row, &exchange->out);
 	}
 	json_close_array(&exchange->out);
 	if (page.more && row)

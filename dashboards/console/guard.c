@@ -1,9 +1,9 @@
-/* Who may ask: the Host and Origin checks, tokens and roles, and the limit on wrong tokens. */
-#include <arpa/inet.h>
+#include "dashboards/console/guard.h"
+
 #include <limits.h>
 #include <strings.h>
 
-#include "dashboards/console/server.h"
+#include "common/linux/ip.h"
 
 #define FAILURES_ALLOWED 20
 #define FAILURE_WINDOW_NS (60 * NS_PER_SEC)
@@ -26,12 +26,12 @@ static bool url_has_host(const char *url, const char *name)
 static bool host_allowed(const struct console_settings *settings, const char *header)
 {
 	char host[NI_MAXHOST], own[HOST_NAME_MAX + 1] = "";
-	struct in6_addr number;
+	uint8_t number[16];
 	int port;
 
 	if (strchr(header, '/') || !authority_split(header, host, &port))
 		return false;
-	if (inet_pton(AF_INET, host, &number) == 1 || inet_pton(AF_INET6, host, &number) == 1)
+	if (ip_parse(host, number))
 		return true;
 	STRLIST_EACH(name, strlist_of(&settings->hosts)) {
 		if (!strcasecmp(host, name))

@@ -1,27 +1,45 @@
-/* The routes that go to the collector: what is open now, and people's orders. */
-#include "analysis/follow.h"
+#include "dashboards/console/live.h"
+
+#include "analysis/outcome.h"
 #include "analysis/overview.h"
 #include "common/base/text.h"
 #include "common/protocol/control.h"
-#include "dashboards/console/server.h"
+#include "common/record/field.h"
 
 #define REPLY_TIMEOUT_MS 30000
+#define SIGN_OF_LIFE_MS 2500 /* after which the page says that the collector does not answer */
+#define WAIT_SLICE_MS 100
 
-static int ask(struct exchange *exchange, const char *request, cJSON **out)
+static int ask_within(struct exchange *exchange, const char *request, int timeout_ms, cJSON **out)
 {
 	AUTO(control_close) struct control *control = NULL;
 	AUTO(cJSON_Delete) cJSON *reply = NULL;
 	struct error *err = &exchange->error;
+	int code = -ETIMEDOUT;
 
-	if (control_connect(exchange->console->state, &control, err) ||
-	    control_send(control, request, NULL, 0, err) ||
-	    control_receive(control, REPLY_TIMEOUT_MS, &reply, err))
+	if (control_connect(exchange->console->state, &control, err))
 		return -ECONNREFUSED;
+	if (control_send(control, request, NULL, 0, err))
+		return -ETIMEDOUT;
+	/* In slices, since a collector that is stopping waits for this process and answers nothing.
+	 */
+	for (int waited = 0; code == -ETIMEDOUT && waited < timeout_ms; waited += WAIT_SLICE_MS) {
+		code = control_receive(control, WAIT_SLICE_MS, &reply, err);
+		if (code == -ETIMEDOUT && exchange->console->stopping)
+			break;
+	}
+	if (code)
+		return -ETIMEDOUT;
 	if (!json_get_bool(reply, "ok"))
 		return control_check(reply, err);
 	if (out)
 		*out = MOVE(reply);
 	return 0;
+}
+
+static int ask(struct exchange *exchange, const char *request, cJSON **reply)
+{
+	return ask_within(exchange, request, REPLY_TIMEOUT_MS, reply);
 }
 
 int live_ask(struct exchange *exchange, const char *op, cJSON **reply)
@@ -37,6 +55,48 @@ static int ask_list(struct exchange *exchange, const char *op, cJSON **reply)
 	int code = live_ask(exchange, op, reply);
 
 	return code == -ECONNREFUSED && exchange->console->standalone ? 0 : code;
+}
+
+/* A collector makes its keys beside the journal. Where they are missing, none has run or will. */
+static bool is_copy(const char *path)
+{
+	AUTO(free) char *keys = xprintf("%s/keys", path);
+	AUTO(reader_close) struct reader *reader = NULL;
+
+	return access(keys, F_OK) && !reader_open(path, NULL, &reader, NULL);
+}
+
+/* One reply has the collector's state and its requests, so that the page cannot mix two moments. */
+int live_session(struct exchange *exchange)
+{
+	AUTO(cJSON_Delete) cJSON *reply = NULL;
+	int code =
+		ask_within(exchange, "{\"op\":\"pending\",\"ids\":true}", SIGN_OF_LIFE_MS, &reply);
+	const struct console *console = exchange->console;
+	struct buf *out = &exchange->out;
+	const cJSON *request;
+
+	json_open(out, NULL);
+	token_describe(out, &exchange->caller);
+	json_str(out, "version", CGWARDEN_VERSION);
+	json_bool(out, "live", !code);
+	if (!code) {
+		json_str(out, "collector", "live");
+		json_open_array(out, "requests");
+		cJSON_ArrayForEach(request, json_get(reply, "requests"))
+			json_str(out, NULL, json_get_str(request, "id"));
+		json_close_array(out);
+	} else if (code != -ECONNREFUSED) {
+		json_str(out, "collector", "silent");
+	} else if (console->standalone && is_copy(console->state)) {
+		json_str(out, "collector", "none");
+	} else {
+		json_str(out, "collector", "stopped");
+		json_int(out, "unanswered", overview_count_unanswered(console->overview));
+	}
+	json_time(out, "time", clock_wall_ns());
+	json_close(out);
+	return 0;
 }
 
 static void add_members(struct buf *out, const cJSON *object)
@@ -58,8 +118,7 @@ static void add_sandbox(struct exchange *exchange, const cJSON *sandbox)
 
 int live_sandboxes(struct exchange *exchange)
 {
-	const char *all =
-		MHD_lookup_connection_value(exchange->connection, MHD_GET_ARGUMENT_KIND, "all");
+	const char *all = exchange_parameter(exchange, "all");
 	struct overview *overview = exchange->console->overview;
 	AUTO(cJSON_Delete) cJSON *reply = NULL;
 	AUTO(buf_free) struct buf listed = { 0 };
@@ -102,6 +161,25 @@ int live_sandbox(struct exchange *exchange)
 	return 0;
 }
 
+static void add_request(struct buf *out, const cJSON *request)
+{
+	AUTO(arena_free) struct arena arena = { 0 };
+	struct event about = { 0 };
+
+	json_open(out, NULL);
+	add_members(out, request);
+	if (!event_from_value(&arena, json_get(request, "event"), &about, NULL)) {
+		bool holds = outcome_request_holds(&about);
+
+		outcome_to_json(out,
+				&(struct call_outcome){
+					.outcome = holds ? OUTCOME_HELD : outcome_of_record(&about),
+					.asked = true,
+					.afterwards = !holds });
+	}
+	json_close(out);
+}
+
 int live_requests(struct exchange *exchange)
 {
 	AUTO(cJSON_Delete) cJSON *reply = NULL;
@@ -110,7 +188,7 @@ int live_requests(struct exchange *exchange)
 
 	json_open_array(&exchange->out, NULL);
 	cJSON_ArrayForEach(request, json_get(reply, "requests"))
-		json_value(&exchange->out, NULL, request);
+		add_request(&exchange->out, request);
 	json_close_array(&exchange->out);
 	return code;
 }
@@ -118,21 +196,42 @@ int live_requests(struct exchange *exchange)
 int live_request(struct exchange *exchange)
 {
 	AUTO(cJSON_Delete) cJSON *reply = NULL;
+	AUTO(buf_free) struct buf question = { 0 };
+	struct error *err = &exchange->error;
 	const cJSON *request;
-	int code = ask_list(exchange, "pending", &reply);
+	int code;
 
-	if (code)
+	json_open(&question, NULL);
+	json_str(&question, "op", "pending");
+	json_str(&question, "id", exchange->id);
+	json_close(&question);
+	code = ask(exchange, question.data, &reply);
+	if (code && code != -ECONNREFUSED)
 		return code;
 	cJSON_ArrayForEach(request, json_get(reply, "requests")) {
 		if (streq(json_get_str(request, "id"), exchange->id)) {
-			json_value(&exchange->out, NULL, request);
+			add_request(&exchange->out, request);
 			return 0;
 		}
 	}
 	live_ask(exchange, "sync", NULL);
-	if (!overview_get_answer(exchange->console->overview, exchange->id, NULL, &exchange->out))
-		return error_set(&exchange->error, -ENOENT, "no request \"%s\"", exchange->id);
-	return 0;
+	switch (overview_get_answer(exchange->console->overview, exchange->id, NULL,
+				    &exchange->out)) {
+	case FATE_ANSWERED:
+		return 0;
+	case FATE_ENDED:
+		return error_set(err, -ENOENT, "this request got no answer: its sandbox has ended");
+	case FATE_UNANSWERED:
+		if (code)
+			return error_set(
+				err, code,
+				"this request has no answer yet, and no collector is running");
+		return error_set(err, -ENOENT, "the collector no longer has this request open");
+	default:
+		return error_set(err, -ENOENT,
+				 "no request \"%s\" is open or among the last 500; check its id",
+				 exchange->id);
+	}
 }
 
 /*
@@ -172,8 +271,12 @@ static int add_body(struct exchange *exchange, const char *const *keys, struct b
 	return 0;
 }
 
-/* Passes the route's op on to the collector, with the path's id under the key target. */
-static int give_order(struct exchange *exchange, const char *target, const char *const *keys)
+/*
+ * Passes the route's op on to the collector, with the path's id under the key target. sandbox, if
+ * given, is that of a record which the order is about: the collector may have forgotten it.
+ */
+static int give_order(struct exchange *exchange, const char *target, const char *const *keys,
+		      const struct sandbox_info *sandbox)
 {
 	AUTO(buf_free) struct buf order = { 0 };
 	int code;
@@ -182,6 +285,10 @@ static int give_order(struct exchange *exchange, const char *target, const char 
 	json_str(&order, "op", exchange->route->op);
 	json_str(&order, target, exchange->id);
 	json_str(&order, "by", exchange->caller.name);
+	if (sandbox) {
+		json_str(&order, "kind", kind_names[KIND_APPROVAL]);
+		part_to_json(&order, "sandbox", PART_SANDBOX, sandbox);
+	}
 	code = add_body(exchange, keys, &order);
 	json_close(&order);
 	if (!code)
@@ -189,6 +296,10 @@ static int give_order(struct exchange *exchange, const char *target, const char 
 	if (code == -ECONNREFUSED && exchange->console->standalone)
 		return error_set(&exchange->error, -EPERM,
 				 "this console is read-only: no collector runs on its journal");
+	if (code == -ETIMEDOUT)
+		return error_set(
+			&exchange->error, code,
+			"the collector has not confirmed this, but may still carry it out");
 	if (code)
 		return code;
 	json_open(&exchange->out, NULL);
@@ -204,7 +315,7 @@ int live_answer(struct exchange *exchange)
 {
 	static const char *const grant[] = { "scope", "for", "reason", NULL };
 	int code = give_order(exchange, "id",
-			      streq(exchange->route->op, "approve") ? grant : reason_only);
+			      streq(exchange->route->op, "approve") ? grant : reason_only, NULL);
 	struct error said;
 
 	if (code != -EALREADY && code != -ENOENT)
@@ -214,24 +325,26 @@ int live_answer(struct exchange *exchange)
 	live_ask(exchange, "sync", NULL);
 	exchange->error = said;
 	if (overview_get_answer(exchange->console->overview, exchange->id, &exchange->error,
-				&exchange->out))
+				&exchange->out) == FATE_ANSWERED)
 		return -EALREADY;
 	return code;
 }
 
 int live_command(struct exchange *exchange)
 {
-	return give_order(exchange, "sandbox", reason_only);
+	return give_order(exchange, "sandbox", reason_only, NULL);
 }
 
 int live_annotate(struct exchange *exchange)
 {
 	static const char *const keys[] = { "justified", "reason", NULL };
 	AUTO(follower_close) struct follower lookup = { .path = exchange->console->state };
+	const struct event *marked;
 
 	live_ask(exchange, "sync", NULL);
-	if (!follower_find_findings(&lookup, exchange->id))
+	marked = follower_find_findings(&lookup, exchange->id);
+	if (!marked)
 		return error_set(&exchange->error, -ENOENT, "no record \"%s\" with findings",
 				 exchange->id);
-	return give_order(exchange, "id", keys);
+	return give_order(exchange, "id", keys, marked->sandbox);
 }

@@ -2,10 +2,11 @@
  * Prometheus's text format. Every label takes its values from a fixed list or from the configured
  * sinks: nothing that a sandbox can choose makes a series.
  */
+#include "dashboards/console/metrics.h"
 #include "analysis/overview.h"
 #include "common/base/text.h"
 #include "common/record/event.h"
-#include "dashboards/console/server.h"
+#include "dashboards/console/live.h"
 
 struct scrape {
 	struct buf *out;

@@ -1,10 +1,15 @@
 /* The route table, and the handlers that only hand on what another part has made. */
+#include "dashboards/console/routes.h"
+
 #include "analysis/overview.h"
 #include "analysis/report.h"
 #include "analysis/story_cache.h"
 #include "common/base/file.h"
 #include "common/base/text.h"
-#include "dashboards/console/server.h"
+#include "dashboards/console/events.h"
+#include "dashboards/console/live.h"
+#include "dashboards/console/metrics.h"
+#include "dashboards/console/stream.h"
 
 static const char *const media_types[][2] = {
 	{ "*.html", "text/html; charset=utf-8" },
@@ -48,19 +53,6 @@ static int get_healthz(struct exchange *exchange)
 	return 0;
 }
 
-static int get_session(struct exchange *exchange)
-{
-	struct buf *out = &exchange->out;
-
-	json_open(out, NULL);
-	token_describe(out, &exchange->caller);
-	json_bool(out, "live", !live_ask(exchange, "status", NULL));
-	json_time(out, "time", clock_wall_ns());
-	json_str(out, "version", CGWARDEN_VERSION);
-	json_close(out);
-	return 0;
-}
-
 static int get_health(struct exchange *exchange)
 {
 	struct console *console = exchange->console;
@@ -89,17 +81,15 @@ static int get_answers(struct exchange *exchange)
 
 static int get_story(struct exchange *exchange)
 {
-	return story_cache_get(exchange->console->stories, exchange->id, &exchange->out,
-			       &exchange->error);
+	return story_cache_get(exchange->console->stories, exchange->id, &exchange->cancel,
+			       story_to_json, &exchange->out, &exchange->error);
 }
 
 static int get_report(struct exchange *exchange)
 {
-	int code = report_write(exchange->console->state, exchange->id, &exchange->out,
-				&exchange->error);
-
 	exchange->type = "text/html; charset=utf-8";
-	return MIN(code, 0);
+	return story_cache_get(exchange->console->stories, exchange->id, &exchange->cancel,
+			       report_from_story, &exchange->out, &exchange->error);
 }
 
 #define API "/api/v1"
@@ -110,7 +100,7 @@ const struct route routes[] = {
 	{ "GET", "/healthz", get_healthz, .open = true },
 	{ "GET", "/metrics", metrics_scrape, .role = ROLE_VIEWER },
 	{ "GET", API "/openapi.yaml", get_openapi, .role = ROLE_VIEWER },
-	{ "GET", API "/session", get_session, .role = ROLE_VIEWER },
+	{ "GET", API "/session", live_session, .role = ROLE_VIEWER },
 	{ "GET", API "/health", get_health, .role = ROLE_VIEWER },
 	{ "GET", API "/events", events_page, .role = ROLE_VIEWER },
 	{ "POST", API "/events/*/annotate", live_annotate, ROLE_APPROVER, .op = "annotate" },

@@ -1,5 +1,6 @@
 #include "dashboards/console/selection.h"
 
+#include "analysis/outcome.h"
 #include "common/base/text.h"
 
 #define CONDITIONS_MAX 16
@@ -41,11 +42,12 @@ enum parameter {
 	BEFORE,
 	LIMIT,
 	ORDER,
+	OUTCOMES,
 };
 
-static const char *const parameters[] = { "sandbox",  "kind",  "since", "until", "where",
-					  "findings", "brief", "q",	"after", "before",
-					  "limit",    "order", NULL };
+static const char *const parameters[] = { "sandbox",  "kind",  "since",	   "until", "where",
+					  "findings", "brief", "q",	   "after", "before",
+					  "limit",    "order", "outcomes", NULL };
 
 static int parse_parameter(struct selection *selection, enum parameter parameter, const char *value,
 			   struct error *err)
@@ -71,6 +73,8 @@ static int parse_parameter(struct selection *selection, enum parameter parameter
 		return conditions_add(&selection->conditions, value, err);
 	case BRIEF:
 		return parse_choice(value, "false", "true", &selection->brief, err);
+	case OUTCOMES:
+		return parse_choice(value, "false", "true", &selection->outcomes, err);
 	case FINDINGS:
 		return parse_choice(value, "false", "true", &query->findings, err);
 	case AFTER:
@@ -110,6 +114,7 @@ int selection_parse(struct exchange *exchange, struct selection *selection)
 
 	selection->limit = SELECTION_DEFAULT_LIMIT;
 	selection->before = INT64_MAX;
+	selection->cancel = &exchange->cancel;
 	MHD_get_connection_values(exchange->connection, MHD_GET_ARGUMENT_KIND, on_parameter,
 				  &parse);
 	return parse.code;
@@ -126,42 +131,55 @@ static bool is_system_file(const char *path)
 	return false;
 }
 
-/* Loading libraries, looking for files that are not there, git's bookkeeping, clean exits. */
+/* Loading libraries, looking for files that are not there, reading git's own files, clean exits. */
 static bool is_routine(const struct event *event)
 {
 	const char *path = event->file.path ?: "";
-	bool missing = streq(event->result, "ENOENT");
+	bool missing = streq(event->result, "ENOENT") || outcome_is_path_probe(event);
 
-	if (event->finding_count || event->action)
+	if (event->finding_count || event->action || event->grant.request)
 		return false;
 	if (event->kind == KIND_EXIT)
 		return !event->process ||
 		       !(event->process->signal || event->process->exit_code.value);
 	if (event->kind == KIND_USAGE || missing || streq(event->net.path, "/var/run/nscd/socket"))
 		return true;
-	return streq(path, "/dev/null") || streq(path, "/dev/tty") || strstr(path, "/.git/") ||
-	       (event->file.access == ACCESS_READ && is_system_file(path));
+	if (event->file.access == ACCESS_READ && (is_system_file(path) || strstr(path, "/.git/")))
+		return true;
+	return streq(path, "/dev/null") || streq(path, "/dev/tty");
 }
 
-static bool mentions(const struct event *event, const char *text, struct buf *command)
+/* Whether the text is in any of the forms in which the timeline shows the record. */
+static bool mentions(const struct event *event, const char *text, struct buf *scratch)
 {
-	const char *places[] = { event->file.path, event->file.from, event->net.host,
-				 event->net.ip,	   event->net.path,  event->dns.name,
-				 event->call,	   event->by,	     event->reason };
+	const struct process *process = event->process;
+	const char *hosts[] = { event->net.host, event->net.ip };
+	const char *places[] = { event->file.path, event->file.from, event->net.host, event->net.ip,
+				 event->net.path,  event->dns.name,  event->call,     event->by,
+				 event->reason,	   event->grant.by };
 
 	for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
 		if (places[i] && strcasestr(places[i], text))
+			return true;
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(hosts) && event->net.port.set; i++) {
+		struct event endpoint = { .net = { .host = hosts[i], .port = event->net.port } };
+
+		buf_truncate(scratch, 0);
+		event_subject(scratch, &endpoint);
+		if (strcasestr(scratch->data, text))
 			return true;
 	}
 	for (size_t i = 0; i < event->finding_count; i++) {
 		if (strcasestr(event->findings[i].title ?: "", text))
 			return true;
 	}
-	if (!event->process || (event->kind != KIND_EXEC && event->kind != KIND_EXIT))
+	if (!process || (event->kind != KIND_EXEC && event->kind != KIND_EXIT))
 		return false;
-	buf_truncate(command, 0);
-	strlist_join(command, event->process->argv, ' ');
-	return strcasestr(buf_str(command), text) || strcasestr(event->process->exe ?: "", text);
+	buf_truncate(scratch, 0);
+	strlist_join(scratch, process->argv, ' ');
+	return strcasestr(buf_str(scratch), text) || strcasestr(process->exe ?: "", text) ||
+	       strcasestr(process->command ?: "", text);
 }
 
 bool selection_matches(struct selection *selection, const struct event *event)

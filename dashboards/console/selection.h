@@ -15,8 +15,10 @@ struct selection {
 	const char *text; /* to be found anywhere, in any case */
 	int64_t before, limit;
 	bool brief; /* without what every program does all the time */
+	bool outcomes; /* each call comes with what became of it */
 	bool newest_first;
 	bool after_given;
+	struct cancel *cancel;
 	struct buf scratch;
 };
 

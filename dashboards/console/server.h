@@ -6,13 +6,15 @@
 #pragma once
 
 #include <microhttpd.h>
+#include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "analysis/follow.h"
 #include "common/base/json.h"
 #include "common/base/table.h"
-#include "dashboards/console/console.h"
 #include "dashboards/console/settings.h"
+#include "dashboards/console/token.h"
 
 #define CONSOLE_MAX_BODY (16 << 10)
 #define CONSOLE_MAX_CONNECTIONS 256
@@ -43,6 +45,8 @@ struct exchange {
 	char *id; /* the variable part of the path */
 	const char *secret;
 	struct token caller;
+	int64_t started; /* monotonic */
+	struct cancel cancel; /* for reading the journal: it ends with the client or the console */
 	struct buf body;
 	size_t received; /* of the body, kept or not */
 	int refusal; /* the negative errno to answer with once the body has ended */
@@ -63,29 +67,26 @@ struct route {
 	const char *op; /* for routes that pass an order on to the collector */
 };
 
-extern const struct route routes[]; /* ends with a NULL method */
-
 static inline const char *exchange_header(const struct exchange *exchange, const char *name)
 {
 	return MHD_lookup_connection_value(exchange->connection, MHD_HEADER_KIND, name);
 }
 
-/* guard.c: these refuse with -EPERM, -ENOKEY (no good token) or -EAGAIN (too many wrong ones). */
-int guard_origin(struct exchange *exchange);
-int guard_token(struct exchange *exchange, enum role needed);
-bool guard_find_token(const struct console *console, const char *secret, struct token *token);
+static inline const char *exchange_parameter(const struct exchange *exchange, const char *name)
+{
+	return MHD_lookup_connection_value(exchange->connection, MHD_GET_ARGUMENT_KIND, name);
+}
 
-/* live.c: asks the collector; -ECONNREFUSED if none runs. */
-int live_ask(struct exchange *exchange, const char *op, cJSON **reply);
-int live_sandboxes(struct exchange *exchange);
-int live_sandbox(struct exchange *exchange);
-int live_requests(struct exchange *exchange);
-int live_request(struct exchange *exchange);
-int live_answer(struct exchange *exchange);
-int live_command(struct exchange *exchange);
-int live_annotate(struct exchange *exchange);
+static inline int exchange_socket(const struct exchange *exchange)
+{
+	return MHD_get_connection_info(exchange->connection, MHD_CONNECTION_INFO_CONNECTION_FD)
+		->connect_fd;
+}
 
-/* events.c, stream.c and metrics.c */
-int events_page(struct exchange *exchange);
-int stream_open(struct exchange *exchange);
-int metrics_scrape(struct exchange *exchange);
+/* Whether anybody is still there for an answer on that socket. */
+static inline bool client_waits(const struct console *console, int socket)
+{
+	struct pollfd client = { .fd = socket, .events = POLLRDHUP };
+
+	return !console->stopping && poll(&client, 1, 0) <= 0;
+}

@@ -1,8 +1,7 @@
-/* Records as server-sent events. A stream ends with its token, its client or the console. */
-#include <poll.h>
+#include "dashboards/console/stream.h"
 
-#include "analysis/follow.h"
 #include "common/base/text.h"
+#include "dashboards/console/guard.h"
 #include "dashboards/console/selection.h"
 
 #define BATCH_BYTES (64 << 10)
@@ -16,18 +15,19 @@ struct stream {
 	int socket;
 	struct selection selection;
 	struct follower follower;
+	struct cancel cancel;
 	struct buf pending;
 	size_t sent;
 	int64_t checked;
 };
 
-static bool stream_allowed(struct stream *stream)
+static bool stream_allowed(void *context)
 {
-	struct pollfd client = { .fd = stream->socket, .events = POLLRDHUP };
+	struct stream *stream = context;
 	int64_t now = clock_monotonic_ns();
 	struct token token;
 
-	if (stream->console->stopping || poll(&client, 1, 0) > 0)
+	if (!client_waits(stream->console, stream->socket))
 		return false;
 	if (now - stream->checked < TOKEN_CHECK_NS)
 		return true;
@@ -129,9 +129,9 @@ int stream_open(struct exchange *exchange)
 	if (code)
 		return code;
 	stream->secret = xstrdup(exchange->secret);
-	stream->socket =
-		MHD_get_connection_info(exchange->connection, MHD_CONNECTION_INFO_CONNECTION_FD)
-			->connect_fd;
+	stream->socket = exchange_socket(exchange);
+	stream->cancel = (struct cancel){ .is_wanted = stream_allowed, .context = stream };
+	stream->follower.cancel = &stream->cancel;
 	stream->follower.path = stream->console->state;
 	stream->follower.query = stream->selection.query;
 	buf_add_str(&stream->pending, "retry: 2000\n\n");

@@ -21,6 +21,7 @@ interface Process {
   exe?: string;
   script?: string;
   argv?: string[];
+  command?: string;
   cwd?: string;
   user?: string;
   uid?: number;
@@ -42,7 +43,21 @@ interface SandboxName {
   id: string;
   name?: string;
   profile?: string;
+  agent?: string;
+  started_by?: string;
   labels?: Labels;
+}
+
+interface Outcome {
+  state: string;
+  result?: string;
+  asked?: string;
+  answer?: string;
+  answered?: string;
+  by?: string;
+  reason?: string;
+  scope?: string;
+  for?: string;
 }
 
 interface Entry {
@@ -53,8 +68,22 @@ interface Entry {
   op?: string;
   sandbox?: SandboxName;
   process?: Process;
-  file?: { path?: string; from?: string; access?: string; change?: string; mode?: string };
-  net?: { ip?: string; port?: number; protocol?: string; host?: string; path?: string };
+  file?: {
+    path?: string;
+    names?: string[];
+    from?: string;
+    access?: string;
+    change?: string;
+    mode?: string;
+  };
+  net?: {
+    ip?: string;
+    port?: number;
+    protocol?: string;
+    host?: string;
+    path?: string;
+    peer?: { exe?: string };
+  };
   dns?: { name?: string; answers?: string[] };
   call?: string;
   usage?: Usage;
@@ -73,6 +102,8 @@ interface Entry {
   risk?: number;
   action?: string;
   enforced?: boolean;
+  grant?: { request?: string; by?: string };
+  outcome?: Outcome;
   truncated?: string[];
 }
 
@@ -100,6 +131,7 @@ interface OpenRequest {
   id: string;
   sandbox: SandboxName;
   event: Entry;
+  outcome: Outcome;
   expires?: string;
   recent?: Entry[];
 }
@@ -107,6 +139,7 @@ interface OpenRequest {
 interface Answer {
   id: string;
   answer: string;
+  asked?: string;
   by?: string;
   reason?: string;
   scope?: string;
@@ -121,6 +154,7 @@ interface Program {
   command: string;
   started: number;
   ended?: number;
+  outcome?: string;
   result?: string;
   exit_code?: number;
   signal?: number;
@@ -134,7 +168,15 @@ interface Target {
   first: number;
   count: number;
   failed: number;
+  refused?: number;
+  unconfirmed?: number;
+  path?: string;
   level?: string;
+}
+
+interface Folder {
+  path: string;
+  unlisted: number;
 }
 
 interface Story {
@@ -147,6 +189,17 @@ interface Story {
   interventions: Entry[];
   changes: Entry[];
   alerts: Entry[];
+  granted: Entry[];
+  folders: Folder[];
+  totals: {
+    programs: number;
+    files: number;
+    temporary_files: number;
+    reached: number;
+    addressed: number;
+    not_reached: number;
+    complete: boolean;
+  };
   processes: Program[];
   files: Target[];
   destinations: Target[];
@@ -164,6 +217,7 @@ interface Sink {
   name: string;
   type: string;
   lag: number;
+  lag_at_most?: boolean;
   delivered: number;
   rejected: number;
   errors: number;
@@ -191,14 +245,16 @@ interface Health {
 interface Session {
   name: string;
   role: string;
-  live: boolean;
+  /** "unreachable" is the page's own, for a console that does not answer. */
+  collector: "live" | "stopped" | "silent" | "none" | "unreachable";
+  requests?: string[];
+  unanswered?: number;
   time: string;
 }
 
 /** A page of the console. refresh() is called whenever something may have changed. */
 interface Page {
   node: HTMLElement;
-  refresh(open: OpenRequest[]): Promise<void>;
-  onKey?(key: string): boolean;
+  refresh(): Promise<void>;
   close?(): void;
 }

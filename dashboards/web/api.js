@@ -1,11 +1,12 @@
-// The HTTP API, and the token that this browser holds for it.
+// The HTTP API, and what it last said of this person and of the collector.
+import { tabToken } from "./token.js";
 
-const TOKEN_KEY = "cgwarden-token";
+const SESSION_PATIENCE_MS = 5000;
 const RECONNECT_MS = 2000;
 const ROLES = ["viewer", "approver", "operator"];
 
 /** @type {Session} */
-export const session = { name: "", role: "viewer", live: false, time: "" };
+export const session = { name: "", role: "viewer", collector: "unreachable", time: "" };
 let clockOffset = 0;
 
 export class ApiError extends Error {
@@ -17,33 +18,24 @@ export class ApiError extends Error {
     super(body.error ?? `the console answered with status ${status}`);
     this.status = status;
     this.body = body;
+    this.sentence = `${this.message[0].toUpperCase()}${this.message.slice(1)}.`;
   }
 }
 
 /** @param {unknown} error */
 export function explain(error) {
-  const text = error instanceof ApiError ? error.message : "the console cannot be reached";
-  if (!(error instanceof ApiError || error instanceof TypeError)) console.error(error);
-  return `${text[0].toUpperCase()}${text.slice(1)}.`;
-}
-
-export function hasToken() {
-  return localStorage.getItem(TOKEN_KEY) !== null;
-}
-
-/** @param {string | null} token */
-export function setToken(token) {
-  if (token) localStorage.setItem(TOKEN_KEY, token);
-  else localStorage.removeItem(TOKEN_KEY);
+  if (error instanceof ApiError) return error.sentence;
+  if (!(error instanceof TypeError || error instanceof DOMException)) console.error(error);
+  return "The console cannot be reached.";
 }
 
 /**
  * @param {string} path
  * @param {RequestInit} [options]
+ * @param {string | null} [token]
  */
-export async function call(path, options) {
-  const token = encodeURIComponent(localStorage.getItem(TOKEN_KEY) ?? "");
-  const headers = { Authorization: `Bearer ${token}` };
+export async function call(path, options, token = tabToken()) {
+  const headers = { Authorization: `Bearer ${encodeURIComponent(token ?? "")}` };
   const response = await fetch(`api/v1/${path}`, { ...options, headers });
   if (!response.ok) throw new ApiError(response.status, await response.json().catch(() => ({})));
   return response;
@@ -65,12 +57,27 @@ export async function get(path, signal) {
  */
 export async function post(collection, id, verb, body) {
   const path = `${collection}/${encodeURIComponent(id)}/${verb}`;
-  await call(path, { method: "POST", body: JSON.stringify(body) });
+  return (await call(path, { method: "POST", body: JSON.stringify(body) })).json();
+}
+
+/**
+ * @param {string | null} token
+ * @returns {Promise<Session>}
+ */
+export async function sessionOf(token) {
+  const signal = AbortSignal.timeout(SESSION_PATIENCE_MS);
+  return (await call("session", { signal }, token)).json();
 }
 
 export async function refreshSession() {
-  Object.assign(session, await get("session"));
-  clockOffset = Date.parse(session.time) - Date.now();
+  const unknown = { collector: "unreachable", requests: undefined, unanswered: undefined };
+  try {
+    Object.assign(session, unknown, await sessionOf(tabToken()));
+    clockOffset = Date.parse(session.time) - Date.now();
+  } catch (error) {
+    Object.assign(session, unknown);
+    throw error;
+  }
 }
 
 /** The server's time: a phone's clock may be minutes off, and requests expire by the other. */
@@ -78,9 +85,25 @@ export function now() {
   return Date.now() + clockOffset;
 }
 
+/**
+ * @param {string} role
+ * @param {string} other
+ */
+export function outranks(role, other) {
+  return ROLES.indexOf(role) > ROLES.indexOf(other);
+}
+
 /** @param {string} role */
+export function hasRole(role) {
+  return !outranks(role, session.role);
+}
+
+/**
+ * Whether an order that needs this role can be given now.
+ * @param {string} role
+ */
 export function may(role) {
-  return session.live && ROLES.indexOf(session.role) >= ROLES.indexOf(role);
+  return session.collector === "live" && hasRole(role);
 }
 
 /**

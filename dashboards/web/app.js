@@ -1,46 +1,53 @@
 // The frame around the pages: signing in, navigation, and keeping the open page fresh.
-import {
-  ApiError,
-  explain,
-  get,
-  hasToken,
-  refreshSession,
-  session,
-  setToken,
-  watch,
-} from "./api.js";
+import { ApiError, explain, outranks, refreshSession, session, sessionOf, watch } from "./api.js";
 import { fill, h, slot } from "./dom.js";
+import { plural } from "./format.js";
 import { healthPage } from "./health.js";
+import { notice, tell } from "./notice.js";
 import { requestsPage } from "./requests.js";
 import { sandboxPage } from "./sandbox.js";
 import { sandboxesPage } from "./sandboxes.js";
 import { signInForm } from "./sign-in.js";
+import {
+  forgetToken,
+  onSignOutElsewhere,
+  rememberedToken,
+  rememberToken,
+  setTabToken,
+  tabToken,
+} from "./token.js";
 
-const REFRESH_MS = 3000;
+const REFRESH_MS = 2000;
 const LEAST_GAP_MS = 150;
+const BAD_TOKEN = "That token is unknown, expired or revoked.";
 const TABS = [
   ["requests", "Requests"],
   ["sandboxes", "Sandboxes"],
   ["health", "Health"],
 ];
+const LINK_WORDS = {
+  live: "live",
+  stopped: "no collector",
+  silent: "offline",
+  unreachable: "offline",
+  none: "read-only",
+};
 
 const main = h("main");
-const trouble = h("p", { class: "warning", role: "alert", hidden: true });
+const trouble = h("p", { class: "warning trouble", role: "alert", hidden: true });
 const bar = slot(drawBar);
 /** @type {Page | null} */
 let page = null;
 let streaming = new AbortController();
-let [busy, again, waiting] = [false, false, 0];
+let [pageError, sessionError, waiting] = ["", "", 0];
 
 function place() {
   const [, tab, id] = location.hash.split("/");
+  const known = TABS.some(([name]) => name === tab);
   try {
-    return {
-      tab: TABS.some(([name]) => name === tab) ? tab : "requests",
-      id: decodeURIComponent(id ?? ""),
-    };
+    return { tab: known ? tab : "requests", id: decodeURIComponent(id ?? "") };
   } catch {
-    return { tab: "requests", id: "" };
+    return { tab: known ? tab : "requests", id };
   }
 }
 
@@ -64,10 +71,25 @@ function drawBar(state) {
   );
 }
 
-/** @param {string} link */
-function showBar(link) {
-  bar.show({ tab: place().tab, waiting, link, name: session.name, role: session.role });
+/** What a person must know wherever they have scrolled to: that the page may be out of date. */
+function troubleText() {
+  const stale = "What you see may be out of date.";
+  if (session.collector === "unreachable") return `Offline. ${sessionError} ${stale}`;
+  if (session.collector === "silent") return `Offline: the collector does not answer. ${stale}`;
+  if (session.collector === "stopped" && waiting)
+    return `Offline: no collector is running. ${plural(waiting, "request")} will wait for one.`;
+  return pageError;
+}
+
+function showState() {
+  const { name, role, collector, requests, unanswered } = session;
+  // While nobody can say how many wait, the last count stands.
+  waiting = requests?.length ?? unanswered ?? waiting;
+  bar.show({ tab: place().tab, waiting, link: LINK_WORDS[collector], name, role });
   document.title = waiting ? `(${waiting}) cgwarden` : "cgwarden";
+  const text = troubleText();
+  if (text !== trouble.textContent) fill(trouble, text);
+  trouble.hidden = !text;
 }
 
 /** @param {unknown} error */
@@ -75,32 +97,44 @@ function isBadToken(error) {
   return error instanceof ApiError && (error.status === 401 || error.status === 429);
 }
 
-async function refreshOnce() {
-  try {
-    const [open] = await Promise.all([get("requests"), refreshSession()]);
-    waiting = open.length;
-    showBar(session.live ? "live" : "read-only");
-    await page?.refresh(open);
-    trouble.hidden = true;
-  } catch (error) {
-    if (isBadToken(error)) return signOut("That token is unknown, expired or revoked.");
-    if (!(error instanceof ApiError) || error.status === 503) showBar("offline");
-    fill(trouble, explain(error)).hidden = false;
-  }
+/**
+ * Returns a function that runs the job one at a time, and once more if it was called meanwhile.
+ * @param {() => Promise<void>} job
+ */
+function oneAtATime(job) {
+  let [busy, again] = [false, false];
+  return async () => {
+    again = true;
+    if (busy) return;
+    busy = true;
+    while (again && page) {
+      again = false;
+      await job();
+      await new Promise((resolve) => setTimeout(resolve, LEAST_GAP_MS));
+    }
+    busy = false;
+  };
 }
 
-/** Runs one refresh at a time, and one more if any was asked for meanwhile. */
-async function refresh() {
-  again = true;
-  if (busy) return;
-  busy = true;
-  while (again && page) {
-    again = false;
-    await refreshOnce();
-    await new Promise((resolve) => setTimeout(resolve, LEAST_GAP_MS));
+const refreshPage = oneAtATime(async () => {
+  const asked = page;
+  const failure = await asked?.refresh().then(() => "", explain);
+  if (asked === page) pageError = failure ?? "";
+  showState();
+});
+
+// This does not wait for the page, whose requests can take long, so an outage shows at once.
+const refresh = oneAtATime(async () => {
+  const token = tabToken();
+  try {
+    await refreshSession();
+  } catch (error) {
+    if (isBadToken(error) && token === tabToken()) return signOut(BAD_TOKEN);
+    sessionError = explain(error);
   }
-  busy = false;
-}
+  showState();
+  refreshPage();
+});
 
 /** A browser has few connections for each server, so tabs that are out of sight give theirs up. */
 function restartStream() {
@@ -112,50 +146,68 @@ function restartStream() {
 function showPage() {
   const { tab, id } = place();
   page?.close?.();
+  pageError = "";
   if (tab === "sandboxes") page = id ? sandboxPage(id, refresh) : sandboxesPage(refresh);
   else page = tab === "health" ? healthPage() : requestsPage(id, refresh);
-  fill(main, trouble, page.node);
+  fill(main, page.node);
   refresh();
 }
 
 /** @param {string} why */
-function signOut(why) {
-  setToken(null);
+function askForToken(why) {
   page?.close?.();
   page = null;
   restartStream();
-  fill(
-    document.body,
-    signInForm(why, (token) => {
-      setToken(token);
-      start();
-    }),
-  );
+  fill(document.body, signInForm(why, signIn));
 }
 
-async function start() {
-  const offered = location.hash.match(/^#token=(.+)/);
-  if (offered) {
-    setToken(offered[1]);
-    history.replaceState(null, "", "#/");
-  }
-  if (!hasToken()) return signOut("");
-  if (page && !offered) return showPage();
+/** @param {string} why */
+function signOut(why) {
+  forgetToken();
+  askForToken(why);
+}
+
+async function open() {
   // A failure here shows up again in the first refresh, which deals with it.
   await refreshSession().catch(() => {});
-  if (offered && !session.live) history.replaceState(null, "", "#/sandboxes");
-  fill(document.body, bar.node, main);
+  if (session.collector === "none" && location.hash.length <= "#/".length)
+    history.replaceState(null, "", "#/sandboxes");
+  fill(document.body, bar.node, main, notice, trouble);
   showPage();
   restartStream();
 }
 
-document.addEventListener("keydown", (event) => {
-  const typing =
-    event.target instanceof HTMLElement && event.target.closest("input, select, dialog");
-  if (typing || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
-  if (page?.onKey?.(event.key)) event.preventDefault();
-});
+/**
+ * A token is tried before it replaces anything. New tabs start with the strongest good one.
+ * @param {string} token
+ */
+async function signIn(token) {
+  try {
+    const { role } = await sessionOf(token);
+    const other = rememberedToken();
+    const remembered = other && other !== token && (await sessionOf(other).catch(() => null));
+    if (!remembered || !outranks(remembered.role, role)) rememberToken(token);
+  } catch (error) {
+    if (isBadToken(error))
+      return page ? tell(`${BAD_TOKEN} You are still ${session.name}.`) : askForToken(BAD_TOKEN);
+  }
+  setTabToken(token);
+  await open();
+}
+
+function followAddress() {
+  const offered = location.hash.match(/^#token=(.+)/);
+  if (offered) {
+    history.replaceState(null, "", "#/");
+    if (page) showPage();
+    signIn(offered[1]);
+  } else if (page) showPage();
+  else if (tabToken()) open();
+  else askForToken("");
+}
+
 document.addEventListener("visibilitychange", restartStream);
-window.addEventListener("hashchange", start);
+window.addEventListener("hashchange", followAddress);
+onSignOutElsewhere(() => signOut(""));
 setInterval(refresh, REFRESH_MS);
-start();
+followAddress();

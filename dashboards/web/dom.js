@@ -129,6 +129,32 @@ export function note(...text) {
 }
 
 /**
+ * @param {number} count
+ * @param {string} what
+ */
+export function omittedNote(count, what) {
+  const text = `${count.toLocaleString()} more ${what} did not fit here`;
+  return count > 0 && note(`${text}; cgwarden events lists them all.`);
+}
+
+/**
+ * Draws the first items, and all of them when asked: thousands of rows take seconds to lay out.
+ * @template T
+ * @param {T[]} items
+ * @param {number} first
+ * @param {(some: T[]) => Child} draw
+ */
+export function firstThenAll(items, first, draw) {
+  const node = h("div", "slot", draw(items.slice(0, first)));
+  const click = () => fill(node, draw(items));
+  if (items.length > first)
+    node.append(
+      note(h("button", { class: "all", click }, `Show all ${items.length.toLocaleString()}`)),
+    );
+  return node;
+}
+
+/**
  * A place that is drawn again only when its data changes, so that a refresh disturbs no selection,
  * and that keeps its scroll positions when it is.
  * @template T

@@ -61,8 +61,16 @@ export function plural(count, noun) {
  * As a shell would need it, so that the bounds of each argument can be seen.
  * @param {Process | undefined} process
  */
-export function commandLine(process) {
+export function quotedArgv(process) {
   const quote = (/** @type {string} */ word) =>
     /^[\p{L}\p{N}_@%+=:,./-]+$/u.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
   return process?.argv?.map(quote).join(" ") || process?.exe || "";
+}
+
+/**
+ * For an agent's shell, the command as the model wrote it.
+ * @param {Process | undefined} process
+ */
+export function commandLine(process) {
+  return process?.command ?? quotedArgv(process);
 }

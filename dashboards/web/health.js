@@ -67,7 +67,9 @@ function drawRules(rules) {
 function drawSinks(sinks) {
   const row = (/** @type {Sink} */ sink) => [
     [h("div", "", sink.name), sink.last_error && h("div", "small caution", sink.last_error)],
-    sink.lag ? badge("pause", `${whole(sink.lag)} behind`) : badge("running", "up to date"),
+    sink.lag
+      ? badge("pause", `${sink.lag_at_most ? "up to " : ""}${whole(sink.lag)} behind`)
+      : badge("running", "up to date"),
     whole(sink.delivered),
     whole(sink.rejected),
     whole(sink.errors),

@@ -1,9 +1,16 @@
 // The process tree, as indented rows: it may be thousands of programs deep or wide.
-import { badge, h, note } from "./dom.js";
+import { badge, firstThenAll, h, note } from "./dom.js";
 import { clock } from "./format.js";
 import { actionBadge, describeExit } from "./record.js";
 
 const DEEPEST_INDENT = 12;
+const PROGRAMS_SHOWN = 500;
+/** @type {Record<string, [string, string]>} the tone and words for a program that has not run */
+const NOT_RUN = {
+  refused: ["deny", "refused"],
+  held: ["pause", "held"],
+  approved: ["approve", "approved, not seen to run"],
+};
 
 /** @typedef {{program: Program, depth: number, times: number, plainLeaf: boolean}} Branch */
 
@@ -42,7 +49,9 @@ function branches(programs) {
 /** @param {Branch} branch */
 function branchRow({ program, depth, times }) {
   const { command, started, pid, level, action } = program;
-  const exit = program.result ?? describeExit(program);
+  const notRun = NOT_RUN[program.outcome ?? ""];
+  const exit = !notRun && (program.result ?? describeExit(program));
+  const stopped = action === "deny" ? badge("deny", "a call refused") : actionBadge({ action });
   const title = `${clock(started)} pid ${pid}: ${command}`;
   const row = h(
     "li",
@@ -53,7 +62,7 @@ function branchRow({ program, depth, times }) {
       "marks",
       times > 1 && badge("none", `×${times}`),
       exit && badge("none", exit),
-      actionBadge(/** @type {Entry} */ ({ action })) ?? (level && badge(level)),
+      notRun ? badge(...notRun) : (stopped ?? (level && badge(level))),
     ),
   );
   row.style.setProperty("--depth", String(Math.min(depth, DEEPEST_INDENT)));
@@ -63,5 +72,7 @@ function branchRow({ program, depth, times }) {
 /** @param {Program[]} programs */
 export function processTree(programs) {
   if (!programs.length) return note("No program was seen.");
-  return h("ol", "tree scroll", branches(programs).map(branchRow));
+  return firstThenAll(branches(programs), PROGRAMS_SHOWN, (some) =>
+    h("ol", "tree scroll", some.map(branchRow)),
+  );
 }

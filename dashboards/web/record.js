@@ -13,21 +13,32 @@ const OP_WORDS = {
   end: "ended",
   refreeze: "frozen again after a thaw from outside",
   request: "asked for approval",
-  approve: "approved",
-  deny: "refused",
+  approve: "answered yes",
+  deny: "answered no",
   timeout: "timed out",
   proceed: "the approved call went ahead",
   reject: "a caller inside the sandbox tried the control API",
   lost: "events lost",
   missing: "not watched",
   expired: "records expired",
+  take: "workspace saved",
+  restore: "workspace restored",
+  skip: "workspace not saved whole",
+  expire: "snapshot expired",
+  stop: "stopped",
+};
+
+/** @type {Record<string, [string, string]>} for a request that held its call, and one that did not */
+const ANSWER_WORDS = {
+  approve: ["approved", "accepted afterwards"],
+  deny: ["refused", "sandbox suspended"],
+  timeout: ["timed out", "timed out, sandbox suspended"],
 };
 
 /** @type {Record<string, string>} */
 const ACTION_WORDS = {
   throttle: "throttled",
   pause: "paused",
-  deny: "denied",
   suspend: "suspended",
   kill: "killed",
 };
@@ -53,13 +64,9 @@ function describeChange(record) {
   let what = OP_WORDS[record.op ?? ""] ?? record.op ?? "";
   if (record.op === "state") what = `now ${record.state}`;
   if (record.op === "annotate") what = `finding marked ${record.justified ? "justified" : "false"}`;
-  const count = record.count ? `${whole(record.count)} ` : "";
-  return (
-    count +
-    what +
-    (record.by ? ` by ${record.by}` : "") +
-    (record.reason ? `: ${record.reason}` : "")
-  );
+  if (record.count && record.op === "restore") what += ` (${plural(record.count, "path")})`;
+  else if (record.count) what = `${whole(record.count)} ${what}`;
+  return what + (record.by ? ` by ${record.by}` : "") + (record.reason ? `: ${record.reason}` : "");
 }
 
 /** @param {Usage | undefined} usage */
@@ -97,7 +104,10 @@ const DESCRIBERS = {
   dns: (r) => ["resolve", [r.dns?.name, r.dns?.answers?.join(", ")].filter(Boolean).join(" → ")],
   privilege: (r) => ["call", [r.call, r.file?.path].filter(Boolean).join(" ")],
   usage: (r) => ["use", describeUsage(r.usage)],
-  result: (r) => ["result", r.reason ?? `of record ${r.ref}`],
+  result: (r) => {
+    const [verb, subject] = DESCRIBERS[r.call ?? ""]?.({ ...r, call: "" }) ?? ["of", r.ref];
+    return ["result", `${verb} ${subject}${r.reason ? `: ${r.reason}` : ""}`];
+  },
 };
 
 /** @param {Entry} record */
@@ -109,12 +119,39 @@ export function describe(record) {
   return { verb, subject: subject ?? "" };
 }
 
-/** @param {Entry} record */
-export function actionBadge({ action = "", enforced }) {
-  if (!ACTION_WORDS[action]) return null;
-  return enforced === false
-    ? badge("none", `would ${action}`)
-    : badge(action, ACTION_WORDS[action]);
+/**
+ * What the rules did to the sandbox. What they did to the call is for outcomeBadge() to say.
+ * @param {Pick<Entry, "action" | "enforced">} record
+ */
+export function actionBadge({ action = "alert", enforced }) {
+  if (enforced === false && action !== "alert") return badge("none", `would ${action}`);
+  return ACTION_WORDS[action] ? badge(action, ACTION_WORDS[action]) : null;
+}
+
+/**
+ * What became of a call, unless it simply happened and nobody had a doubt.
+ * @param {Pick<Entry, "outcome" | "grant" | "action" | "enforced" | "result">} record
+ */
+export function outcomeBadge({ outcome, grant, action = "alert", enforced, result }) {
+  if (!outcome) return result && result !== "ok" ? badge("none", result) : null;
+  const by = outcome.by ? ` by ${outcome.by}` : "";
+  switch (outcome.state) {
+    case "refused":
+      if (outcome.asked !== "before") return badge("deny", "refused");
+      return badge("deny", outcome.answer === "timeout" ? "timed out" : `refused${by}`);
+    case "failed":
+      return badge("none", `failed${outcome.result ? `: ${outcome.result}` : ""}`);
+    case "held":
+      return badge("pause", "held");
+    case "approved":
+      return badge("approve", `approved${by}, not seen to run`);
+    case "done":
+      if (outcome.asked === "before") return badge("approve", `approved${by}`);
+      if (grant) return badge("approve", `granted by ${grant.by ?? "an approval"}`);
+      return action !== "alert" && enforced !== false ? badge("high", "happened") : null;
+    default:
+      return null;
+  }
 }
 
 /**
@@ -123,7 +160,7 @@ export function actionBadge({ action = "", enforced }) {
  */
 export function recordLine(record) {
   const { verb, subject } = describe(record);
-  const failure = record.kind === "exit" ? describeExit(record.process) : record.result;
+  const exit = record.kind === "exit" && describeExit(record.process);
   const title = subject.slice(0, 2000);
   return [
     h("span", "verb", verb),
@@ -133,11 +170,12 @@ export function recordLine(record) {
     h(
       "span",
       "marks",
-      failure && failure !== "ok" && badge("none", failure),
+      exit && badge("none", exit),
       gravestFirst(record.findings)
         .slice(0, 1)
         .map((f) => badge(f.level ?? "none", f.title ?? f.name)),
-      actionBadge(record),
+      record.outcome?.asked !== "before" && actionBadge(record),
+      outcomeBadge(record),
     ),
   ];
 }
@@ -169,18 +207,18 @@ export function findingList(findings = []) {
 }
 
 /** @param {Omit<Answer, "id">} answer */
-export function answerLine({ answer, by, reason, scope, for: lasting }) {
-  const grant = [
-    scope && scope !== "action" && `whole ${scope === "dir" ? "folder" : scope}`,
-    lasting && lasting !== "once" && `for ${lasting === "sandbox" ? "this sandbox" : lasting}`,
-  ]
-    .filter(Boolean)
-    .join(", ");
+export function answerLine({ answer, by, reason, scope, for: lasting, asked }) {
+  const what = scope === "action" ? "this action" : `whole ${scope === "dir" ? "folder" : scope}`;
+  const grant =
+    lasting &&
+    lasting !== "once" &&
+    `${what}, for ${lasting === "sandbox" ? "this sandbox" : lasting}`;
   return h(
     "span",
     "answer",
-    badge(answer, OP_WORDS[answer]),
-    by && [" by ", h("strong", "", by)],
+    asked === "afterwards" && h("span", "quiet", "Asked when it was over: "),
+    badge(answer, ANSWER_WORDS[answer]?.[Number(asked === "afterwards")]),
+    by && answer !== "timeout" && [" by ", h("strong", "", by)],
     grant && h("span", "quiet", ` (${grant})`),
     reason && [" ", h("q", "", reason)],
   );

@@ -1,37 +1,72 @@
 // The incident report. analysis/report.c joins it with its imports and its data into one file.
 import { badge, chips, fill, h, panel } from "./dom.js";
-import { dateTime, plural, useUtc } from "./format.js";
+import { dateTime, plural, useUtc, whole } from "./format.js";
 import { riskChart, riskFrame } from "./risk.js";
 import {
-  alertPanel,
+  alertPanels,
   interventionPanel,
   processPanel,
   storyTiles,
   storyWarnings,
-  targetPanel,
 } from "./story.js";
+import { targetPanel } from "./targets.js";
 
 /** @param {Story} story */
-function summaryText({ sandbox, kinds, files, destinations, changes, omitted }) {
-  const took = (/** @type {Target[]} */ targets, /** @type {number} */ more) => [
-    new Set(targets.filter((t) => t.failed < t.count).map((t) => t.subject)).size,
-    more,
-  ];
-  const amount = (/** @type {number[]} */ [count, more], /** @type {string} */ noun) =>
-    (more ? "over " : "") + plural(count, noun);
-  const answered = (/** @type {string} */ op) =>
-    changes.filter((record) => record.request && record.op === op).length;
-  const places = destinations.filter((target) => target.verb !== "listen");
-  const requests = answered("request")
-    ? ` Of ${plural(answered("request"), "request")} for approval: ${answered("approve")} ` +
-      `approved, ${answered("deny")} refused, ${answered("timeout")} timed out.`
-    : "";
+function activityText({ totals }) {
+  const least = totals.complete ? "" : "at least ";
+  const extras = [
+    totals.temporary_files &&
+      `made and removed ${plural(totals.temporary_files, "temporary file")}`,
+    totals.addressed && `addressed ${plural(totals.addressed, "place")} by datagram`,
+    totals.not_reached && `tried ${plural(totals.not_reached, "other place")} without success`,
+  ].filter(Boolean);
   return (
-    `The sandbox made ${plural(kinds.exec ?? 0, "attempt")} to run a program, changed ` +
-    `${amount(took(files, omitted.files), "file")} and reached ` +
-    `${amount(took(places, omitted.destinations), "destination")}. The rules made ` +
-    `${plural(sandbox.findings ?? 0, "finding")} and ` +
-    `${plural(sandbox.interventions ?? 0, "intervention")}.${requests}`
+    `The sandbox ran ${plural(totals.programs, "program")}, changed ` +
+    `${least}${plural(totals.files, "file")} and reached ` +
+    `${least}${plural(totals.reached, "destination")}.` +
+    (extras.length ? ` It also ${extras.join(", ")}.` : "")
+  );
+}
+
+/** @param {Story} story */
+function requestsText({ interventions, alerts, granted, omitted }) {
+  const outcomes = [...interventions, ...alerts, ...granted].map((record) => record.outcome);
+  /**
+   * @param {string} asked
+   * @param {Record<string, string>} words for each answer
+   * @param {string} what
+   */
+  const sentence = (asked, words, what) => {
+    const some = outcomes.filter((outcome) => outcome?.asked === asked);
+    const counts = Object.entries({ ...words, none: "unanswered" }).flatMap(([answer, word]) => {
+      const count = some.filter((outcome) => (outcome?.answer ?? "none") === answer).length;
+      return count ? [`${whole(count)} ${word}`] : [];
+    });
+    const of = omitted.interventions ? "Of the first" : "Of";
+    return some.length
+      ? ` ${of} ${plural(some.length, "request")} ${what}: ${counts.join(", ")}.`
+      : "";
+  };
+  return (
+    sentence(
+      "before",
+      { approve: "approved", deny: "refused", timeout: "timed out" },
+      "for approval",
+    ) +
+    sentence(
+      "afterwards",
+      { approve: "accepted", deny: "led to a suspension", timeout: "timed out" },
+      "about what had already happened",
+    )
+  );
+}
+
+/** @param {Story} story */
+function summaryText(story) {
+  const { findings = 0, interventions = 0 } = story.sandbox;
+  return (
+    `${activityText(story)} The rules made ${plural(findings, "finding")} and ` +
+    `${plural(interventions, "intervention")}.${requestsText(story)}`
   );
 }
 
@@ -43,6 +78,8 @@ function particulars(sandbox) {
     ["Host", sandbox.host],
     ["Sandbox id", sandbox.id],
     ["Profile", sandbox.profile],
+    ["Agent", sandbox.agent],
+    ["Started by", sandbox.started_by],
     ["Workspace", sandbox.workspace],
   ];
   const lists = [
@@ -83,9 +120,9 @@ function drawReport(story) {
         riskChart(sandbox, [...story.alerts, ...story.interventions], riskFrame(sandbox, 0)),
       ),
       interventionPanel(story),
-      alertPanel(story),
+      alertPanels(story),
       processPanel(story),
-      targetPanel("Files changed", story.files, omitted.files),
+      targetPanel("Files changed", story.files, omitted.files, story.folders),
       targetPanel("Destinations", story.destinations, omitted.destinations),
       h(
         "footer",
@@ -97,5 +134,9 @@ function drawReport(story) {
   );
 }
 
+// Paper has no buttons, so lists are drawn whole for it. Folders stay as the reader left them.
+window.addEventListener("beforeprint", () => {
+  for (const button of document.querySelectorAll("button")) button.click();
+});
 useUtc();
 drawReport(JSON.parse(document.getElementById("story")?.textContent ?? ""));

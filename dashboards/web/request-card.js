@@ -1,120 +1,34 @@
-// One request: what is held and why, and the form that answers it.
-import { ApiError, explain, get, may, now, post, session } from "./api.js";
+// One request and the form that answers it. Once on the page, a card keeps its size.
+import { ApiError, explain, hasRole, now, post, session } from "./api.js";
 import { chips, fill, h } from "./dom.js";
-import { clock, commandLine, duration, millis, whole } from "./format.js";
-import { answerLine, describe, findingList, recordLine } from "./record.js";
+import { duration, millis, whole } from "./format.js";
+import { tell } from "./notice.js";
+import { answerLine, findingList } from "./record.js";
+import { ancestry, heldAction } from "./request-details.js";
 import { sandboxLink } from "./sandbox-controls.js";
 
-const RECENT_SHOWN = 6;
-const RECENT_FETCHED = 18;
-const LEAD_UP_PATIENCE_MS = 1500;
 const URGENT_MS = 30_000;
-const LONG_SUBJECT = 600;
+/** A click that comes sooner after a card has taken its place was meant for what was there. */
+const SETTLE_MS = 1000;
 const LIFETIMES = [
   ["once", "this once"],
   ["10m", "10 minutes"],
   ["1h", "1 hour"],
   ["sandbox", "the sandbox's life"],
 ];
-
-/** @param {Entry} event */
-function heldAction(event) {
-  const { verb, subject } = describe(event);
-  const { cwd, user, exe } = event.process ?? {};
-  // Line breaks in a script are kept, and marked so that they cannot pass for a wrapped line.
-  const lines = subject.split("\n").map((line, i) => [i > 0 && h("span", "break", "↵"), line]);
-  const long = subject.length > LONG_SUBJECT || lines.length > 8;
-  const facts = [
-    ["program", exe],
-    ["in", cwd],
-    ["as", user],
-  ].filter(([, value]) => value);
-  return [
-    h("p", "eyebrow", event.gate ? `Wants to ${verb}` : `Paused after this had happened: ${verb}`),
-    h("pre", { class: "held", tabindex: long && 0 }, lines),
-    long &&
-      h("p", "warning", `This is ${whole(subject.length)} characters long: scroll to its end.`),
-    event.truncated &&
-      h("p", "warning", `Too long to record in full: ${event.truncated.join(", ")}.`),
-    h(
-      "p",
-      "facts",
-      facts.map(([name, value]) => h("span", "", `${name} `, h("code", "", value))),
-    ),
-  ];
-}
-
-/** @param {Entry} event */
-function ancestry({ process, kind }) {
-  const older = (process?.ancestors ?? []).slice(process?.parent ? 1 : 0).reverse();
-  const chain = [...older, commandLine(process?.parent), commandLine(process)].filter(
-    (command, i, all) => command && command !== all[i - 1],
-  );
-  const row = (/** @type {string} */ command, /** @type {number} */ depth) => {
-    const item = h(
-      "li",
-      { class: depth ? "child" : undefined, title: command.slice(0, 2000) },
-      h("span", "subject", command.slice(0, 500)),
-    );
-    item.style.setProperty("--depth", String(Math.min(depth, 6)));
-    return item;
-  };
-  return h(
-    "div",
-    "",
-    h("h3", "", "Ancestry"),
-    chain.length > (kind === "exec" ? 1 : 0)
-      ? h("ol", "tree", chain.map(row))
-      : h("p", "quiet", "This is the sandbox's first program."),
-  );
-}
+const AFTERWARDS =
+  "No answer changes that. Approving lets the sandbox go on; " +
+  "refusing suspends it, and so does a timeout.";
 
 /**
- * The last few records, with findings before all else, and of repeats only the latest.
- * @param {Entry[]} records
+ * An open list also jumps to a choice by its first letter, so none starts with one of the keys.
+ * @param {Entry} event
  */
-function telling(records) {
-  const shown = (/** @type {Entry} */ record) =>
-    JSON.stringify([describe(record), record.result, record.findings?.map(({ rule }) => rule)]);
-  const oldest = records.sort((a, b) => a.seq - b.seq);
-  const unique = [...new Map(oldest.map((record) => [shown(record), record])).values()];
-  const newest = unique.sort((a, b) => b.seq - a.seq);
-  const found = newest.filter((record) => record.findings).slice(0, RECENT_SHOWN / 2);
-  return [...new Set([...found, ...newest])].slice(0, RECENT_SHOWN).sort((a, b) => a.seq - b.seq);
-}
-
-/**
- * The request's own recent records are mostly libraries being loaded: only their findings count.
- * @param {OpenRequest} request
- */
-export async function leadUp({ recent = [], event, sandbox }) {
-  const query = new URLSearchParams({
-    sandbox: sandbox.id,
-    before: `${event.seq}`,
-    order: "desc",
-    limit: `${RECENT_FETCHED}`,
-    brief: "true",
-  });
-  const records = telling([
-    ...recent.filter((record) => record.findings),
-    ...(await get(`events?${query}`, AbortSignal.timeout(LEAD_UP_PATIENCE_MS)).catch(() => [])),
-  ]);
-  const row = (/** @type {Entry} */ record) =>
-    h("li", "row", h("time", "", clock(record.time)), recordLine(record));
-  return h(
-    "div",
-    "",
-    h("h3", "", "What led up to it", sandboxLink({ ...sandbox, name: "Timeline" })),
-    records.length ? h("ol", "", records.map(row)) : h("p", "quiet", "Nothing came before it."),
-  );
-}
-
-/** @param {Entry} event */
 function scopesFor(event) {
   const scopes = [["action", "exactly this"]];
   if (event.file) scopes.push(["dir", "the whole folder"]);
   if (event.net?.ip || event.net?.host) scopes.push(["host", "the whole host"]);
-  if (event.findings) scopes.push(["rule", "all that its rules match"]);
+  if (event.findings) scopes.push(["rule", "the whole rule"]);
   return scopes;
 }
 
@@ -133,15 +47,18 @@ function select(name, choices) {
 export class RequestCard {
   /**
    * @param {OpenRequest} request
-   * @param {HTMLElement} context from leadUp(): a card must not grow once its buttons show
+   * @param {HTMLElement} context from leadUp()
+   * @param {boolean} linked whether it is the one that the page's address names
    * @param {() => void} onAnswer
    */
-  constructor(request, context, onAnswer) {
+  constructor(request, context, linked, onAnswer) {
     const { event, sandbox } = request;
     this.request = request;
     this.onAnswer = onAnswer;
     this.closedAt = 0;
     this.sending = false;
+    /** The timer that enables the buttons, until it has. */
+    this.settling = 0;
     this.timeLeft = h("span", "time-left");
     this.meter = h("div", "meter");
     this.reason = h("input", {
@@ -152,9 +69,7 @@ export class RequestCard {
     });
     this.scope = select("scope", scopesFor(event));
     this.lifetime = select("for", LIFETIMES);
-    this.problem = h("p", { class: "warning", role: "alert", hidden: true });
-    this.controls = h("fieldset", "");
-    this.footer = h("footer", "", this.problem, this.drawControls());
+    this.footer = h("footer", "", this.drawControls());
     this.node = h(
       "article",
       { class: "request", tabindex: -1, "data-id": request.id },
@@ -164,6 +79,7 @@ export class RequestCard {
         "",
         sandboxLink(sandbox),
         h("span", "quiet", sandbox.profile),
+        linked && h("span", "chip", "from your link"),
         chips(sandbox.labels),
         h("span", "quiet risk", `risk ${whole(event.risk)}`),
         this.timeLeft,
@@ -171,7 +87,7 @@ export class RequestCard {
       h(
         "div",
         "body",
-        heldAction(event),
+        heldAction(request),
         findingList(event.findings),
         h("div", "context", ancestry(event), context),
       ),
@@ -181,36 +97,105 @@ export class RequestCard {
   }
 
   drawControls() {
-    if (!may("approver")) return h("p", "quiet", "A viewer's token cannot answer requests.");
-    // A wider grant that lasts for one call would be no wider.
-    this.scope.addEventListener("change", () => {
-      if (this.scope.value !== "action" && this.lifetime.value === "once")
-        this.lifetime.value = "10m";
+    if (!hasRole("approver")) return h("p", "quiet", "A viewer's token cannot answer requests.");
+    const afterwards = this.request.outcome.asked === "afterwards";
+    // A wider scope for one call would grant nothing, so the two lists never say that together.
+    const contradicts = () => this.scope.value !== "action" && this.lifetime.value === "once";
+    this.scope.addEventListener("change", () => contradicts() && (this.lifetime.value = "10m"));
+    this.lifetime.addEventListener("change", () => contradicts() && (this.scope.value = "action"));
+    this.reason.addEventListener("keydown", ({ key, isComposing }) => {
+      if ((key === "Escape" || key === "Enter") && !isComposing && !this.closedAt) this.choose();
     });
-    this.reason.addEventListener("keydown", ({ key }) => {
-      if (key === "Escape" || key === "Enter") this.node.focus();
-    });
-    const button = (
-      /** @type {string} */ verb,
-      /** @type {string} */ label,
-      /** @type {string} */ key,
-    ) =>
-      h("button", { class: verb, "aria-keyshortcuts": key, click: () => this.answer(verb) }, label);
-    return fill(
-      this.controls,
-      h("label", "reason", "Reason", this.reason),
-      h("label", "", "Approve what", this.scope),
-      h("label", "", "For", this.lifetime),
-      button("deny", "Refuse", "d"),
-      button("approve", "Approve", "a"),
-    );
+    /**
+     * @param {string} verb
+     * @param {string} label
+     * @param {string} key
+     */
+    const button = (verb, label, key) => {
+      const click = (/** @type {MouseEvent} */ { detail }) => {
+        // Without a pointer, it is Space or Enter on a button that may have been scrolled away.
+        if (detail || this.touchesView(this.footer)) this.answer(verb);
+        else tell("Nothing was sent. The chosen request is out of view.");
+      };
+      return h("button", { class: verb, "aria-keyshortcuts": key, click }, label);
+    };
+    // A disabled button lets clicks through to this, so that each is explained.
+    const missed = (/** @type {Event} */ { target, currentTarget }) =>
+      target === currentTarget &&
+      tell(`Nothing was sent. ${this.obstacle() || "This request had only just come here."}`);
+    return [
+      afterwards && h("p", "warning", h("strong", "", "This is in the past. "), AFTERWARDS),
+      h(
+        "fieldset",
+        "",
+        h("label", "reason", "Reason", this.reason),
+        h("label", "", "Approve what", this.scope),
+        h("label", "", "For", this.lifetime),
+        h(
+          "div",
+          { class: "answers", click: missed },
+          button("deny", afterwards ? "Refuse and suspend" : "Refuse", "d"),
+          button("approve", "Approve", "a"),
+        ),
+      ),
+    ];
+  }
+
+  /** Why it cannot be answered now; empty if it can. */
+  obstacle() {
+    if (!hasRole("approver")) return "A viewer's token cannot answer requests.";
+    if (this.closedAt) return "This request is no longer open.";
+    return this.sending ? "Your answer is already on its way." : "";
+  }
+
+  showButtons() {
+    for (const button of this.footer.querySelectorAll("button"))
+      button.disabled = Boolean(this.settling || this.obstacle());
+  }
+
+  /** To be called when the card has been put on the page, or moved. */
+  settle() {
+    clearTimeout(this.settling);
+    this.settling = setTimeout(() => {
+      this.settling = 0;
+      this.showButtons();
+    }, SETTLE_MS);
+    this.showButtons();
+  }
+
+  /** @param {Element} part */
+  touchesView(part = this.node) {
+    const { top, bottom } = part.getBoundingClientRect();
+    return bottom > 0 && top < innerHeight;
+  }
+
+  /** Whether the action can be read: all of it, or as much as half the window holds. */
+  isInView() {
+    const { top, bottom, height } = this.actionBox().getBoundingClientRect();
+    const seen = Math.min(bottom, innerHeight) - Math.max(top, 0);
+    return seen >= Math.min(height, innerHeight / 2) - 1;
+  }
+
+  actionBox() {
+    return /** @type {Element} */ (this.node.querySelector(".held"));
+  }
+
+  choose() {
+    this.node.focus({ preventScroll: true });
+    this.node.scrollIntoView({ block: this.node.offsetHeight > innerHeight ? "start" : "nearest" });
+    if (!this.isInView()) this.actionBox().scrollIntoView({ block: "nearest" });
+  }
+
+  askForReason() {
+    if (this.obstacle()) tell(this.obstacle());
+    // Also on a closed card: the field keeps what is typed next away from the keys.
+    this.reason.focus();
   }
 
   tick() {
     const { expires, event } = this.request;
     if (this.closedAt) return;
-    if (!expires)
-      return void fill(this.timeLeft, `waiting for ${duration(now() - millis(event.time))}`);
+    if (!expires) return void fill(this.timeLeft, `for ${duration(now() - millis(event.time))}`);
     const left = Math.max(millis(expires) - now(), 0);
     fill(this.timeLeft, left < 1000 ? "timing out" : `${duration(left)} left`);
     this.meter.style.width = `${Math.min(100, (100 * left) / (millis(expires) - millis(event.time)))}%`;
@@ -219,19 +204,23 @@ export class RequestCard {
 
   /** @param {string} verb */
   async answer(verb) {
-    if (this.closedAt || this.controls.disabled || !may("approver")) return;
     const grant = verb === "approve" ? { scope: this.scope.value, for: this.lifetime.value } : {};
     const body = { ...grant, reason: this.reason.value };
+    const { asked } = this.request.outcome;
+    tell("");
     this.node.focus({ preventScroll: true });
-    this.sending = this.controls.disabled = true;
+    this.sending = true;
+    this.showButtons();
     try {
       await post("requests", this.request.id, verb, body);
-      this.close(answerLine({ ...body, answer: verb, by: session.name }));
+      this.close(answerLine({ ...body, answer: verb, by: session.name, asked }));
     } catch (error) {
-      if (error instanceof ApiError && error.status === 409) this.closeByOther(error.body, true);
-      else fill(this.problem, explain(error)).hidden = false;
+      if (error instanceof ApiError && error.status === 409)
+        this.closeByOther({ ...error.body, error: error.sentence }, true);
+      else tell(`Your answer was not confirmed. ${explain(error)}`);
     }
-    this.sending = this.controls.disabled = false;
+    this.sending = false;
+    this.showButtons();
     this.onAnswer();
   }
 
@@ -246,18 +235,21 @@ export class RequestCard {
     ]);
   }
 
-  /** @param {Child} outcome */
+  /**
+   * The outcome covers the form and does not replace it: the card keeps its height, and a field
+   * that has the focus keeps that, along with the rest of the sentence that is being typed.
+   * @param {Child} outcome
+   */
   close(outcome) {
+    const focus = document.activeElement;
+    if (focus instanceof HTMLButtonElement && this.footer.contains(focus))
+      this.node.focus({ preventScroll: true });
+    for (const field of [this.reason, this.scope, this.lifetime]) field.tabIndex = -1;
     this.closedAt = Date.now();
-    this.footer.style.minHeight = `${this.footer.offsetHeight}px`;
-    fill(this.footer, h("p", { class: "outcome", role: "status" }, outcome));
-    fill(this.timeLeft);
+    const click = () => tell(`Nothing was sent. ${this.obstacle()}`);
+    this.footer.append(h("div", { class: "outcome", role: "status", click }, h("p", "", outcome)));
+    fill(this.timeLeft, "closed");
     this.node.classList.add("closed");
-  }
-
-  /** After the card has moved, a click that was meant for its neighbour must not land on it. */
-  holdStill() {
-    this.controls.disabled = true;
-    setTimeout(() => (this.controls.disabled = this.sending), 600);
+    this.showButtons();
   }
 }

@@ -1,19 +1,20 @@
 // The first page: open requests, oldest first, and the latest answers.
-import { ApiError, get, may, session } from "./api.js";
-import { h, panel, slot } from "./dom.js";
-import { clock } from "./format.js";
+//
+// Nothing here moves under the reader. A new card is added at the end, and one that has been
+// answered keeps its place and its size until the person clears it or has left the page alone.
+import { ApiError, get, hasRole, session } from "./api.js";
+import { fill, h, panel, slot } from "./dom.js";
+import { clock, plural } from "./format.js";
 import { answerLine, describe } from "./record.js";
-import { leadUp, RequestCard } from "./request-card.js";
+import { RequestCard } from "./request-card.js";
+import { leadUp } from "./request-details.js";
+import { KEYS, RequestKeys } from "./request-keys.js";
 import { sandboxLink } from "./sandbox-controls.js";
 
-const LINGER_MS = 6000;
-const KEYS = [
-  ["j", "next"],
-  ["k", "previous"],
-  ["r", "reason"],
-  ["a", "approve"],
-  ["d", "refuse"],
-];
+const FETCHED_AT_ONCE = 4;
+const LEFT_ALONE_MS = 60_000;
+
+/** @typedef {Partial<OpenRequest & Answer> & {error?: string}} Found open, answered or neither */
 
 /** @param {Answer} answer */
 function answeredRow(answer) {
@@ -32,150 +33,227 @@ function answeredRow(answer) {
         "headline",
         answer.event?.sandbox && sandboxLink(answer.event.sandbox),
         h("span", "quiet", verb),
-        h("code", "", subject.slice(0, 300)),
+        h("code", "", subject.length > 300 ? `${subject.slice(0, 300)}…` : subject),
       ),
       h("div", "", answerLine(answer)),
     ),
   );
 }
 
-/** @param {boolean} live */
-function nothingWaits(live) {
+/**
+ * Only a collector that answers can say that nothing waits.
+ * @param {Pick<Session, "collector" | "unanswered">} state
+ */
+function drawNoCards({ collector, unanswered }) {
+  const unknown = ["Requests cannot be listed", "Some may be waiting. This page keeps trying."];
+  const [title, text] = {
+    live: ["Nothing is waiting for you", "When a rule holds an action, it appears here at once."],
+    stopped: unanswered
+      ? [
+          `${plural(unanswered, "request")} had no answer when the collector stopped`,
+          "Start the collector, and what still waits appears here.",
+        ]
+      : ["Waiting for a collector", "Once a sandbox runs, what its rules hold appears here."],
+    none: ["This is a copy of a journal", "No collector runs on it, so nothing can be answered."],
+    silent: unknown,
+    unreachable: unknown,
+  }[collector];
   return h(
     "div",
     "empty",
     h("img", { src: "web/icon.svg", alt: "" }),
-    h("h2", "", "Nothing is waiting for you"),
-    h(
-      "p",
-      "quiet",
-      live
-        ? "When a rule holds an action, it appears here at once."
-        : "No collector runs on this journal, so there is nothing to answer.",
-    ),
+    h("h2", "", title),
+    h("p", "quiet", text),
   );
 }
 
 /**
- * The answer to a request that is no longer open.
  * @param {string} id
- * @returns {Promise<Partial<Answer> & {error?: string}>}
+ * @returns {Promise<Found>}
  */
 async function lookUp(id) {
   try {
     return await get(`requests/${encodeURIComponent(id)}`);
   } catch (error) {
     if (!(error instanceof ApiError) || error.status !== 404) throw error;
-    return { error: "This request is no longer open: its sandbox has ended or was suspended." };
+    return { error: error.sentence };
   }
 }
 
-/** @param {(Partial<Answer> & {error?: string}) | null} linked */
-function drawLinked(linked) {
-  if (!linked?.answer) return linked?.error && h("p", "warning", linked.error);
-  return panel(
-    "The request in your link has been answered",
-    h("ol", "incidents", answeredRow(/** @type {Answer} */ (linked))),
-  );
+/** @param {{found: Found, others: number}} linked a request that is not open */
+function drawLinked({ found, others }) {
+  return [
+    found.answer
+      ? panel(
+          "The request in your link has been answered",
+          h("ol", "incidents", answeredRow(/** @type {Answer} */ (found))),
+        )
+      : h("p", "warning", found.error),
+    h("a", { href: "#/requests" }, `See all requests (${others} waiting)`),
+  ];
 }
 
 class RequestsPage {
   /**
-   * @param {string} wanted the id of the request that a link named; may be empty
+   * @param {string} linkedId the id of the request that a link named; may be empty
    * @param {() => void} refresh
    */
-  constructor(wanted, refresh) {
-    this.wanted = wanted;
+  constructor(linkedId, refresh) {
+    this.linkedId = linkedId;
     this.onAnswer = refresh;
+    this.lastInput = 0;
     /** @type {Map<string, RequestCard>} */
     this.cards = new Map();
-    this.list = h("div", { class: "stack", "aria-live": "polite" });
+    this.list = h("div", "stack");
     this.linked = slot(drawLinked);
-    this.empty = slot((/** @type {boolean[]} */ [none, live]) => none && nothingWaits(live));
+    this.empty = slot((/** @type {Session | null} */ state) => state && drawNoCards(state));
     this.answers = slot(
       (/** @type {Answer[]} */ answers) =>
         answers.length > 0 &&
         panel("Recently answered", h("ol", "incidents", answers.map(answeredRow))),
     );
+    this.clearer = h("button", { class: "clear", click: () => this.clear() }, "Clear answered");
+    this.finder = h("button", {
+      class: "primary finder",
+      hidden: true,
+      click: () => this.open()[0]?.choose(),
+    });
     const keys = KEYS.map(([key, what]) => h("span", "", h("kbd", "", key), what));
     this.node = h(
       "div",
       "stack narrow",
-      h("div", "title", h("h1", "", "Requests"), may("approver") && h("p", "keys", keys)),
+      h(
+        "div",
+        "title",
+        h("h1", "", "Requests"),
+        this.clearer,
+        hasRole("approver") && h("p", "keys", keys),
+      ),
       this.linked.node,
       this.empty.node,
       this.list,
       this.answers.node,
+      this.finder,
     );
-    this.timer = setInterval(() => this.cards.forEach((card) => card.tick()), 500);
+    this.closing = new AbortController();
+    const { signal } = this.closing;
+    this.keys = new RequestKeys(() => [...this.cards.values()], signal);
+    for (const input of ["keydown", "pointerdown", "pointermove", "scroll"])
+      document.addEventListener(input, () => (this.lastInput = Date.now()), { signal });
+    document.addEventListener("scroll", () => this.showHelpers(), { signal });
+    this.timer = setInterval(() => this.tick(), 500);
+    this.showHelpers();
   }
 
-  /** @param {OpenRequest[]} open */
-  async refresh(open) {
-    for (const request of open.filter(({ id }) => !this.cards.has(id))) {
-      const card = new RequestCard(request, await leadUp(request), this.onAnswer);
-      this.cards.set(request.id, card);
-      this.list.append(card.node);
-    }
-    const ids = new Set(open.map(({ id }) => id));
-    for (const [id, card] of this.cards) if (!ids.has(id)) await this.retire(id, card);
-    this.empty.show([this.cards.size === 0, session.live]);
-    if (this.wanted) {
-      const card = this.cards.get(this.wanted);
-      if (card) card.node.focus();
-      else this.linked.show(await lookUp(this.wanted));
-      this.wanted = "";
-    }
-    this.answers.show(await get("answers"));
+  open() {
+    return [...this.cards.values()].filter((card) => !card.closedAt);
   }
 
-  /**
-   * An answered card says by whom and stays a while, so the next does not jump under the pointer.
-   * @param {string} id
-   * @param {RequestCard} card
-   */
-  async retire(id, card) {
-    if (!card.closedAt) {
-      const answer = await lookUp(id);
-      if (!card.sending && !card.closedAt) card.closeByOther(answer, false);
-    } else if (Date.now() - card.closedAt > LINGER_MS) {
-      const all = [...this.cards.values()];
-      all.slice(all.indexOf(card) + 1).forEach((moved) => moved.holdStill());
+  clearable() {
+    return [...this.cards].filter(([id, card]) => card.closedAt && id !== this.linkedId);
+  }
+
+  showHelpers() {
+    const open = this.open();
+    const label = `Go to ${plural(open.length, "waiting request")}`;
+    this.clearer.style.visibility = this.clearable().length ? "" : "hidden";
+    // It floats, so it shows only while there are no buttons that it could cover.
+    this.finder.hidden = !open.length || open.some((card) => card.touchesView());
+    if (this.finder.textContent !== label) fill(this.finder, label);
+  }
+
+  tick() {
+    const closings = this.clearable().map(([, card]) => card.closedAt);
+    const quiet = Date.now() - Math.max(this.lastInput, ...closings);
+    this.cards.forEach((card) => card.tick());
+    if (closings.length && !this.open().length && quiet > LEFT_ALONE_MS) this.clear();
+    this.showHelpers();
+  }
+
+  clear() {
+    for (const [id, card] of this.clearable()) {
       card.node.remove();
       this.cards.delete(id);
     }
+    this.cards.forEach((card) => card.settle());
+    this.showEmpty();
+    this.showHelpers();
+  }
+
+  showEmpty() {
+    const { collector, unanswered, requests } = session;
+    const none = !this.cards.size && !requests?.length && !this.linkedId;
+    this.empty.show(none ? /** @type {Session} */ ({ collector, unanswered }) : null);
+  }
+
+  async refresh() {
+    const { collector, requests: ids = [] } = session;
+    this.showEmpty();
+    if (collector === "silent" || collector === "unreachable") return;
+    if (this.linkedId && !this.cards.has(this.linkedId)) {
+      // Another request must not stand where the person expects the one in their link.
+      const found = await lookUp(this.linkedId);
+      if (found.answer || found.error) return this.linked.show({ found, others: ids.length });
+      await this.add(ids.includes(this.linkedId) ? ids : [...ids, this.linkedId], true);
+    } else {
+      await this.closeAnswered(ids);
+      await this.add(ids, false);
+    }
+    const answers = await get("answers");
+    const reading = (this.answers.node.firstElementChild?.getBoundingClientRect().top ?? 0) < 0;
+    if (!reading) this.answers.show(answers);
   }
 
   /**
-   * Only a card that has the focus is answered by a key, never one that has just appeared.
-   * @param {string} key
+   * A request that is missing from the list may only be out of reach, so each is asked about.
+   * @param {string[]} ids of the open requests
    */
-  onKey(key) {
-    const all = [...this.cards.values()];
-    const at = all.findIndex((card) => card.node.contains(document.activeElement));
-    if (key === "j" || key === "k") {
-      const ahead = key === "j" ? all.slice(at + 1) : all.slice(0, Math.max(at, 0)).reverse();
-      ahead.find((card) => !card.closedAt)?.node.focus();
-    } else if (at >= 0 && (key === "a" || key === "d")) {
-      all[at].answer(key === "a" ? "approve" : "deny");
-    } else if (at >= 0 && key === "r") {
-      all[at].reason.focus();
-    } else {
-      return false;
+  async closeAnswered(ids) {
+    for (const card of this.open().filter(({ request }) => !ids.includes(request.id))) {
+      const found = await lookUp(card.request.id).catch(() => null);
+      if ((found?.answer || found?.error) && !card.sending && !card.closedAt)
+        card.closeByOther(found, false);
     }
-    return true;
+  }
+
+  /**
+   * @param {string[]} ids of the open requests
+   * @param {boolean} toLink whether to show them all at once, and go to the one in the link
+   */
+  async add(ids, toLink) {
+    const fresh = ids.filter((id) => !this.cards.has(id));
+    const build = async (/** @type {string} */ id) => {
+      const found = await lookUp(id);
+      if (found.answer || found.error) return [];
+      const request = /** @type {OpenRequest} */ (found);
+      return [new RequestCard(request, await leadUp(request), id === this.linkedId, this.onAnswer)];
+    };
+    const built = [];
+    while (fresh.length && !this.closing.signal.aborted) {
+      built.push(...(await Promise.all(fresh.splice(0, FETCHED_AT_ONCE).map(build))).flat());
+      if (toLink && (fresh.length || !built.some(({ request }) => request.id === this.linkedId)))
+        continue;
+      for (const card of built.splice(0)) {
+        this.cards.set(card.request.id, card);
+        this.list.append(card.node);
+        card.settle();
+      }
+      this.showEmpty();
+    }
+    if (toLink) this.cards.get(this.linkedId)?.choose();
   }
 
   close() {
     clearInterval(this.timer);
+    this.closing.abort();
   }
 }
 
 /**
- * @param {string} wanted
+ * @param {string} linkedId
  * @param {() => void} refresh
  * @returns {Page}
  */
-export function requestsPage(wanted, refresh) {
-  return new RequestsPage(wanted, refresh);
+export function requestsPage(linkedId, refresh) {
+  return new RequestsPage(linkedId, refresh);
 }

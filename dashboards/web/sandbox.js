@@ -2,20 +2,19 @@
 import { call, explain, get, may, now, post } from "./api.js";
 import { badge, chips, fill, h, panel, slot } from "./dom.js";
 import { clock, dateTime, millis, whole } from "./format.js";
+import { tell } from "./notice.js";
 import { Replay } from "./replay.js";
 import { riskAt, riskChart, riskFrame } from "./risk.js";
 import { cautions, describeGates, isLive, sandboxButtons } from "./sandbox-controls.js";
 import {
-  alertPanel,
+  alertPanels,
   interventionPanel,
   processPanel,
   storyTiles,
   storyWarnings,
-  targetPanel,
 } from "./story.js";
+import { targetPanel } from "./targets.js";
 import { Timeline } from "./timeline.js";
-
-const TARGETS_SHOWN = 200;
 
 /** @param {Sandbox} sandbox */
 async function downloadReport({ id, name }) {
@@ -31,10 +30,11 @@ async function downloadReport({ id, name }) {
  */
 function drawHeading(sandbox, refresh) {
   const facts = [
+    sandbox.agent,
     sandbox.profile,
     describeGates(sandbox.gates),
-    `started ${dateTime(sandbox.started)}`,
-  ];
+    `started ${dateTime(sandbox.started)}${sandbox.started_by ? ` by ${sandbox.started_by}` : ""}`,
+  ].filter(Boolean);
   return h(
     "header",
     "",
@@ -49,7 +49,11 @@ function drawHeading(sandbox, refresh) {
       h(
         "div",
         "buttons",
-        h("button", { click: () => downloadReport(sandbox) }, "Save report"),
+        h(
+          "button",
+          { click: () => downloadReport(sandbox).catch((error) => tell(explain(error))) },
+          "Save report",
+        ),
         sandboxButtons(sandbox, refresh),
       ),
     ),
@@ -108,15 +112,19 @@ class SandboxPage {
     this.chart = h("div", "slot");
     this.tree = slot(processPanel);
     this.incidents = slot(
-      (/** @type {Pick<Story, "interventions" | "alerts" | "changes" | "omitted">} */ part) => {
+      (
+        /** @type {Pick<Story, "interventions" | "alerts" | "granted" | "changes" | "omitted">} */ part,
+      ) => {
         const judge = judgeButtons(part.changes, refresh);
-        return [interventionPanel(part, judge), alertPanel(part, judge)];
+        return [interventionPanel(part, judge), alertPanels(part, judge)];
       },
     );
-    this.targets = slot((/** @type {Pick<Story, "files" | "destinations" | "omitted">} */ part) => [
-      targetPanel("Files changed", part.files, part.omitted.files, TARGETS_SHOWN),
-      targetPanel("Destinations", part.destinations, part.omitted.destinations, TARGETS_SHOWN),
-    ]);
+    this.targets = slot(
+      (/** @type {Pick<Story, "files" | "folders" | "destinations" | "omitted">} */ part) => [
+        targetPanel("Files changed", part.files, part.omitted.files, part.folders),
+        targetPanel("Destinations", part.destinations, part.omitted.destinations),
+      ],
+    );
     this.node = h(
       "div",
       { class: "stack", hidden: true },
@@ -150,16 +158,16 @@ class SandboxPage {
 
   /** @param {Story} story */
   draw(story) {
-    const { sandbox, interventions, alerts, changes, omitted, processes, files, destinations } =
-      story;
+    const { sandbox, interventions, alerts, changes, granted, omitted } = story;
+    const { processes, files, folders, destinations } = story;
     // During a replay the time axis stays as it was, so that the slider keeps its meaning.
     if (this.replay.time === null) this.replay.frame = riskFrame(sandbox, now());
     fill(this.summary, storyWarnings(story), storyTiles(story));
     if (this.replay.time === null)
       fill(this.chart, riskChart(sandbox, [...alerts, ...interventions], this.replay.frame));
     this.tree.show({ processes, omitted });
-    this.incidents.show({ interventions, alerts, changes, omitted });
-    this.targets.show({ files, destinations, omitted });
+    this.incidents.show({ interventions, alerts, granted, changes, omitted });
+    this.targets.show({ files, folders, destinations, omitted });
     this.node.hidden = false;
     this.showMoment();
   }

@@ -1,5 +1,5 @@
 // Every sandbox: those that run now, the most urgent first, and then those in the journal.
-import { get, now } from "./api.js";
+import { get, now, session } from "./api.js";
 import { badge, chips, fill, h, note, panel, slot } from "./dom.js";
 import { dateTime, duration, millis, plural, whole } from "./format.js";
 import { describeUsage } from "./record.js";
@@ -14,6 +14,12 @@ import {
 
 const URGENCY = ["paused", "suspended", "throttled"];
 const PAST_SHOWN = 100;
+
+/** @type {Record<string, (sandbox: Sandbox) => number>} the lowest comes first */
+const ORDERS = {
+  urgency: (sandbox) => (isLive(sandbox) ? (URGENCY.indexOf(sandbox.state) + 4) % 4 : 0),
+  risk: (sandbox) => -(sandbox.peak_risk ?? sandbox.risk),
+};
 
 /**
  * @param {Sandbox} sandbox
@@ -93,7 +99,7 @@ function drawPast(past) {
         past.slice(0, PAST_SHOWN).map((s) => h("li", "", sandboxCells(s, null))),
       ),
       past.length > PAST_SHOWN &&
-        note(`These are the newest ${PAST_SHOWN}. Search to find another.`),
+        note(`These are the first ${PAST_SHOWN}. Search to find another.`),
     )
   );
 }
@@ -128,7 +134,12 @@ export function sandboxesPage(refresh) {
     placeholder: "Name or label",
     input: () => draw(),
   });
-  const rank = (/** @type {Sandbox} */ { state }) => (URGENCY.indexOf(state) + 4) % 4;
+  const order = h(
+    "select",
+    { "aria-label": "Sort sandboxes", change: () => draw() },
+    h("option", { value: "urgency" }, "Urgent and new first"),
+    h("option", { value: "risk" }, "Highest risk first"),
+  );
 
   function draw() {
     const words = (/** @type {Sandbox} */ s) => [
@@ -141,14 +152,15 @@ export function sandboxesPage(refresh) {
     const found = all.filter((s) =>
       words(s).join(" ").toLowerCase().includes(search.value.toLowerCase()),
     );
-    const live = found.filter(isLive).sort((a, b) => rank(a) - rank(b));
+    const rank = ORDERS[order.value];
+    const live = found.sort((a, b) => rank(a) - rank(b)).filter(isLive);
     rows = new Map(live.map(({ id }) => [id, rows.get(id) ?? liveRow(refresh)]));
     live.forEach((sandbox) => rows.get(sandbox.id)?.show(sandbox));
     const nodes = [...rows.values()].map((row) => row.node);
     if (nodes.length !== list.children.length || nodes.some((node, i) => node !== list.children[i]))
       fill(list, nodes);
     running.hidden = !live.length;
-    empty.show(!all.some(isLive));
+    empty.show(session.collector === "live" && !all.some(isLive));
     past.show(found.filter((sandbox) => !isLive(sandbox)));
   }
 
@@ -157,7 +169,7 @@ export function sandboxesPage(refresh) {
     node: h(
       "div",
       "stack",
-      h("div", "title", h("h1", "", "Sandboxes"), search),
+      h("div", "title", h("h1", "", "Sandboxes"), search, order),
       empty.node,
       running,
       past.node,

@@ -1,31 +1,13 @@
 // The parts of a sandbox's story that its page in the console and its report both show.
-import { badge, fill, h, note, panel, table, tiles } from "./dom.js";
+import { badge, firstThenAll, h, note, omittedNote, panel, tiles } from "./dom.js";
 import { clock, duration, millis, size, whole } from "./format.js";
 import { processTree } from "./processes.js";
-import { actionBadge, answerLine, describe, findingList } from "./record.js";
+import { actionBadge, answerLine, describe, findingList, outcomeBadge } from "./record.js";
 
-const ANSWER_OPS = ["approve", "deny", "timeout"];
-const ORDER_OPS = ["suspend", "resume", "kill", "timeout", "set", "refreeze", "reject"];
-/** @type {[string, string][]} */
-const TARGET_COLUMNS = [
-  ["First", "time"],
-  ["How", "quiet"],
-  ["What", "wide"],
-  ["Times", "number"],
-];
+const ORDER_OPS = ["suspend", "resume", "kill", "timeout", "set", "refreeze", "reject", "restore"];
+const INCIDENTS_SHOWN = 100;
 
 /** @typedef {(record: Entry) => Child} Extra something more to show beside a record */
-
-/**
- * @param {number} count
- * @param {string} what
- */
-function omittedNote(count, what) {
-  return (
-    count > 0 &&
-    note(`${whole(count)} more ${what} did not fit here; cgwarden events lists them all.`)
-  );
-}
 
 /** @param {Story} story */
 export function storyTiles({ sandbox, records, usage }) {
@@ -48,13 +30,25 @@ export function storyWarnings({ changes, damaged }) {
   return texts.map((text) => h("p", "warning", h("strong", "", "Gap in the record: "), text));
 }
 
+/** @param {Entry} record */
+function answerTo({ outcome, time }) {
+  if (!outcome?.answer) return outcome?.asked && badge("none", "no answer");
+  return [
+    answerLine({ ...outcome, answer: outcome.answer }),
+    h("span", "quiet", ` after ${duration(millis(outcome.answered) - millis(time))}`),
+  ];
+}
+
 /**
  * @param {Entry} record
- * @param {Child} outcome
  * @param {Extra} [extra]
  */
-function incident(record, outcome, extra) {
+function incident(record, extra) {
   const { verb, subject } = describe(record);
+  const answer = answerTo(record);
+  // The line with the answer says the same as these two outcomes.
+  const said =
+    record.outcome?.asked === "before" && ["done", "refused"].includes(record.outcome.state);
   return h(
     "li",
     "",
@@ -66,11 +60,27 @@ function incident(record, outcome, extra) {
         "div",
         "headline",
         record.op ? h("span", "", subject) : [h("span", "verb", verb), h("code", "", subject)],
+        !said && outcomeBadge(record),
         actionBadge(record),
       ),
-      outcome && h("div", "", outcome),
+      answer && h("div", "", answer),
       record.findings && findingList(record.findings),
       extra?.(record),
+    ),
+  );
+}
+
+/**
+ * @param {Entry[]} records
+ * @param {string} kind the list's class
+ * @param {Extra} [extra]
+ */
+function incidentList(records, kind, extra) {
+  return firstThenAll(records, INCIDENTS_SHOWN, (some) =>
+    h(
+      "ol",
+      kind,
+      some.map((record) => incident(record, extra)),
     ),
   );
 }
@@ -81,93 +91,34 @@ function incident(record, outcome, extra) {
  * @param {Extra} [extra]
  */
 export function interventionPanel({ interventions, changes, omitted }, extra) {
-  const about = (/** @type {string[]} */ ops) =>
-    new Map(
-      changes.filter((r) => r.request && ops.includes(r.op ?? "")).map((r) => [r.request, r]),
-    );
-  const [asked, answers] = [about(["request"]), about(ANSWER_OPS)];
-  const outcome = (/** @type {Entry} */ record) => {
-    const answer = answers.get(record.id);
-    if (!answer) return asked.has(record.id) && badge("none", "no answer");
-    const wait = duration(millis(answer.time) - millis(record.time));
-    return [
-      answerLine({ ...answer, answer: answer.op ?? "", for: answer.duration }),
-      h("span", "quiet", ` after ${wait}`),
-    ];
-  };
   const orders = changes.filter((r) => !r.request && ORDER_OPS.includes(r.op ?? ""));
   const all = [...interventions, ...orders].sort((a, b) => a.seq - b.seq);
   return panel(
     "Interventions",
-    all.length
-      ? h(
-          "ol",
-          "incidents",
-          all.map((r) => incident(r, outcome(r), extra)),
-        )
-      : note("Nothing was stopped."),
+    all.length ? incidentList(all, "incidents", extra) : note("Nothing was stopped."),
     omittedNote(omitted.interventions, "interventions"),
     omittedNote(omitted.changes, "answers and changes of state"),
   );
 }
 
 /**
- * @param {Pick<Story, "alerts" | "omitted">} story
+ * What passed under a grant, and the findings that stopped nothing.
+ * @param {Pick<Story, "alerts" | "granted" | "omitted">} story
  * @param {Extra} [extra]
  */
-export function alertPanel({ alerts, omitted }, extra) {
-  return (
-    alerts.length > 0 &&
-    panel(
-      "Other findings",
-      h(
-        "ol",
-        "incidents scroll",
-        alerts.map((record) => incident(record, null, extra)),
-      ),
-      omittedNote(omitted.alerts, "findings"),
-    )
+export function alertPanels({ alerts, granted, omitted }, extra) {
+  /** @type {[string, Entry[], Child][]} */
+  const parts = [
+    ["Passed under a grant", granted, omittedNote(omitted.granted, "calls")],
+    ["Other findings", alerts, omittedNote(omitted.alerts, "findings")],
+  ];
+  return parts.map(
+    ([title, records, rest]) =>
+      records.length > 0 && panel(title, incidentList(records, "incidents scroll", extra), rest),
   );
 }
 
 /** @param {Pick<Story, "processes" | "omitted">} story */
 export function processPanel({ processes, omitted }) {
   return panel("Process tree", processTree(processes), omittedNote(omitted.processes, "programs"));
-}
-
-/** @param {Target} target */
-function targetRow({ verb, subject, first, count, failed, level }) {
-  const failure = failed === count ? "no effect" : `${whole(failed)} without effect`;
-  return [
-    clock(first),
-    verb,
-    [
-      h("code", "", subject),
-      level && [" ", badge(level)],
-      failed > 0 && [" ", badge("none", failure)],
-    ],
-    whole(count),
-  ];
-}
-
-/**
- * Those with findings come first.
- * @param {string} title
- * @param {Target[]} targets
- * @param {number} omitted
- * @param {number} [shown] how many to draw before the person asks for the rest
- */
-export function targetPanel(title, targets, omitted, shown = Infinity) {
-  const sorted = [...targets].sort((a, b) => Number(!a.level) - Number(!b.level));
-  const body = h("div");
-  const draw = (/** @type {Target[]} */ some) =>
-    fill(body, table(TARGET_COLUMNS, some.map(targetRow)));
-  const rest = h("button", { click: () => draw(sorted) }, `Show all ${whole(targets.length)}`);
-  draw(sorted.slice(0, shown));
-  if (targets.length > shown) body.append(note(rest));
-  return panel(
-    [title, h("span", "count", whole(targets.length))],
-    targets.length ? body : note("None."),
-    omittedNote(omitted, "calls"),
-  );
 }

@@ -56,7 +56,7 @@ export class Timeline {
     this.search = h("input", {
       type: "search",
       "aria-label": "Search the timeline",
-      placeholder: "Path, command or host",
+      placeholder: "Path, command or host:port",
       input: () => this.loadSoon(),
     });
     this.rows = h("ol");
@@ -101,8 +101,9 @@ export class Timeline {
     const query = new URLSearchParams({
       sandbox: this.sandbox,
       order: "desc",
+      outcomes: "true",
       limit: `${PAGE}`,
-      q: this.search.value,
+      q: this.search.value.trim(),
       until: this.until,
       before: older ? `${this.oldest}` : "",
     });

@@ -4,6 +4,7 @@ import contextlib
 import http.client
 import json
 import shutil
+import signal
 import uuid
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from harness import TIMEOUT, free_port, rule, wait_for
 
 HOSTILE = "</script><img src=x onerror=document.title='owned'>\x1b[2J\u202e\"'&amp;"
 HOSTILE_SHOWN = "<img src=x onerror=document.title="
+PHONE = {"viewport": {"width": 390, "height": 760}, "has_touch": True}
 RULES = (
     rule(
         "ask-first",
@@ -21,6 +23,7 @@ RULES = (
         message="Somebody should look at this.",
     ),
     rule("noted", "file_event", {"TargetFilename|contains": "/noted-"}, level="low", score=5),
+    rule("question", "file_event", {"TargetFilename|contains": "/questioned-"}, "pause"),
 )
 
 
@@ -85,8 +88,28 @@ class Site:
         warden.configure(
             {"console": {"listen": f"127.0.0.1:{self.port}", **dict(console)}, **config}
         )
-        warden.daemon("--no-default-rules", "--rules", warden.rules(*RULES))
-        wait_for(Api(self.port, tls=tls).is_up, "the console")
+        self.rules = warden.rules(*RULES)
+        self.start()
+
+    def start(self):
+        self.warden.daemon("--no-default-rules", "--rules", self.rules)
+        wait_for(Api(self.port, tls=self.tls).is_up, "the console")
+
+    def restart(self, how=signal.SIGTERM):
+        self.warden.stop(how)
+        self.start()
+
+    def link(self, name, role="approver"):
+        return f"{self.url}/#token={self.user(name, role).token}"
+
+    def profile(self, **settings):
+        """The flags that run a sandbox under a profile with these settings."""
+        return ["--profile", self.warden.rules({"name": "custom", **settings})]
+
+    def refuse_all(self):
+        for request in self.warden.pending():
+            self.warden.control("kill", sandbox=request["sandbox"]["id"])
+        wait_for(lambda: not self.warden.pending(), "the requests to end")
 
     def user(self, name, role):
         printed = self.warden.cli("token", "create", name, "--role", role).stdout
@@ -153,6 +176,19 @@ def tab(browser, url, **options):
         page.goto(url)
         yield page
     assert not faults
+
+
+def card_of(page, request):
+    return page.locator(f'article[data-id="{request["id"]}"]')
+
+
+def panel_of(page, title):
+    return page.locator("section", has=page.get_by_role("heading", name=title))
+
+
+def centre(locator):
+    box = locator.bounding_box()
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
 
 
 def assert_only_text(page):

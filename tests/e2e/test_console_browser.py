@@ -1,7 +1,7 @@
 """The web console in headless Chromium, on real held commands."""
 
 import pytest
-from console_client import HOSTILE, HOSTILE_SHOWN, Site, assert_only_text, chromium, tab
+from console_client import HOSTILE, HOSTILE_SHOWN, Site, assert_only_text, card_of, chromium, tab
 from harness import TIMEOUT
 from playwright.sync_api import expect
 
@@ -22,10 +22,6 @@ def page(site, browser):
     with tab(browser, site.warden.cli("console").stdout.strip()) as opened:
         expect(opened.get_by_role("heading", name="Requests")).to_be_visible()
         yield opened
-
-
-def card_of(page, request):
-    return page.locator(f'article[data-id="{request["id"]}"]')
 
 
 def signed_in(site, browser, name, role, **options):
@@ -84,6 +80,7 @@ def test_keys_answer_only_the_card_in_focus_and_links_lead_to_theirs(site, page)
     page.keyboard.type("rbad idea\nd")
     assert child_b.wait(TIMEOUT) != 0
     assert (site.answers(a), site.answers(b)[0]["reason"]) == ([], "bad idea")
+    expect(card_of(page, b)).to_contain_text("refused by")
     page.keyboard.type("ka")
     assert child_a.wait(TIMEOUT) == 0
     page.reload()
