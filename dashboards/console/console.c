@@ -7,10 +7,12 @@
 #include "analysis/overview.h"
 #include "analysis/story_cache.h"
 #include "common/base/file.h"
+#include "common/protocol/broker.h"
 #include "dashboards/console/guard.h"
 #include "dashboards/console/routes.h"
 
 #define ADDRESS_FILE "console.url"
+#define ADDRESS_FLAGS (O_WRONLY | O_CREAT | O_TRUNC)
 #define STRANGER_TIMEOUT_S 10u
 #define IDLE_TIMEOUT_S 60u
 #define HALF_CLOSE_GRACE_NS (200 * NS_PER_MS)
@@ -235,13 +237,13 @@ static int serve(struct console *console, struct error *err)
 static int announce(struct console *console, struct error *err)
 {
 	AUTO(free) char *path = xprintf("%s/" ADDRESS_FILE, console->state);
-	int code = file_replace(path, console_url(console), strlen(console_url(console)), 0600);
+	int code = console->address_fd = broker_open(broker_step_open, path, ADDRESS_FLAGS);
 
-	if (!code) {
-		console->address_fd = open(path, O_RDONLY | O_CLOEXEC);
-		if (console->address_fd < 0 || flock(console->address_fd, LOCK_EX))
-			code = -errno;
-	}
+	if (code >= 0)
+		code = fd_write_all(console->address_fd, console_url(console),
+				    strlen(console_url(console)));
+	if (!code && flock(console->address_fd, LOCK_EX))
+		code = -errno;
 	return code ? error_set(err, code, "%s: %s", path, strerror(-code)) : 0;
 }
 
@@ -265,6 +267,17 @@ int console_check(const struct config *config, struct error *err)
 
 	console_settings_free(&settings);
 	return code;
+}
+
+void console_permit_files(const char *state, const struct config *config)
+{
+	AUTO(free) char *path = xprintf("%s/" ADDRESS_FILE, state);
+	struct error reported_at_start;
+
+	broker_permit(broker_step_open, path, ADDRESS_FLAGS);
+	tokens_permit_load(state);
+	/* Reading the section has the certificate and the key copied. */
+	console_check(config, &reported_at_start);
 }
 
 int console_start(const struct console_options *options, struct console **out, struct error *err)

@@ -21,6 +21,8 @@ struct console_options {
 
 /* Checks the "console" section without listening. */
 int console_check(const struct config *config, struct error *err);
+/* In the service, while it is still root: names what the console will need of the file broker. */
+void console_permit_files(const char *state, const struct config *config);
 int console_start(const struct console_options *options, struct console **out, struct error *err);
 void console_stop(struct console *console);
 DEFINE_AUTO(struct console *, console_stop)

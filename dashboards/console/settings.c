@@ -8,6 +8,7 @@
 
 #include "common/base/file.h"
 #include "common/base/text.h"
+#include "common/protocol/broker.h"
 
 #define PEM_MAX_BYTES (1 << 20)
 
@@ -85,7 +86,7 @@ static int read_pem(const struct config *config, const char *key, struct buf *pe
 	if (!name)
 		return yaml_error(config->console, err, "TLS needs both cert_file and key_file");
 	path = config_path(config, name);
-	code = file_read(AT_FDCWD, path, PEM_MAX_BYTES, pem);
+	code = file_read(AT_FDCWD, broker_readable(path), PEM_MAX_BYTES, pem);
 	return code ? yaml_error(node, err, "%s: %s", path, strerror(-code)) : 0;
 }
 

@@ -10,6 +10,7 @@
 #include "common/base/file.h"
 #include "common/base/json.h"
 #include "common/base/text.h"
+#include "common/protocol/broker.h"
 
 #define STORE_VERSION 1
 #define STORE_MAX_BYTES (1 << 20)
@@ -130,11 +131,18 @@ static int store_error(const char *path, int code, struct error *err)
 			 code == -EACCES ? " (tokens are root's: try sudo)" : "");
 }
 
+void tokens_permit_load(const char *state)
+{
+	AUTO(free) char *path = xprintf("%s/tokens.json", state);
+
+	broker_permit_read(path, STORE_MAX_BYTES);
+}
+
 int tokens_load(const char *state, struct tokens *tokens, struct error *err)
 {
 	AUTO(free) char *path = xprintf("%s/tokens.json", state);
 	AUTO(buf_free) struct buf text = { 0 };
-	int code = file_read(AT_FDCWD, path, STORE_MAX_BYTES, &text);
+	int code = broker_read(path, STORE_MAX_BYTES, &text);
 
 	if (code == -ENOENT || code == -ENOTDIR)
 		return 0;

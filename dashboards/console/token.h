@@ -44,6 +44,8 @@ bool token_expired(const struct token *token);
 /* Adds its members, but for the hash, to an open JSON object. */
 void token_describe(struct buf *json, const struct token *token);
 
+/* Lets the service load the store, which stays root's, through the file broker. */
+void tokens_permit_load(const char *state);
 /* A missing store is an empty one. */
 int tokens_load(const char *state, struct tokens *tokens, struct error *err);
 void tokens_free(struct tokens *tokens);

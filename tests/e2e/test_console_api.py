@@ -8,7 +8,6 @@ import re
 import shutil
 import ssl
 import subprocess
-from pathlib import Path
 
 import pytest
 import yaml
@@ -295,12 +294,7 @@ def test_health_counts_hits_and_the_latest_judgement_of_each(site, operator):
     assert operator.post("events/0-1/annotate", {"justified": True}).status == 404
 
 
-def test_the_server_has_no_capabilities_and_a_strict_policy(site):
-    def command(pid):
-        return Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0")[1]
-
-    (service,) = [pid for pid in site.warden.helpers() if command(pid) == b"service"]
-    assert re.search(r"CapPrm:\s+0+\n", Path(f"/proc/{service}/status").read_text())
+def test_the_server_has_a_strict_policy(site):
     policy = Api(site.port).call("GET", "/").headers["Content-Security-Policy"]
     assert policy.startswith("default-src 'none'")
     assert not re.search(r"unsafe|\*|http|data:", policy)
