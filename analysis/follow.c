@@ -1,6 +1,7 @@
 #include "analysis/follow.h"
 
 #include "common/base/text.h"
+#include "exporters/import.h"
 
 #define RECORDS_BETWEEN_CHECKS 256
 
@@ -14,7 +15,7 @@ int follower_next(struct follower *follower, struct event **event, struct error 
 			return error_set(err, -ECANCELED, "the search was given up");
 	}
 	if (!follower->reader) {
-		int code = reader_open(follower->path, &follower->query, &follower->reader, err);
+		int code = records_open(follower->path, &follower->query, &follower->reader, err);
 
 		if (code)
 			return code == -ENOENT ? 0 : code;

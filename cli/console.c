@@ -10,7 +10,7 @@
 #include "common/base/text.h"
 #include "dashboards/console/console.h"
 #include "exporters/export.h"
-#include "journal/reader.h"
+#include "exporters/import.h"
 
 #define LINK_LIFETIME_NS (NS_PER_SEC * 12 * 3600)
 
@@ -53,7 +53,7 @@ static int give_up_privilege(const char *path, struct error *err)
 static int check_source(const char *path, bool is_state, struct error *err)
 {
 	AUTO(reader_close) struct reader *reader = NULL;
-	int code = reader_open(path, NULL, &reader, err);
+	int code = records_open(path, NULL, &reader, err);
 
 	if (code == -ENOENT && (is_state || !access(path, R_OK))) {
 		log_line("%s holds no journal yet; the console waits for a collector", path);

@@ -6,7 +6,7 @@
 #include "cli/input.h"
 #include "common/base/file.h"
 #include "common/base/json.h"
-#include "journal/reader.h"
+#include "exporters/import.h"
 
 static bool is_file(const char *path)
 {
@@ -20,7 +20,7 @@ static int only_sandbox(const char *path, char **sandbox, struct error *err)
 {
 	AUTO(reader_close) struct reader *reader = NULL;
 	struct event *event;
-	int item = reader_open(path, NULL, &reader, err);
+	int item = records_open(path, NULL, &reader, err);
 
 	if (item)
 		return item;

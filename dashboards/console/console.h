@@ -7,7 +7,7 @@
 struct console;
 
 struct console_options {
-	const char *state; /* or, when standalone, anything that reader_open() takes */
+	const char *state; /* or, when standalone, anything that records_open() takes */
 	const struct config *config; /* its "console" section */
 	void (*sink_status)(const char *state, struct buf *json); /* as exporters_status() */
 
