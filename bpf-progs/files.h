@@ -2,17 +2,12 @@
 /* Traces of the system calls that name files, and of those that need privilege. */
 #pragma once
 
-#include "bpf-progs/path.h"
+#include "bpf-progs/names.h"
 
 #define PTRACE_TRACEME 0
 #define PTRACE_ATTACH 16
 #define PTRACE_SEIZE 0x4206
 #define CLONE_NAMESPACES 0x7e020080
-
-static __always_inline int dir_arg(struct scratch *s, __u8 position)
-{
-	return position ? (int)syscall_arg(&s->args, position) : AT_FDCWD;
-}
 
 /* Adds the call's path, as given. Returns as put_fd() does if that is only a descriptor. */
 __noinline int put_target(struct scratch *s)
@@ -40,8 +35,10 @@ static __always_inline bool open_writes(struct scratch *s)
 }
 
 /* False if the file has no path, as a pipe behind /dev/stdout has none. */
-static __always_inline bool put_opened(struct scratch *s, __u64 file)
+__noinline int put_opened(struct scratch *s, __u64 file, int by_syscall)
 {
+	if (!s)
+		return false;
 	__u32 mode = PEEK(file, file, f_mode);
 	struct inode *inode = PEEK(file, file, f_inode);
 
@@ -51,10 +48,16 @@ static __always_inline bool put_opened(struct scratch *s, __u64 file)
 		s->record.flags |= RECORD_WRITE | RECORD_CREATED;
 	if ((PEEK(inode, inode, i_mode) & S_IFMT) == S_IFDIR)
 		s->record.flags |= RECORD_DIRECTORY;
-	if (!(put_file(s, PART_PATH, (void *)file) & PART_PSEUDO))
-		return true;
-	s->record.parts = 0;
-	return false;
+	if (put_file(s, PART_PATH, (void *)file) & PART_PSEUDO) {
+		s->record.parts = 0;
+		return false;
+	}
+	/* With O_TMPFILE the caller names only the folder. */
+	if (by_syscall && !(PEEK(file, file, f_flags) & O_NAMELESS))
+		put_given_name(s);
+	put_other_names(s, (__u64)BPF_CORE_READ((struct file *)file, f_path.mnt),
+			(__u64)BPF_CORE_READ((struct file *)file, f_path.dentry));
+	return true;
 }
 
 __noinline int trace_open(struct scratch *s, int fd)
@@ -65,7 +68,8 @@ __noinline int trace_open(struct scratch *s, int fd)
 
 	if (open_writes(s))
 		s->record.flags |= RECORD_WRITE;
-	if (!file || !put_opened(s, file))
+	given_name_prepare(s);
+	if (!file || !put_opened(s, file, true))
 		put_target(s);
 	return record_send(s, false);
 }
@@ -98,6 +102,8 @@ __noinline int trace_state(struct scratch *s)
 		return 0;
 	record_restart(s, RECORD_STATE);
 	put_fd(s, PART_CWD, AT_FDCWD);
+	if (s->args.call == SYS_chdir)
+		put_string(s, PART_GIVEN_NAME, s->args.at[0], true);
 	return record_send(s, false);
 }
 

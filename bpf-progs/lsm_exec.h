@@ -79,6 +79,7 @@ __noinline int put_binprm(struct scratch *s, __u64 address)
 		s->record.flags |= RECORD_BY_FD;
 	put_fd(s, PART_CWD, AT_FDCWD);
 	put_task(s, bpf_get_current_task_btf()->real_parent);
+	put_pipes(s);
 	return 0;
 }
 

@@ -7,8 +7,6 @@
 
 #define O_WRONLY 01
 #define O_EXEC_OPEN 040 /* the kernel's own flag on the files that an exec opens */
-#define O_NAMELESS 020000000 /* O_TMPFILE */
-#define S_IFREG 0100000
 #define RENAME_EXCHANGE 2
 #define MNT_NS_INTERNAL ((__u64)-EINVAL)
 
@@ -17,14 +15,14 @@ struct file_call {
 	__u64 from; /* a dentry in the same mount; for a symlink, its text */
 	__u32 type, detail, flags, mode;
 	__u32 classes;
-	__u16 unsure; /* a creation whose name has not been looked up yet */
-	__u16 opening; /* an open that has passed the kernel's own checks */
+	__u8 unsure; /* a creation whose name has not been looked up yet */
+	__u8 opening; /* an open that has passed the kernel's own checks */
+	__u8 brings_files; /* it may put a whole folder in place, which only the collector can list
+			    */
+	__u8 as_given; /* the system call's path argument names the dentry */
 };
 
-/*
- * Fills the record, and returns whether it needs a verdict. s->scan.ask is left with the classes
- * for which a rule names its path.
- */
+/* Fills the record with the call and the file's names, and returns whether it needs a verdict. */
 __noinline int put_file_call(struct scratch *s, const struct file_call *call)
 {
 	__u32 wanted = 0;
@@ -41,10 +39,24 @@ __noinline int put_file_call(struct scratch *s, const struct file_call *call)
 		s->walk.mount = call->mount;
 		s->walk.dentry = call->from;
 		wanted = put_filtered(s, PART_FROM);
+		filter_linked(s, sizeof(struct part), s->record.parts);
+		wanted |= s->scan.ask;
 	}
+	__u32 path = s->record.parts + sizeof(struct part);
+
+	given_name_prepare(s);
 	s->walk.mount = call->mount;
 	s->walk.dentry = call->dentry;
-	return ((wanted | put_filtered(s, PART_PATH)) & call->classes) != 0;
+	wanted |= put_filtered(s, PART_PATH);
+
+	__u32 names = s->record.parts;
+
+	if (call->as_given)
+		put_given_name(s);
+	put_other_names(s, call->mount, call->dentry);
+	filter_names(s, names);
+	filter_linked(s, path, names);
+	return ((wanted | s->scan.ask) & call->classes) != 0;
 }
 
 /*
@@ -52,14 +64,15 @@ __noinline int put_file_call(struct scratch *s, const struct file_call *call)
  * ignores an error from it if the file is there. So the first answer is a restart, with no
  * question: if the call comes back here without having opened the file, it really is a creation.
  */
-__noinline int creation_is_sure(struct scratch *s, const struct file_call *call)
+__noinline int creation_is_sure(struct scratch *s)
 {
 	struct gated_thread *thread = thread_get();
 
 	if (!s || !thread)
 		return false;
-	put_file_call(s, call);
-	digest_span(s, (struct span){ .address = (__u64)s->bytes, .len = s->record.parts });
+	struct part *path = (struct part *)s->bytes;
+
+	digest_span(s, (struct span){ .address = (__u64)(path + 1), .len = path->len });
 	__u32 before = thread->absent;
 
 	thread->absent = s->digest | 1;
@@ -82,67 +95,76 @@ static __always_inline struct scratch *file_begin(int index, enum record_type ty
 
 	if (!s)
 		s = record_claim(index, type, true);
-	if (s)
-		record_set_task(s, bpf_get_current_task_btf());
+	if (!s)
+		return NULL;
+	record_set_task(s, bpf_get_current_task_btf());
+	s->args.call = restartable_call();
+	syscall_load(&s->args, current_regs());
 	return s;
 }
 
-/* Asks about the call under its name in call->mount. Releases the buffer. */
-static __always_inline int file_ask(struct scratch *s, const struct file_call *call, int caller)
+/* Asks about the record, and releases the buffer. */
+static __always_inline int file_ask(struct scratch *s, int caller)
 {
-	put_file_call(s, call);
 	if (caller == FOR_RING)
 		return lsm_refuse_ring(s);
 	s->record.gate = BY_LSM;
 	return ask_finish(s);
 }
 
-/* Another name of the file that a rule objects to, unless one objects to the caller's own. */
-static __always_inline __u64 file_alias(struct scratch *s, const struct file_call *call)
-{
-	__u32 classes = s->scan.ask & call->classes ? 0 : call->classes;
-	__u64 alias = alias_find(s, call->mount, call->dentry, classes);
-
-	if (alias || call->type != RECORD_RENAME)
-		return alias;
-	return alias_find(s, call->mount, call->from, classes);
-}
-
-__noinline int gate_file(int index, const struct file_call *call)
+__noinline int gate_file(int index, struct file_call *call)
 {
 	/* Pipes and memfds are on internal mounts, and so are an overlay's layers. */
 	if (!call || !lsm_holds(index, call->classes) ||
 	    namespace_of(mount_of(call->mount)) == MNT_NS_INTERNAL)
 		return GATE_PASS;
-	int caller = lsm_caller(call->type), busy = caller == FOR_RING ? GATE_REFUSE : GATE_WAIT;
+	int caller = lsm_caller(call->type);
 
 	if (caller == FOR_KERNEL)
 		return GATE_PASS;
 	struct scratch *s = file_begin(index, call->type);
 
 	if (!s)
-		return busy;
-	bool wanted = put_file_call(s, call);
-	struct file_call aliased = *call;
+		return caller == FOR_RING ? GATE_REFUSE : GATE_WAIT;
+	if (caller == FOR_RING)
+		call->as_given = call->brings_files = false;
+	bool wanted = put_file_call(s, call) || call->brings_files;
 
-	aliased.mount = file_alias(s, call);
-	if (!wanted && !aliased.mount) {
+	if (alias_find(s, call->mount, call->dentry, call->classes))
+		wanted = true;
+	if (!wanted) {
 		/* No system call will report a ring's open. */
-		if (caller == FOR_RING && call->opening && !put_file_call(s, call))
+		if (caller == FOR_RING && call->opening)
 			record_send(s, false);
 		scratch_release(s);
 		return GATE_PASS;
 	}
-	if (call->unsure && caller == FOR_SYSCALL && !creation_is_sure(s, call)) {
+	if (call->unsure && caller == FOR_SYSCALL && !creation_is_sure(s)) {
 		scratch_release(s);
 		return GATE_WAIT;
 	}
-	int state = file_ask(s, aliased.mount ? &aliased : call, caller);
+	return file_ask(s, caller);
+}
 
-	if (state != GATE_PASS || !wanted || !aliased.mount)
-		return state;
-	s = file_begin(index, call->type);
-	return s ? file_ask(s, call, caller) : busy;
+/*
+ * A record has other names only for the target of a rename. If a rule names the source in another
+ * mount, this moves the call there and returns true.
+ */
+__noinline int rename_source_alias(int index, struct file_call *call)
+{
+	struct scratch *s = NULL;
+
+	/* Without a buffer the call itself is about to wait too. */
+	if (call && lsm_holds(index, call->classes))
+		s = file_begin(index, call->type);
+	if (!call || !s)
+		return false;
+	__u64 mount = alias_find(s, call->mount, call->from, call->classes);
+
+	scratch_release(s);
+	if (mount)
+		call->mount = mount;
+	return mount != 0;
 }
 
 static __always_inline bool is_directory(struct inode *inode)
@@ -159,6 +181,7 @@ static __always_inline struct file_call file_call_at(const struct path *folder, 
 		.type = type,
 		.detail = detail,
 		.classes = type == RECORD_DELETE ? 1 << ON_DELETE : 1 << ON_WRITE,
+		.as_given = true,
 	};
 }
 
@@ -233,24 +256,35 @@ LSM_HOOK(path_rmdir, security_path_rmdir)
 	return gate_file(index, &call);
 }
 
+static __always_inline int gate_rename(int index, struct file_call *call)
+{
+	__u64 mount = call->mount;
+	int state = rename_source_alias(index, call) ? gate_file(index, call) : GATE_PASS;
+
+	call->mount = mount;
+	call->brings_files = is_directory(BPF_CORE_READ((struct dentry *)call->from, d_inode));
+	return state == GATE_PASS ? gate_file(index, call) : state;
+}
+
 /* An exchange is a rename each way. */
 LSM_HOOK(path_rename, security_path_rename)
 {
-	struct file_call call = file_call_at(ARGUMENT(2), ARGUMENT(3), RECORD_RENAME, DETAIL_NONE);
+	struct file_call call = file_call_at(ARGUMENT(2), ARGUMENT(1), RECORD_RENAME, DETAIL_NONE);
 
-	call.from = context[1];
 	call.classes = 1 << ON_WRITE | 1 << ON_DELETE;
 	if (context[4] & RENAME_EXCHANGE) {
-		struct file_call back = call;
+		call.from = context[3];
+		call.as_given = false;
 
-		back.dentry = call.from;
-		back.from = call.dentry;
-		int state = gate_file(index, &back);
+		int state = gate_rename(index, &call);
 
 		if (state != GATE_PASS)
 			return state;
 	}
-	return gate_file(index, &call);
+	call.from = context[1];
+	call.dentry = context[3];
+	call.as_given = true;
+	return gate_rename(index, &call);
 }
 
 LSM_HOOK(path_link, security_path_link)
@@ -266,6 +300,12 @@ LSM_HOOK(path_symlink, security_path_symlink)
 	struct file_call call =
 		file_call_at(ARGUMENT(0), ARGUMENT(1), RECORD_CHANGE, DETAIL_SYMLINK);
 
+	const unsigned char *name = BPF_CORE_READ((struct dentry *)ARGUMENT(1), d_name.name);
+	char first = 0;
+
+	/* Packages make links by the thousand, so only those with a hidden name are looked into. */
+	bpf_probe_read_kernel(&first, 1, name);
+	call.brings_files = first == '.';
 	call.from = context[2];
 	return gate_file(index, &call);
 }

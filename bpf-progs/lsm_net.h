@@ -47,6 +47,13 @@ __noinline int gate_unix(int index, __u64 peer)
 		put_unix_name(s, (__u64)bound + bpf_core_field_offset(bound->name),
 			      BPF_CORE_READ(bound, len), false);
 	PUT_STRUCT(s, PART_ADDRESS, address);
+	/* A daemon may have listened before it forked, and a datagram socket never listens. */
+	if (!put_listener(s, peer)) {
+		__u64 cgroup = (__u64)BPF_CORE_READ((struct sock *)peer, sk_cgrp_data.cgroup);
+
+		s->record.flags |=
+			slot_of_cgroup(cgroup) == index ? RECORD_PEER_INSIDE : RECORD_PEER_OUTSIDE;
+	}
 	return caller == FOR_RING ? lsm_refuse_ring(s) : ask_finish(s);
 }
 

@@ -113,6 +113,28 @@ __noinline int put_unix_file(struct scratch *s, __u64 sock)
 	return -ENOENT;
 }
 
+/*
+ * Adds the process that called listen(), which both a listening Unix socket and one that is
+ * connected to it remember. Returns whether that process is still there.
+ */
+__noinline int put_listener(struct scratch *s, __u64 sock)
+{
+	struct pid *pid = BPF_CORE_READ((struct sock *)sock, sk_peer_pid);
+	void *link = BPF_CORE_READ(pid, tasks[0].first);
+
+	if (!s || !link)
+		return false;
+	struct task_struct *task = link - bpf_core_field_offset(struct task_struct, pid_links);
+	struct task_id id = {
+		.pid = settings.pid_namespace ? tid_in_namespace((__u64)task) :
+						BPF_CORE_READ(task, tgid),
+		.start = BPF_CORE_READ(task, start_boottime) / TICK_NS,
+	};
+
+	PUT_STRUCT(s, PART_TASK, id);
+	return true;
+}
+
 static __always_inline struct address address_of_kind(struct sock *sock)
 {
 	return (struct address){
@@ -137,6 +159,8 @@ __noinline int trace_destination(struct scratch *s, __u64 sock, __u64 name, __u3
 
 		if ((!connected || put_unix_file(s, peer)) && put_unix_name(s, name, len, true))
 			return 0;
+		if (connected)
+			put_listener(s, sock);
 	} else if (address.family == AF_INET || address.family == AF_INET6) {
 		int err = address_from_name(&address, name, len, !connects, true);
 
@@ -223,6 +247,77 @@ static long message_step(__u64 index, struct message_run *run)
 	return 0;
 }
 
+/* The key of a socket's entry has its ports too, since its memory is soon another's. */
+struct handshake_key {
+	__u64 sock, ports;
+};
+
+struct handshake {
+	__u64 cgroup_id, start;
+	__u32 pid, tid, uid, unused;
+};
+
+/* The connects of sandboxes that have returned while their handshake goes on. */
+MAP(own_handshakes, LRU_HASH, struct handshake_key, struct handshake, 4096, 0);
+
+static __always_inline struct handshake_key handshake_key_of(__u64 sock)
+{
+	struct sock_common *common = (void *)sock;
+
+	return (struct handshake_key){ sock, (__u64)BPF_CORE_READ(common, skc_dport) << 16 |
+						     BPF_CORE_READ(common, skc_num) };
+}
+
+__noinline int handshake_end(__u64 sock, int failed)
+{
+	struct handshake_key key = handshake_key_of(sock);
+	struct handshake *found = bpf_map_lookup_elem(&own_handshakes, &key);
+
+	if (!found)
+		return 0;
+	struct handshake handshake = *found;
+	int index = slot_by_id(handshake.cgroup_id);
+
+	/* Whoever removes the entry reports. */
+	if (bpf_map_delete_elem(&own_handshakes, &key) || !failed)
+		return 0;
+	struct scratch *s = record_claim(index, RECORD_CONNECT_FAILED, false);
+
+	if (!s)
+		return count_loss(index, RECORD_CONNECT_FAILED);
+	struct address address = address_of_kind((void *)sock);
+
+	s->record.pid = handshake.pid;
+	s->record.tid = handshake.tid;
+	s->record.start = handshake.start;
+	s->record.uid = handshake.uid;
+	/* There is no error if the program gave up and closed the socket. */
+	s->record.error = BPF_CORE_READ((struct sock *)sock, sk_err) ?: ECONNABORTED;
+	address_from_sock(&address, (void *)sock, true);
+	PUT_STRUCT(s, PART_ADDRESS, address);
+	return record_finish(s, false);
+}
+
+/* After the connect's own record, which that of its failure must follow. */
+__noinline int handshake_watch(struct scratch *s, __u64 sock)
+{
+	if (!s)
+		return 0;
+	struct handshake_key key = handshake_key_of(sock);
+	struct handshake handshake = { s->record.cgroup_id, s->record.start, s->record.pid,
+				       s->record.tid,	    s->record.uid,   0 };
+
+	return bpf_map_update_elem(&own_handshakes, &key, &handshake, BPF_ANY);
+}
+
+SEC("tp_btf/inet_sock_set_state")
+int on_tcp_state(__u64 *context)
+{
+	if ((int)context[1] == BPF_TCP_SYN_SENT)
+		handshake_end(address_of((void *)context[0]), (int)context[2] == BPF_TCP_CLOSE);
+	return 0;
+}
+
 __noinline int trace_socket_call(struct scratch *s, int result)
 {
 	if (!s)
@@ -235,10 +330,22 @@ __noinline int trace_socket_call(struct scratch *s, int result)
 
 	if (!run.sock)
 		return 0;
-	if (s->record.error == EINPROGRESS)
-		s->record.error = 0;
-	if (call == SYS_connect)
-		return trace_destination(s, run.sock, at[1], at[2]);
+	bool under_way = s->record.error == EINPROGRESS;
+
+	/* On loopback the answer has come by now. */
+	if (under_way)
+		s->record.error = BPF_CORE_READ(sock, sk_err);
+	if (call == SYS_connect) {
+		trace_destination(s, run.sock, at[1], at[2]);
+		if (!under_way || s->record.error)
+			return 0;
+		handshake_watch(s, run.sock);
+
+		__u8 state = BPF_CORE_READ(sock, __sk_common.skc_state);
+
+		return state == BPF_TCP_SYN_SENT ? 0 :
+						   handshake_end(run.sock, state == BPF_TCP_CLOSE);
+	}
 	if (call == SYS_listen)
 		return trace_listen(s, run.sock);
 	/* A stream heeds an address only to connect with its first bytes. */

@@ -7,6 +7,7 @@
 
 #include "bpf-progs/record.h"
 
+#define NUMBER_DIGITS 9
 #define WALK_STEPS PATH_BYTES /* names take two bytes or more; the other steps are mounts */
 
 static __always_inline bool walk_prepend(struct scratch *s, __u64 dentry)
@@ -37,6 +38,8 @@ static long walk_step(__u64 step, struct scratch **context)
 	struct scratch *s = *context;
 	__u64 dentry = s->walk.dentry, vfsmount = s->walk.mount;
 
+	if (dentry == s->walk.base)
+		s->walk.base_at = s->walk.at;
 	if (dentry == s->walk.root_dentry && vfsmount == s->walk.root_mount)
 		return walk_end(s, 0);
 	if (dentry == (__u64)PEEK(vfsmount, vfsmount, mnt_root)) {
@@ -68,6 +71,7 @@ __noinline int put_walked(struct scratch *s, int tag)
 		return PART_CUT;
 	s->walk.at = PATH_BYTES - 1;
 	s->walk.flags = PART_CUT;
+	s->walk.base_at = PATH_BYTES;
 	s->bytes[WALK_AT + PATH_BYTES - 2] = '/';
 	s->bytes[WALK_AT + PATH_BYTES - 1] = '\0';
 	bpf_loop(WALK_STEPS, walk_step, &s, 0);
@@ -145,6 +149,69 @@ __noinline int put_fd(struct scratch *s, int tag, int fd)
 	return file ? put_file(s, tag, (void *)file) : -EBADF;
 }
 
+/* Moves s->text.at past a string constant, if that comes next. */
+#define TEXT_SKIP(s, literal)                                                                    \
+	({                                                                                       \
+		const __u8 *next_ = &(s)->bytes[AT_MOST((s)->text.at, WALK_AT)];                 \
+		__u8 differs_ = 0;                                                               \
+                                                                                                 \
+		_Pragma("unroll") for (__u32 i_ = 0; i_ < sizeof(literal) - 1; i_++) differs_ |= \
+			next_[i_] ^ (literal)[i_];                                               \
+		if (!differs_)                                                                   \
+			(s)->text.at += sizeof(literal) - 1;                                     \
+		!differs_;                                                                       \
+	})
+
+/* Moves s->text.at past a number and returns it; -1 if none comes next. */
+__noinline int text_number(struct scratch *s)
+{
+	int number = -1;
+
+	for (int i = 0; s && i < NUMBER_DIGITS; i++) {
+		__u8 digit = s->bytes[AT_MOST(s->text.at, WALK_AT)] - '0';
+
+		if (digit > 9)
+			break;
+		number = (i ? number * 10 : 0) + digit;
+		s->text.at++;
+	}
+	return number;
+}
+
+/* What getpid() returns to the current task. */
+static __always_inline int own_pid(void)
+{
+	struct pid *pid = (void *)address_of(bpf_get_current_task_btf()->group_leader->thread_pid);
+	__u64 numbers = (__u64)pid + bpf_core_field_offset(struct pid, numbers);
+	__u64 level = BPF_CORE_READ(pid, level);
+
+	return BPF_CORE_READ((struct upid *)(numbers + level * bpf_core_type_size(struct upid)),
+			     nr);
+}
+
+/* The descriptor, or AT_FDCWD, that the path at s->text.at starts with in /proc; else -EBADF. */
+__noinline int text_descriptor(struct scratch *s)
+{
+	int fd = AT_FDCWD;
+
+	if (!s)
+		return -EBADF;
+	if (TEXT_SKIP(s, "/proc/")) {
+		if (!TEXT_SKIP(s, "self") && !TEXT_SKIP(s, "thread-self") &&
+		    text_number(s) != own_pid())
+			return -EBADF;
+	} else if (!TEXT_SKIP(s, "/dev")) {
+		return -EBADF;
+	}
+	if (TEXT_SKIP(s, "/fd/"))
+		fd = text_number(s);
+	else if (!TEXT_SKIP(s, "/cwd"))
+		return -EBADF;
+	__u8 next = s->bytes[AT_MOST(s->text.at, WALK_AT)];
+
+	return fd == -1 || (next && next != '/') ? -EBADF : fd;
+}
+
 /* Adds what a *at() call was given. tag + 1 is the tag of the base. */
 __noinline int put_given(struct scratch *s, int tag, int dir_fd, __u64 address)
 {
@@ -153,12 +220,31 @@ __noinline int put_given(struct scratch *s, int tag, int dir_fd, __u64 address)
 	__u16 before = s->record.parts;
 	int first = address ? put_string(s, tag, address, true) : '\0';
 
-	if (first == '/' || first < 0)
+	if (first < 0)
 		return 0;
+	if (first == '/') {
+		__u16 after = s->record.parts;
+
+		/* What /proc/self/fd/N stands for can be told only now, while it is open. */
+		s->text.at = before + sizeof(struct part);
+		int fd = text_descriptor(s), flags = fd == -EBADF ? fd : put_fd(s, tag + 1, fd);
+
+		if (flags < 0 || flags & PART_PSEUDO)
+			s->record.parts = after;
+		else
+			((struct part *)&s->bytes[AT_MOST(before, PARTS_BYTES)])->flags |=
+				PART_THROUGH_FD;
+		return 0;
+	}
 	if (!first && (dir_fd != AT_FDCWD || !address)) {
 		s->record.parts = before;
 		return put_fd(s, tag, dir_fd);
 	}
 	put_fd(s, tag + 1, dir_fd);
 	return 0;
+}
+
+static __always_inline int dir_arg(struct scratch *s, __u8 position)
+{
+	return position ? (int)syscall_arg(&s->args, position) : AT_FDCWD;
 }

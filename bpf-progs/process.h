@@ -129,6 +129,23 @@ __noinline int put_exe(struct scratch *s, __u64 file)
 	return 0;
 }
 
+static __always_inline __u64 pipe_of(int fd)
+{
+	struct inode *inode = BPF_CORE_READ((struct file *)file_of(fd), f_inode);
+
+	return BPF_CORE_READ(inode, i_sb, s_magic) == PIPEFS_MAGIC ? BPF_CORE_READ(inode, i_ino) :
+								     0;
+}
+
+__noinline int put_pipes(struct scratch *s)
+{
+	struct pipes pipes = { pipe_of(0), pipe_of(1) };
+
+	if (s && pipes.in | pipes.out)
+		PUT_STRUCT(s, PART_PIPES, pipes);
+	return 0;
+}
+
 /* Makes the current task's arguments the record's. Returns their whole length. */
 static __always_inline __u32 argv_of_current(struct scratch *s)
 {
@@ -246,6 +263,7 @@ int on_exec(__u64 *context)
 		s->record.flags |= RECORD_BY_FD;
 	put_cwd(s, PART_CWD, task);
 	put_task(s, task->real_parent);
+	put_pipes(s);
 	record_finish(s,
 		      slot->gates.by_class[ON_EXEC] == BY_NONE || s->record.flags & RECORD_KILLED);
 	return 0;

@@ -26,12 +26,20 @@ struct scratch {
 	struct {
 		__u64 dentry, mount, root_dentry, root_mount;
 		__u32 at, flags;
+		__u64 base; /* a dentry; base_at is set to where the path below it starts */
+		__u64 base_at;
 	} walk;
+	struct {
+		__u32 at, other_at, differs, unused;
+	} text; /* positions in bytes, while a string is parsed or two are compared */
 	struct scan {
 		__u32 at, state, ask, pass;
+		__u32 part, joined;
+		__u32 links, below_link;
+		__u64 digest, link;
 	} scan; /* a path on its way through the lsm gate's filter */
 	struct alias {
-		__u64 file_system, namespace, own, dentry, classes, at, found;
+		__u64 file_system, namespace, own, dentry, classes, at, found, parts;
 	} alias; /* its search for another name of a file */
 	/* Memory to be sent after the parts. */
 	struct span {

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
 /*
  * All that the kernel programs and the collector both read: the records in the ring and the values
- * in the maps. The maps outlive a collector, so a change to anything here needs a new LAYOUT.
+ * in the maps. The maps outlive a collector, and the ring may hold records of the last release:
+ * types, parts and flags may be appended, and any other change needs a new LAYOUT.
  *
  * A record is a struct record, then its parts, each a struct part and its bytes without padding,
  * then the arguments of an exec. Process ids are those of the collector's pid namespace.
@@ -31,19 +32,20 @@ enum record_type {
 	RECORD_REMOVED,
 	RECORD_FORK, /* TASK, the child */
 	RECORD_JOIN, /* like an exec: a process came in from outside */
-	RECORD_STATE, /* CWD; the uid may have changed too */
+	RECORD_STATE, /* CWD, GIVEN_NAME; the uid may have changed too */
 	RECORD_GONE, /* a process ended or left while its sandbox was dormant */
 
-	RECORD_EXEC, /* PATH as named, INTERPRETER, EXE, CWD, TASK the parent, IDENTITY; argv */
+	RECORD_EXEC, /* PATH as named, INTERPRETER, EXE, CWD, TASK the parent, PIPES; argv */
 	RECORD_EXIT, /* value: the wait status */
-	RECORD_OPEN, /* PATH */
+	RECORD_OPEN, /* PATH, and its other names, as every ask about a file has them */
 	RECORD_DELETE, /* PATH */
 	RECORD_RENAME, /* PATH, FROM */
 	RECORD_CHANGE, /* PATH, FROM for links; value: the mode */
-	RECORD_CONNECT, /* ADDRESS, PATH for a Unix socket */
+	RECORD_CONNECT, /* ADDRESS; for a Unix socket PATH, and TASK the listener */
 	RECORD_LISTEN, /* the same */
 	RECORD_DNS, /* DATA */
 	RECORD_PRIVILEGE,
+	RECORD_CONNECT_FAILED, /* ADDRESS: a connect that did not wait for its handshake */
 	RECORD_TYPES,
 };
 
@@ -80,6 +82,8 @@ enum record_flag {
 	RECORD_KILLED = 1 << 4, /* an exec that was not the one allowed */
 	RECORD_BY_FD = 1 << 5, /* an exec whose PATH is /dev/fd/N */
 	RECORD_THREAD_LOST = 1 << 6, /* an exec by a second thread, whose id cannot be told */
+	RECORD_PEER_INSIDE = 1 << 7, /* where a Unix socket was made, if there is no TASK */
+	RECORD_PEER_OUTSIDE = 1 << 8,
 };
 
 struct record {
@@ -106,12 +110,17 @@ enum part_tag {
 	PART_CWD,
 	PART_EXE,
 	PART_INTERPRETER,
-	PART_LAST_TEXT = PART_INTERPRETER, /* up to here, each ends with a NUL */
 	PART_ADDRESS,
 	PART_TASK,
-	PART_IDENTITY,
+	PART_UNUSED,
 	PART_ASK,
 	PART_DATA,
+	PART_GIVEN_NAME, /* the caller's string, where it is not the PATH */
+	PART_GIVEN_BASE, /* the folder that it starts from */
+	PART_OTHER_NAME, /* through a hard link or another mount; it can repeat */
+	PART_FS_PATH, /* from the top of the file system, whose number is in DEVICE */
+	PART_DEVICE,
+	PART_PIPES,
 	PART_TAGS,
 };
 
@@ -121,6 +130,7 @@ enum part_flag {
 	PART_UNLINKED = 1 << 2,
 	PART_PSEUDO = 1 << 3, /* in no folder: a memfd, a pipe */
 	PART_OUTSIDE = 1 << 4, /* not under the task's root */
+	PART_THROUGH_FD = 1 << 5, /* it starts like /proc/self/fd/N, and the base is that file */
 };
 
 struct part {
@@ -141,6 +151,11 @@ struct task_id {
 	__u64 start;
 	__u32 pid;
 	__u32 reserved;
+};
+
+/* The inodes of the pipes on standard input and output, or zero. */
+struct pipes {
+	__u64 in, out;
 };
 
 struct identity {
@@ -247,6 +262,19 @@ struct filter {
 	__u8 symbol[256];
 	__u8 ask[FILTER_STATES], pass[FILTER_STATES];
 	__u16 next[FILTER_STATES][FILTER_SYMBOLS];
+};
+
+#define OTHER_NAMES_MAX 4
+#define LINK_NAME_BYTES 256
+
+/*
+ * The key of the map of paths that a symbolic link leads to, whose value is the link's own path. An
+ * empty one stands for several, and makes the lsm gate ask. A digest of zero marks a sandbox that
+ * has entries; others start as secret[0] and take in the path a byte at a time.
+ */
+struct linked_key {
+	__u64 cgroup_id;
+	__u64 digest;
 };
 
 /* An exec at the lsm gate has as DATA the start of each file before the last interpreter. */

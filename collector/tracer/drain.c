@@ -93,6 +93,9 @@ static void call_deliver(const struct drain *drain, struct enrolment *enrolment,
 	tracer->sweep_due |= tables.discovered;
 	if (tables.ended && tables.ended->found_at_enrolment)
 		member_remove(tracer, enrolment, tables.ended);
+	if (!names_complete(&tracer->namer, &enrolment->names, &traced.event,
+			    tracer->decoder.path_has_folders))
+		decode_cut(&tracer->decoder, CUT_NAMES, &traced.event);
 	if (!is_event)
 		return;
 	traced.size = size;

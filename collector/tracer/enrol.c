@@ -17,6 +17,7 @@ static struct enrolment *enrolment_add(struct tracer *tracer, struct slot *slot)
 
 	enrolment->cgroup_id = slot->cgroup_id;
 	enrolment->slot = slot;
+	enrolment->names.cgroup_id = slot->cgroup_id;
 	table_put(&tracer->enrolments, KEY(enrolment->cgroup_id), enrolment);
 	tracer_update_pins(tracer);
 	return enrolment;
@@ -70,6 +71,7 @@ void enrolment_free(void *value)
 	attachment_free(enrolment->attachment);
 	table_free(&enrolment->processes, proc_free);
 	hosts_free(&enrolment->hosts);
+	known_names_free(&enrolment->names);
 	free(enrolment->path);
 	free(enrolment);
 }
@@ -267,6 +269,7 @@ void tracer_forget(struct tracer *tracer, uint64_t cgroup_id)
 	table_remove(&tracer->enrolments, KEY(cgroup_id));
 	bpf_map_delete_elem(tracer->maps.enrolled, &cgroup_id);
 	slot_free(MOVE(enrolment->slot));
+	names_forget(&tracer->namer, &enrolment->names);
 	TABLE_EACH(entry, &enrolment->processes)
 		member_remove(tracer, enrolment, entry->value);
 	if (enrolment->processes.count)

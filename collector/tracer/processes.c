@@ -124,9 +124,9 @@ static struct task_id id_parse(const char *text)
 				 .start = strtoull(dash + 1, NULL, 10) };
 }
 
-static bool is_running(struct task_id id, struct process_stat *status)
+bool task_is_running(struct task_id id, struct process_stat *stat)
 {
-	return process_stat((pid_t)id.pid, status) == 0 && status->start == id.start;
+	return process_stat((pid_t)id.pid, stat) == 0 && stat->start == id.start;
 }
 
 struct proc *proc_find(const struct table *processes, struct task_id id)
@@ -247,7 +247,7 @@ void proc_set_parent(struct process_source *source, const struct table *processe
 		parent_inherit(proc, inside);
 	else
 		parent_show(proc, parent,
-			    is_running(parent, &status) ?
+			    task_is_running(parent, &status) ?
 				    program_from_proc(source, (pid_t)parent.pid) :
 				    NULL);
 }
@@ -283,7 +283,7 @@ void proc_reload(struct process_source *source, struct proc *proc)
 {
 	struct process_stat status;
 
-	if (is_running((struct task_id){ .pid = proc->pid, .start = proc->start }, &status))
+	if (task_is_running((struct task_id){ .pid = proc->pid, .start = proc->start }, &status))
 		proc_read(source, proc);
 }
 
@@ -293,7 +293,7 @@ struct proc *proc_discover(struct process_source *source, struct table *processe
 	struct proc *proc = proc_add(processes, id);
 	struct process_stat status, parent;
 
-	if (!is_running(id, &status))
+	if (!task_is_running(id, &status))
 		return proc;
 	proc_read(source, proc);
 	if (process_stat(status.parent, &parent) == 0)
@@ -332,6 +332,7 @@ static void proc_copy(struct proc *proc, const struct event *event)
 	unsigned int cut = strlist_has(event->truncated, "process.argv") ? CUT_ARGV : 0;
 
 	proc_set_program(proc, program_new(&as_it_is, from, cut, NULL));
+	proc->view.pipe = from->pipe;
 	buf_truncate(&proc->ancestors, 0);
 	buf_add(&proc->ancestors, from->ancestors.data, from->ancestors.len);
 	parent_show(proc, id_parse(from->parent.id), program_new(&as_it_is, &parent, 0, NULL));

@@ -22,6 +22,7 @@ enum cut {
 	CUT_PATH = 1 << 3,
 	CUT_FROM = 1 << 4,
 	CUT_NET_PATH = 1 << 5,
+	CUT_NAMES = 1 << 6,
 };
 
 /* What an exec started, shared by the processes forked from it. It never changes. */
@@ -72,6 +73,8 @@ static inline struct task_id task_id_of(const struct process_stat *stat)
 {
 	return (struct task_id){ .pid = stat->pid, .start = stat->start };
 }
+
+bool task_is_running(struct task_id id, struct process_stat *stat);
 
 struct proc *proc_find(const struct table *processes, struct task_id id);
 /* These replace any process that had the same pid. */

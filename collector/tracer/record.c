@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <sys/wait.h>
 
 #include "collector/tracer/dns.h"
@@ -43,11 +44,11 @@ static const char *const detail_names[DETAIL_COUNT] = {
 	[DETAIL_LEAVE_CGROUP] = "leave_cgroup",
 };
 
+/* Of the parts that are structs. DATA is any bytes, and the others are text with its NUL. */
 static const uint16_t part_sizes[PART_TAGS] = {
-	[PART_ADDRESS] = sizeof(struct address),
-	[PART_TASK] = sizeof(struct task_id),
-	[PART_IDENTITY] = sizeof(struct identity),
-	[PART_ASK] = sizeof(struct call_key),
+	[PART_ADDRESS] = sizeof(struct address), [PART_TASK] = sizeof(struct task_id),
+	[PART_ASK] = sizeof(struct call_key),	 [PART_DEVICE] = sizeof(uint32_t),
+	[PART_PIPES] = sizeof(struct pipes),
 };
 
 void decoder_free(struct decoder *decoder)
@@ -58,6 +59,9 @@ void decoder_free(struct decoder *decoder)
 	buf_free(&decoder->answers);
 	buf_free(&decoder->name);
 	buf_free(&decoder->argv);
+	buf_free(&decoder->file_names);
+	mounts_free(&decoder->mounts);
+	free(decoder->peer_exe);
 	program_release(decoder->draft_program);
 	proc_free(decoder->ended);
 }
@@ -66,9 +70,9 @@ static bool part_is_valid(struct part part, const char *data)
 {
 	if (!data || part.tag >= PART_TAGS)
 		return false;
-	if (part.tag <= PART_LAST_TEXT)
-		return part.len && !data[part.len - 1];
-	return !part_sizes[part.tag] || part.len == part_sizes[part.tag];
+	if (part_sizes[part.tag])
+		return part.len == part_sizes[part.tag];
+	return part.tag == PART_DATA || (part.len && !data[part.len - 1]);
 }
 
 bool record_parse(const void *data, size_t len, struct parsed *record)
@@ -94,6 +98,8 @@ bool record_parse(const void *data, size_t len, struct parsed *record)
 		if (!part_is_valid(part, bytes))
 			return false;
 		record->parts[part.tag] = (struct part_view){ bytes, part.len, part.flags };
+		if (part.tag == PART_OTHER_NAME && record->other_name_count < OTHER_NAMES_MAX)
+			record->other_names[record->other_name_count++] = bytes;
 	}
 	return !cursor_left(&in);
 }
@@ -107,6 +113,21 @@ bool record_parse(const void *data, size_t len, struct parsed *record)
 		value_;                                                                \
 	})
 
+/* What the caller's string adds to its base: all of it, or what follows /proc/self/fd/N. */
+static const char *given_rest(const struct part_view *part)
+{
+	const char *rest = part->data;
+
+	if (!(part->flags & PART_THROUGH_FD))
+		return rest;
+	while (*rest && !skip_prefix(rest, "/fd/") && !skip_prefix(rest, "/cwd"))
+		rest++;
+	if (*rest)
+		rest += strlen("/fd/");
+	rest += strspn(rest, "0123456789");
+	return rest + strspn(rest, "/");
+}
+
 /* An absolute path, from a walked part or from a given one and the part that it starts from. */
 static const char *path_from(struct decoding *d, enum part_tag tag, enum part_tag base_tag,
 			     enum cut field)
@@ -117,7 +138,8 @@ static const char *path_from(struct decoding *d, enum part_tag tag, enum part_ta
 	if (!part->data || !(part->flags & (PART_GIVEN | PART_CUT)))
 		return part->data;
 	bool given = part->flags & PART_GIVEN;
-	bool headless = !given || (part->data[0] != '/' && base->flags & PART_CUT);
+	const char *rest = given_rest(part);
+	bool headless = !given || (rest[0] != '/' && base->flags & PART_CUT);
 
 	if (headless || part->flags & PART_CUT)
 		d->cut |= field;
@@ -125,8 +147,8 @@ static const char *path_from(struct decoding *d, enum part_tag tag, enum part_ta
 	if (headless)
 		buf_add_str(text, CUT_MARK);
 	/* Without a folder to start from, as with a bad descriptor, the string stays as it was. */
-	if (given && part->data[0] && (part->data[0] == '/' || base->data))
-		path_join(text, base->data, part->data);
+	if (given && part->data[0] && (rest[0] == '/' || base->data))
+		path_join(text, base->data, rest);
 	else
 		buf_add_str(text, part->data);
 	return buf_str(text);
@@ -135,7 +157,8 @@ static const char *path_from(struct decoding *d, enum part_tag tag, enum part_ta
 void decode_cut(struct decoder *decoder, unsigned int cut, struct event *event)
 {
 	static const char *const names[] = { "process.argv", "process.exe", "process.cwd",
-					     "file.path",    "file.from",   "net.path" };
+					     "file.path",    "file.from",   "net.path",
+					     "file.names" };
 	struct buf *list = &decoder->truncated;
 
 	if (!cut)
@@ -202,8 +225,20 @@ static bool decode_fork(struct decoding *d)
 
 static bool decode_state(struct decoding *d)
 {
+	const struct part_view *given = &d->record->parts[PART_GIVEN_NAME];
+	struct buf *names = &d->decoder->file_names;
+
 	process_identify(d);
+	buf_truncate(names, 0);
+	if (given->data && !(given->flags & PART_CUT) && (given->data[0] == '/' || d->proc->cwd)) {
+		path_join(names, d->proc->cwd, given->data);
+		buf_add_char(names, '\0');
+	}
 	cwd_update(d);
+	/* This is no event, but it shows under which name the sandbox knows that folder. */
+	d->event->file.path = d->proc->cwd;
+	d->event->file.names = strlist_of(names);
+	d->event->file.directory = FLAG_TRUE;
 	return false;
 }
 
@@ -217,7 +252,9 @@ static bool decode_gone(struct decoding *d)
 static struct process program_described(struct decoding *d)
 {
 	const struct part_view *parts = d->record->parts;
-	struct process program = { .argv = d->record->argv };
+	struct pipes pipes = PART_AS(struct pipes, d, PART_PIPES);
+	struct process program = { .argv = d->record->argv,
+				   .pipe = { (int64_t)pipes.in, (int64_t)pipes.out } };
 	const char *named =
 		path_from(d, PART_PATH, parts[PART_PATH_BASE].data ? PART_PATH_BASE : PART_CWD, 0);
 
@@ -286,6 +323,7 @@ void decode_asked_exec(struct decoder *decoder, struct sandbox_tables *tables, s
 	proc->asked = program_new(tables->source, exec, cut, proc->program);
 	proc->asked_tid = traced->tid;
 	draft_show(decoder, proc, program_hold(proc->asked), &traced->event);
+	decoder->draft.pipe = exec->pipe;
 }
 
 /* Hands over what a gate made of this thread's exec, which knew the files behind its names. */
@@ -347,6 +385,7 @@ static bool decode_exec(struct decoding *d)
 		exec.script = asked->script;
 	}
 	proc_set_program(d->proc, program_new(d->tables->source, &exec, cut, d->proc->program));
+	d->proc->view.pipe = exec.pipe;
 	program_release(asked);
 	d->cut = proc_cut(d->proc);
 	return true;
@@ -366,6 +405,38 @@ static bool decode_exit(struct decoding *d)
 	return true;
 }
 
+/* Whether a part is the real path: a walked one, or an entry of an open folder named in /proc. */
+static bool part_is_resolved(const struct decoding *d, enum part_tag tag)
+{
+	const struct part_view *part = &d->record->parts[tag];
+	bool follows_links = d->head->type != RECORD_RENAME && d->head->type != RECORD_DELETE;
+
+	if (!(part->flags & PART_GIVEN))
+		return true;
+	const char *rest = given_rest(part);
+
+	return part->flags & PART_THROUGH_FD && !strchr(rest, '/') && !(follows_links && *rest);
+}
+
+static struct strlist file_names(struct decoding *d)
+{
+	const struct part_view *parts = d->record->parts;
+	struct buf *names = &d->decoder->file_names;
+	uint32_t device = PART_AS(uint32_t, d, PART_DEVICE);
+
+	buf_truncate(names, 0);
+	if (parts[PART_GIVEN_NAME].data)
+		strlist_add(names, path_from(d, PART_GIVEN_NAME, PART_GIVEN_BASE, CUT_NAMES));
+	for (size_t i = 0; i < d->record->other_name_count; i++)
+		strlist_add(names, d->record->other_names[i]);
+	if (parts[PART_FS_PATH].data)
+		mounts_add_names(&d->decoder->mounts,
+				 makedev(device >> DEVICE_MINOR_BITS,
+					 device & ((1U << DEVICE_MINOR_BITS) - 1)),
+				 parts[PART_FS_PATH].data, names);
+	return strlist_of(names);
+}
+
 static bool decode_file(struct decoding *d)
 {
 	const struct part_view *parts = d->record->parts;
@@ -377,8 +448,12 @@ static bool decode_file(struct decoding *d)
 		event->file.from = parts[PART_FROM].data;
 	else
 		event->file.from = path_from(d, PART_FROM, PART_FROM_BASE, CUT_FROM);
-	if (parts[PART_PATH].flags & PART_GIVEN)
-		event->file.resolved = FLAG_FALSE;
+	event->file.names = file_names(d);
+	if (parts[PART_PATH].flags & PART_GIVEN) {
+		d->decoder->path_has_folders = strchr(given_rest(&parts[PART_PATH]), '/');
+		if (!part_is_resolved(d, PART_PATH) || !part_is_resolved(d, PART_FROM))
+			event->file.resolved = FLAG_FALSE;
+	}
 	if (d->head->flags & RECORD_DIRECTORY)
 		event->file.directory = FLAG_TRUE;
 	return true;
@@ -432,24 +507,59 @@ static const char *abstract_name(struct buf *text, const struct part_view *name)
 	return buf_str(text);
 }
 
+void decode_peer(struct decoder *decoder, const struct table *processes, struct task_id listener,
+		 struct event *event)
+{
+	const struct proc *inside = table_get(processes, KEY(listener.pid));
+	struct process_stat stat;
+	bool deleted;
+
+	if (inside && (inside->gone_at || (listener.start && inside->start != listener.start)))
+		inside = NULL;
+	event->net.peer.inside = inside ? FLAG_TRUE : FLAG_FALSE;
+	if (listener.pid & PID_FOREIGN)
+		return;
+	event->net.peer.pid = listener.pid;
+	if (inside) {
+		event->net.peer.exe = inside->view.exe;
+		return;
+	}
+	free(decoder->peer_exe);
+	decoder->peer_exe = process_path((pid_t)listener.pid, "exe", &deleted);
+	/* By the time that a trace is read, the pid may be another's. */
+	if (event->gate || task_is_running(listener, &stat))
+		event->net.peer.exe = decoder->peer_exe;
+}
+
 static bool decode_socket(struct decoding *d)
 {
 	struct address address = PART_AS(struct address, d, PART_ADDRESS);
 	const struct part_view *abstract = &d->record->parts[PART_DATA];
 	struct event *event = d->event;
 
-	process_identify(d);
+	/* A handshake can end after its process has. */
+	if (event->kind != KIND_RESULT || proc_find(d->tables->processes, record_task(d->head)))
+		process_identify(d);
+	if (event->kind == KIND_RESULT)
+		event->call = kind_names[KIND_CONNECT];
 	if (address.family == AF_UNIX) {
 		event->net.protocol = "unix";
 		event->net.path = abstract->data ?
 					  abstract_name(&d->decoder->name, abstract) :
 					  path_from(d, PART_PATH, PART_PATH_BASE, CUT_NET_PATH);
+		if (d->record->parts[PART_TASK].data)
+			decode_peer(d->decoder, d->tables->processes,
+				    PART_AS(struct task_id, d, PART_TASK), event);
+		else if (d->head->flags & RECORD_PEER_INSIDE)
+			event->net.peer.inside = FLAG_TRUE;
+		else if (d->head->flags & RECORD_PEER_OUTSIDE)
+			event->net.peer.inside = FLAG_FALSE;
 		return true;
 	}
 	event->net.protocol = protocol_name(address.protocol);
 	event->net.ip = ip_format(address.ip, d->decoder->ip);
 	event->net.port = OPT(address.port);
-	if (event->kind == KIND_CONNECT)
+	if (event->kind != KIND_LISTEN)
 		event->net.host = hosts_name(d->tables->hosts, address.ip, d->head->pid);
 	return true;
 }
@@ -511,6 +621,7 @@ static const struct {
 	[RECORD_LISTEN] = { KIND_LISTEN, decode_socket },
 	[RECORD_DNS] = { KIND_DNS, decode_dns },
 	[RECORD_PRIVILEGE] = { KIND_PRIVILEGE, decode_privilege },
+	[RECORD_CONNECT_FAILED] = { KIND_RESULT, decode_socket },
 };
 
 bool record_decode(struct decoder *decoder, struct sandbox_tables *tables,
@@ -518,15 +629,13 @@ bool record_decode(struct decoder *decoder, struct sandbox_tables *tables,
 {
 	const struct record *head = record->head;
 	struct decoding d = { decoder, tables, record, head, traced, &traced->event, NULL, 0 };
-	struct identity identity = PART_AS(struct identity, &d, PART_IDENTITY);
 
+	decoder->path_has_folders = false;
 	*traced = (struct traced){
 		.cgroup_id = head->cgroup_id,
 		.tid = head->tid,
 		.event.kind = record_types[head->type].kind,
 		.event.gate = head->gate,
-		.exec = { identity.inode, identity.device >> DEVICE_MINOR_BITS,
-			  identity.device & ((1U << DEVICE_MINOR_BITS) - 1), identity.argv_len, 0 },
 	};
 	if (head->gate)
 		traced->event.thread = head->tid;

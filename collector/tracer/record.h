@@ -8,6 +8,7 @@
 #include "collector/tracer/hosts.h"
 #include "collector/tracer/processes.h"
 #include "collector/tracer/tracer.h"
+#include "common/linux/mounts.h"
 
 struct part_view {
 	const char *data; /* NULL if the record has no such part */
@@ -18,6 +19,8 @@ struct part_view {
 struct parsed {
 	const struct record *head;
 	struct part_view parts[PART_TAGS];
+	const char *other_names[OTHER_NAMES_MAX];
+	size_t other_name_count;
 	struct strlist argv;
 };
 
@@ -31,7 +34,11 @@ struct sandbox_tables {
 };
 
 struct decoder {
-	struct buf text[PART_LAST_TEXT + 1], truncated, answers, name;
+	struct buf text[PART_TAGS], truncated, answers, name;
+	struct buf file_names; /* as the kernel tells them, with repeats */
+	bool path_has_folders; /* the caller's string has, and any of them may be a link */
+	struct mounts mounts;
+	char *peer_exe;
 	struct buf argv; /* of an exec at the lsm gate: as it will be, and not redacted */
 	char ip[INET6_ADDRSTRLEN], mode[16];
 	struct process draft; /* a process as an exec or an exit leaves it */
@@ -50,5 +57,8 @@ bool record_decode(struct decoder *decoder, struct sandbox_tables *tables,
 /* The event's process becomes proc as it would be after that exec, which a gate asks about. */
 void decode_asked_exec(struct decoder *decoder, struct sandbox_tables *tables, struct proc *proc,
 		       const struct process *exec, unsigned int cut, struct traced *traced);
+/* Fills net.peer. The listener's start is zero if only its pid is known. */
+void decode_peer(struct decoder *decoder, const struct table *processes, struct task_id listener,
+		 struct event *event);
 /* Adds the names of the fields in cut to the event's truncated. */
 void decode_cut(struct decoder *decoder, unsigned int cut, struct event *event);

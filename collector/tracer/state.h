@@ -12,6 +12,7 @@
 #include "bpf-progs/shared.h"
 #include "collector/tracer/hosts.h"
 #include "collector/tracer/lsm.h"
+#include "collector/tracer/names.h"
 #include "collector/tracer/pins.h"
 #include "collector/tracer/processes.h"
 #include "collector/tracer/record.h"
@@ -40,6 +41,7 @@ struct enrolment {
 	struct attachment *attachment; /* NULL under a pattern's attachment */
 	struct table processes; /* by pid */
 	struct hosts hosts;
+	struct known_names names;
 	uint64_t removed_at; /* a removal that found no room is due at this position */
 	struct enrolment *next_forgotten;
 };
@@ -75,6 +77,7 @@ struct tracer {
 
 	struct process_source source;
 	struct decoder decoder;
+	struct namer namer;
 	bool sweep_due;
 	int64_t boot_time; /* nanoseconds since 1970 */
 	uint64_t runs_skipped;

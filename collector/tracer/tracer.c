@@ -99,6 +99,8 @@ static int maps_open(struct tracer *tracer)
 	tracer->slots = map_memory(map_fd(tracer, "slots"), SLOTS_BYTES);
 	if (!tracer->shared || !tracer->slots)
 		return -ENOMEM;
+	tracer->namer.linked_fd = tracer->lsm ? map_fd(tracer, "own_linked") : -1;
+	tracer->namer.secret = tracer->shared->secret;
 	tracer->filters.map_fd = map_fd(tracer, "lsm_filters");
 	tracer->filters.patterns_fd = tracer->maps.patterns;
 	tracer->filters.slots = tracer->slots;
@@ -125,7 +127,7 @@ int tracer_open(const struct tracer_options *options, struct tracer **out, struc
 	AUTO(tracer_close) struct tracer *tracer = xalloc(sizeof(*tracer));
 	int code;
 
-	tracer->source.redactor = options->redactor;
+	tracer->source.redactor = tracer->namer.redactor = options->redactor;
 	tracer->settings.top_cgroup = top_cgroup();
 	pins_init(&tracer->pins, options->state);
 	code = takeover_begin(tracer, err);
@@ -232,6 +234,7 @@ void tracer_close(struct tracer *tracer)
 	table_free(&tracer->enrolments, enrolment_free);
 	enrolments_free_forgotten(tracer);
 	decoder_free(&tracer->decoder);
+	namer_free(&tracer->namer);
 	process_source_free(&tracer->source);
 	lsm_filters_free(&tracer->filters);
 	ring_close(&tracer->ring);

@@ -144,8 +144,8 @@ void tracer_tick(struct tracer *tracer);
 
 /*
  * Completes a call from the seccomp gate as the probes would have: process, parent, ancestors,
- * cwd, user, net.host, redaction. Fill cgroup_id, tid, event and exec first. It is valid until
- * the next drain or completion. -ESRCH if the thread is gone.
+ * cwd, user, pipes, file.names, net.host, net.peer, redaction. Fill cgroup_id, tid, event and exec
+ * first. It is valid until the next drain or completion. -ESRCH if the thread is gone.
  */
 int tracer_complete(struct tracer *tracer, struct traced *traced);
 /*

@@ -93,16 +93,26 @@ int tracer_complete(struct tracer *tracer, struct traced *traced)
 	if (event->kind == KIND_EXEC && event->process) {
 		struct sandbox_tables tables = { .source = &tracer->source,
 						 .processes = &enrolment->processes };
+		struct process exec = *event->process;
 
+		exec.pipe.in = process_pipe((pid_t)traced->tid, STDIN_FILENO);
+		exec.pipe.out = process_pipe((pid_t)traced->tid, STDOUT_FILENO);
 		expect_exec(tracer, traced);
-		decode_asked_exec(&tracer->decoder, &tables, proc, event->process,
+		decode_asked_exec(&tracer->decoder, &tables, proc, &exec,
 				  traced->exec.argv_len > ARGV_MAX ? CUT_ARGV : 0, traced);
+		names_complete(&tracer->namer, &enrolment->names, event, false);
 		return 0;
 	}
+	if (event->net.peer.pid)
+		decode_peer(&tracer->decoder, &enrolment->processes,
+			    (struct task_id){ .pid = event->net.peer.pid }, event);
 	if (event->kind == KIND_CONNECT && event->net.ip)
 		expect_address(tracer, enrolment, proc, event);
 	event->process = &proc->view;
-	decode_cut(&tracer->decoder, proc_cut(proc), event);
+
+	bool whole = names_complete(&tracer->namer, &enrolment->names, event, false);
+
+	decode_cut(&tracer->decoder, proc_cut(proc) | (whole ? 0 : CUT_NAMES), event);
 	return 0;
 }
 

@@ -3,40 +3,32 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <mntent.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
 #include "common/base/file.h"
 #include "common/base/text.h"
+#include "common/linux/mounts.h"
 
 #define CGROUP_FILE_MAX (16 << 20)
 #define CGROUP_DEPTH_MAX 256
 #define FILEID_KERNFS 0xfe
 
-/* Paths in /proc start at the top of our cgroup namespace, so the mount must start there too. */
-static bool is_hierarchy_top(const char *folder)
-{
-	AUTO(free) char *line = NULL;
-	struct statx info;
-	char root[3];
-
-	if (!statx(AT_FDCWD, folder, 0, STATX_MNT_ID, &info))
-		line = mount_line("/proc/self/mountinfo", info.stx_mnt_id);
-	return line && sscanf(line, "%*s %*s %*s %2s", root) == 1 && streq(root, "/") &&
-	       strstr(line, " - cgroup2 ");
-}
-
 const char *cgroup_mount(struct error *err)
 {
 	static char *found;
-	FILE *mounts = found ? NULL : setmntent("/proc/self/mounts", "re");
+	AUTO(mounts_free) struct mounts mounts = { 0 };
 
-	for (const struct mntent *row; mounts && !found && (row = getmntent(mounts));)
-		if (streq(row->mnt_type, "cgroup2") && is_hierarchy_top(row->mnt_dir))
-			found = xstrdup(row->mnt_dir);
-	if (mounts)
-		endmntent(mounts);
+	if (!found)
+		mounts_update(&mounts, 0);
+	/* Paths in /proc start at the top of our cgroup namespace, so the mount must too. */
+	for (size_t i = 0; !found && i < mounts.count; i++) {
+		const struct mount *mount = &mounts.items[i];
+
+		if (streq(mount->type, "cgroup2") && streq(mount->root, "/") &&
+		    mounts_find(&mounts, mount->point) == mount)
+			found = xstrdup(mount->point);
+	}
 	if (!found)
 		error_set(
 			err, -ENOENT,

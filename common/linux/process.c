@@ -2,50 +2,32 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/openat2.h>
-#include <mntent.h>
-#include <pthread.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <time.h>
 
 #include "common/base/file.h"
 #include "common/base/json.h"
 #include "common/base/text.h"
 #include "common/linux/cgroup.h"
+#include "common/linux/mounts.h"
+#include "common/linux/timed.h"
 
 #define RESOLV_CONF "/etc/resolv.conf"
 #define RESOLV_CONF_LINES 64
 #define SMALL_FILE_MAX (1 << 20)
 #define STAT_MAX 4096
 #define FIELDS_FROM_PARENT_TO_START 18
-#define STUCK_MAX 64
-#define READER_STACK_SIZE (256 << 10)
 
-/*
- * A read of /proc/PID/stat waits for an exec to end, and one of /proc/PID/cmdline for the pages
- * that hold the arguments. A process can drag both out for ever, with FUSE or userfaultfd. So a
- * thread does the reading, and is left behind if it gets stuck.
- */
 struct timed_read {
-	pthread_t thread;
-	pid_t pid, reader;
-	const char *file;
+	char *path;
 	size_t max;
 	struct buf text;
 };
 
-static pthread_mutex_t stuck_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct timed_read *stuck[STUCK_MAX];
-
-static void *timed_read_run(void *argument)
+static void timed_read_work(void *argument)
 {
 	struct timed_read *job = argument;
-	AUTO(free) char *path = xprintf("/proc/%d/%s", job->pid, job->file);
-
-	__atomic_store_n(&job->reader, gettid(), __ATOMIC_RELAXED);
-
-	AUTO(close) int fd = open(path, O_RDONLY | O_CLOEXEC);
+	AUTO(close) int fd = open(job->path, O_RDONLY | O_CLOEXEC);
 
 	for (ssize_t got = 1; fd >= 0 && got > 0 && job->text.len < job->max;) {
 		size_t want = MIN(job->max - job->text.len, STAT_MAX);
@@ -53,77 +35,31 @@ static void *timed_read_run(void *argument)
 		got = read(fd, buf_reserve(&job->text, want), want);
 		buf_truncate(&job->text, job->text.len + MAX(got, 0));
 	}
-	return NULL;
 }
 
-static void timed_read_free(struct timed_read *job)
+static void timed_read_free(void *argument)
 {
+	struct timed_read *job = argument;
+
 	buf_free(&job->text);
+	free(job->path);
 	free(job);
 }
 
-/* A reader that only waits for a CPU is not stuck. */
-static bool timed_read_is_asleep(const struct timed_read *job)
+/* A read of stat waits for an exec to end, and one of cmdline for the process's own pages. */
+static void timed_read(pid_t pid, const char *file, size_t max, struct buf *out)
 {
-	pid_t reader = __atomic_load_n(&job->reader, __ATOMIC_RELAXED);
-	AUTO(free) char *path = xprintf("/proc/self/task/%d/status", reader);
-	AUTO(buf_free) struct buf status = { 0 };
+	struct timed_read *job = xalloc(sizeof(*job));
 
-	return reader && !file_read(AT_FDCWD, path, SMALL_FILE_MAX, &status) &&
-	       !strstr(status.data, "\nState:\tR");
-}
-
-/* Where a read that gets stuck can be kept; NULL if that process has one, or there is no room. */
-static struct timed_read **stuck_room(pid_t pid)
-{
-	struct timed_read **room = NULL;
-
-	for (struct timed_read **at = stuck; at < stuck + STUCK_MAX; at++) {
-		if (*at && pthread_tryjoin_np((*at)->thread, NULL) == 0)
-			timed_read_free(MOVE(*at));
-		if (!*at)
-			room = at;
-		else if ((*at)->pid == pid)
-			return NULL;
-	}
-	return room;
-}
-
-static void timed_read_locked(pid_t pid, const char *file, size_t max, struct buf *out)
-{
-	struct timed_read **room = stuck_room(pid), *job = xalloc(sizeof(*job));
-	pthread_attr_t attributes;
-
-	*job = (struct timed_read){ .pid = pid, .file = file, .max = max };
-	pthread_attr_init(&attributes);
-	pthread_attr_setstacksize(&attributes, READER_STACK_SIZE);
-
-	bool started = room && !pthread_create(&job->thread, &attributes, timed_read_run, job);
-
-	pthread_attr_destroy(&attributes);
-	while (started) {
-		int64_t end = clock_monotonic_ns() + PROCESS_PATIENCE_MS * NS_PER_MS;
-		struct timespec deadline = { end / NS_PER_SEC, end % NS_PER_SEC };
-
-		if (pthread_clockjoin_np(job->thread, NULL, CLOCK_MONOTONIC, &deadline) == 0)
-			break;
-		if (timed_read_is_asleep(job)) {
-			log_line(
-				"/proc/%d/%s does not answer, so that process is known only in part",
-				pid, file);
-			*room = job;
-			return;
-		}
+	job->path = xprintf("/proc/%d/%s", pid, file);
+	job->max = max;
+	if (!timed_run(pid, timed_read_work, timed_read_free, job)) {
+		log_line("/proc/%d/%s does not answer, so that process is known only in part", pid,
+			 file);
+		return;
 	}
 	buf_add(out, job->text.data, job->text.len);
 	timed_read_free(job);
-}
-
-static void timed_read(pid_t pid, const char *file, size_t max, struct buf *out)
-{
-	pthread_mutex_lock(&stuck_lock);
-	timed_read_locked(pid, file, max, out);
-	pthread_mutex_unlock(&stuck_lock);
 }
 
 int process_stat(pid_t pid, struct process_stat *stat)
@@ -202,22 +138,56 @@ static bool mount_is_local(pid_t pid, uint64_t mount_id)
 	static const char *const local[] = { "ext4",   "xfs",	   "btrfs",   "zfs",
 					     "f2fs",   "tmpfs",	   "overlay", "erofs",
 					     "rootfs", "squashfs", NULL };
-	AUTO(free) char *path = xprintf("/proc/%d/mountinfo", pid);
-	AUTO(free) char *line = mount_line(path, mount_id);
-	const char *tail = line ? strstr(line, " - ") : NULL;
-	char type[16];
+	AUTO(mounts_free) struct mounts mounts = { 0 };
 
-	return tail && sscanf(tail, " - %15s", type) == 1 && word_index(type, local) >= 0;
+	mounts_update(&mounts, pid);
+	for (size_t i = 0; i < mounts.count; i++)
+		if (mounts.items[i].id == mount_id)
+			return word_index(mounts.items[i].type, local) >= 0;
+	return false;
+}
+
+int open_in_root(int root, const char *path, int flags, uint64_t resolve)
+{
+	struct open_how how = { .flags = flags | O_CLOEXEC, .resolve = resolve | RESOLVE_IN_ROOT };
+	long fd = syscall(SYS_openat2, root, path, &how, sizeof(how));
+
+	return fd < 0 ? -errno : (int)fd;
+}
+
+char *fd_path_in_root(int fd, int root)
+{
+	AUTO(free) char *fd_link = xprintf("fd/%d", fd), *root_link = xprintf("fd/%d", root);
+	char path[PATH_MAX], root_path[PATH_MAX];
+
+	link_read(getpid(), root_link, root_path);
+	return link_read(getpid(), fd_link, path) ? xstrdup(path_below_root(path, root_path)) :
+						    NULL;
+}
+
+bool root_is_ours(int root)
+{
+	const int flags = AT_EMPTY_PATH | AT_STATX_DONT_SYNC;
+	struct statx its, ours;
+
+	return !statx(root, "", flags, STATX_INO, &its) &&
+	       !statx(AT_FDCWD, "/", flags, STATX_INO, &ours) && its.stx_ino == ours.stx_ino &&
+	       its.stx_dev_major == ours.stx_dev_major && its.stx_dev_minor == ours.stx_dev_minor;
+}
+
+int process_open_root(pid_t pid)
+{
+	AUTO(free) char *path = xprintf("/proc/%d/root", pid);
+
+	return open(path, O_PATH | O_CLOEXEC);
 }
 
 /* Only a plain file on a local file system, and only if the lookup needs no I/O. */
 static FILE *process_file_open(pid_t pid, const char *name)
 {
-	struct open_how how = { .flags = O_PATH | O_CLOEXEC,
-				.resolve = RESOLVE_IN_ROOT | RESOLVE_CACHED };
-	AUTO(free) char *root_path = xprintf("/proc/%d/root", pid), *again = NULL;
-	AUTO(close) int root = open(root_path, O_PATH | O_CLOEXEC);
-	AUTO(close) int found = (int)syscall(SYS_openat2, root, name, &how, sizeof(how));
+	AUTO(close) int root = process_open_root(pid);
+	AUTO(close) int found = open_in_root(root, name, O_PATH, RESOLVE_CACHED);
+	AUTO(free) char *again = NULL;
 	struct statx info;
 	int fd;
 
@@ -255,11 +225,11 @@ int64_t process_status(pid_t pid, const char *key)
 
 bool process_has_writable_cgroupfs(pid_t pid)
 {
-	AUTO(free) char *path = xprintf("/proc/%d/mounts", pid);
-	AUTO(fclose) FILE *file = fopen(path, "re");
+	AUTO(mounts_free) struct mounts mounts = { 0 };
 
-	for (const struct mntent *row; file && (row = getmntent(file));)
-		if (streq(row->mnt_type, "cgroup2") && hasmntopt(row, "rw"))
+	mounts_update(&mounts, pid);
+	for (size_t i = 0; i < mounts.count; i++)
+		if (streq(mounts.items[i].type, "cgroup2") && mounts.items[i].writable)
 			return true;
 	return false;
 }

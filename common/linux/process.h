@@ -1,14 +1,14 @@
 /*
  * What /proc tells of a process. That process may be hostile, so nothing here waits on it for
- * longer than PROCESS_PATIENCE_MS.
+ * long (common/linux/timed.h).
  */
 #pragma once
 
+#include <linux/openat2.h>
 #include <sys/types.h>
 
 #include "common/base/buf.h"
 
-#define PROCESS_PATIENCE_MS 100
 #define PROCESS_DELETED " (deleted)" /* ends the text of a link to a file without a name */
 
 struct process_stat {
@@ -35,3 +35,9 @@ bool process_has_writable_cgroupfs(pid_t pid);
 
 /* /proc names files from the top of their mount namespace; a process in a chroot sees less. */
 const char *path_below_root(const char *path, const char *root);
+int process_open_root(pid_t pid); /* O_PATH; negative if the process is gone */
+/* Looks path up as a process with that root would. resolve has further flags of openat2(). */
+int open_in_root(int root, const char *path, int flags, uint64_t resolve);
+/* The path of one of our descriptors below that root, or NULL. The caller frees it. */
+char *fd_path_in_root(int fd, int root);
+bool root_is_ours(int root);

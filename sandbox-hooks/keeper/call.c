@@ -38,9 +38,11 @@ static int call_lookup(struct call *call, struct path_arguments where, unsigned 
 		err = task_lookup(call->task, call_dir(call, where), name, flags, place);
 	if (err)
 		return err;
+	/* A call's own path is looked up last. */
+	call->given = *name ? task_absolute(call->task, call_dir(call, where), name) : NULL;
 	/* A pipe or a memfd is in no folder, so it goes by the name that the caller used. */
 	if (place->pathless && *name)
-		place->path = task_absolute(call->task, call_dir(call, where), name);
+		place->path = call->given;
 	if (place->pathless || !place->resolved)
 		call->event.file.resolved = FLAG_FALSE;
 	return 0;
@@ -86,6 +88,8 @@ static int describe_open_with(struct call *call, uint64_t given, unsigned int lo
 	event->kind = KIND_OPEN;
 	event->file.path = place.path;
 	/* The kernel will call it "#" and its inode's number, in that folder. */
+	if (unnamed)
+		call->given = NULL;
 	if (unnamed && place.path)
 		event->file.path = arena_printf(call->task->arena, "%s/#",
 						streq(place.path, "/") ? "" : place.path);
@@ -206,6 +210,21 @@ static int (*const describers[])(struct call *call) = {
 	[CALL_MKNOD] = describe_mknod,
 };
 
+void call_describe_names(struct call *call)
+{
+	AUTO(buf_free) struct buf names = { 0 };
+	const char *path = call->event.file.path;
+
+	if (!path)
+		return;
+	if (call->given && !streq(call->given, path))
+		strlist_add(&names, call->given);
+	if (call->event.file.resolved != FLAG_FALSE)
+		task_add_mount_names(call->task, path, &names);
+	call->event.file.names = names.len ? strlist_copy(call->task->arena, strlist_of(&names)) :
+					     (struct strlist){ 0 };
+}
+
 int call_describe(struct task *task, const struct seccomp_data *data, struct call *call)
 {
 	/* A container's filter may send calls of any ABI, whose numbers mean something else. */
@@ -216,5 +235,10 @@ int call_describe(struct task *task, const struct seccomp_data *data, struct cal
 		return -ENOSYS;
 	*call = (struct call){ .task = task, .row = row, .data = data, .classes = row->classes };
 	call->event.thread = task->tid;
-	return describers[row->type](call);
+
+	int err = describers[row->type](call);
+
+	if (!err)
+		call_describe_names(call);
+	return err;
 }

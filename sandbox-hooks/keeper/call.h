@@ -18,6 +18,7 @@ struct call {
 	struct process process;
 	struct exec_identity exec;
 	unsigned int classes; /* none if the call does nothing that is gated */
+	const char *given; /* the path as the caller spelt it, made absolute */
 	bool exchange; /* a rename that also moves path to from */
 };
 
@@ -26,6 +27,9 @@ struct call {
  * through, since they could become readable before the kernel looks.
  */
 int call_describe(struct task *task, const struct seccomp_data *data, struct call *call);
+
+/* Sets file.names from file.path and given. call_describe() has done so already. */
+void call_describe_names(struct call *call);
 
 /* For the describers. */
 static inline uint64_t call_argument(const struct call *call, uint8_t number)

@@ -4,6 +4,7 @@
 
 #include "common/linux/ip.h"
 #include "sandbox-hooks/keeper/call.h"
+#include "sandbox-hooks/keeper/peer.h"
 
 #define PROTOCOL_NAME_SIZE 32
 #define SOCKADDR_IN6_MIN offsetof(struct sockaddr_in6, sin6_scope_id)
@@ -56,6 +57,7 @@ static int describe_ip(struct call *call, const union address *address, size_t l
 static int describe_unix(struct call *call, const union address *address, size_t len)
 {
 	const char *given = address->un.sun_path;
+	struct stat file;
 	PLACE(place);
 	char *name;
 	int err;
@@ -66,6 +68,8 @@ static int describe_unix(struct call *call, const union address *address, size_t
 	name = arena_alloc(call->task->arena, len + 1);
 	memcpy(name, given, len);
 	if (!name[0]) {
+		call->event.net.peer.pid =
+			peer_find(call->task, &(struct unix_target){ .name = given, .len = len });
 		for (size_t i = 0; i < len; i++)
 			if (!name[i])
 				name[i] = '@';
@@ -74,6 +78,9 @@ static int describe_unix(struct call *call, const union address *address, size_t
 	}
 	err = task_lookup(call->task, AT_FDCWD, name, LOOKUP_FOLLOW, &place);
 	call->event.net.path = place.path;
+	if (!err && place.fd >= 0 && !fstat(place.fd, &file) && S_ISSOCK(file.st_mode))
+		call->event.net.peer.pid =
+			peer_find(call->task, &(struct unix_target){ .file = &file });
 	return err;
 }
 

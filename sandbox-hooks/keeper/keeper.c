@@ -161,6 +161,8 @@ static int post_ask_reversed(struct post *post, const struct call *call)
 
 	reversed.event.file.path = call->event.file.from;
 	reversed.event.file.from = call->event.file.path;
+	reversed.given = NULL;
+	call_describe_names(&reversed);
 	return post_ask(post, &reversed);
 }
 
@@ -224,6 +226,7 @@ static void post_free(struct post *post)
 	close(post->slot_fd);
 	buf_free(&post->frame);
 	arena_free(&post->arena);
+	task_free(&post->task);
 	free(post->sandbox);
 	free(post);
 }

@@ -6,18 +6,19 @@
 #include <linux/openat2.h>
 #include <stdio.h>
 #include <sys/fsuid.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/vfs.h>
 
 #include "common/base/file.h"
 #include "common/base/text.h"
+#include "common/linux/process.h"
 
 #define LINKS_MAX 40
 #define PROC_ROOT_INODE 1
 #define PROC_NAME_SIZE 48
 #define STATUS_MAX (1 << 20)
-#define DELETED " (deleted)"
 #define TASK_ROOT (AT_FDCWD - 1) /* as a dir */
 
 void task_begin(struct task *task, pid_t tid)
@@ -25,6 +26,13 @@ void task_begin(struct task *task, pid_t tid)
 	task->tid = tid;
 	task->root = NULL;
 	task->has_window = false;
+}
+
+void task_free(struct task *task)
+{
+	mounts_free(&task->mounts);
+	mounts_free(&task->our_mounts);
+	free(task->mounts_view);
 }
 
 /* The bytes from address to the end of its window. */
@@ -108,17 +116,48 @@ static char *link_read(struct task *task, int dir, const char *name)
 	return len < 0 ? NULL : arena_strndup(task->arena, text, len);
 }
 
-/* /proc names files from the top of their mount namespace; a task in a chroot sees less. */
-static const char *below_root(struct task *task, const char *path)
+static const char *task_root(struct task *task)
 {
 	char link[PROC_NAME_SIZE];
 
 	if (!task->root)
 		task->root = link_read(task, task->proc, dir_link(task, TASK_ROOT, link));
-	if (!path || !task->root || streq(task->root, "/") || !path_is_under(path, task->root))
-		return path;
-	path += strlen(task->root);
-	return *path ? path : "/";
+	return task->root ? task->root : "/";
+}
+
+static const char *below_root(struct task *task, const char *path)
+{
+	return path ? path_below_root(path, task_root(task)) : NULL;
+}
+
+void task_add_mount_names(struct task *task, const char *path, struct buf *names)
+{
+	const char *root = task_root(task);
+	const char *namespace =
+		link_read(task, task->proc, arena_printf(task->arena, "%d/ns/mnt", task->tid));
+	const char *view = arena_printf(task->arena, "%s%s", namespace ? namespace : "", root);
+
+	if (!streq(view, task->mounts_view)) {
+		mounts_free(&task->mounts);
+		free(task->mounts_view);
+		task->mounts_view = xstrdup(view);
+	}
+	mounts_update(&task->mounts, task->tid);
+
+	const struct mount *mount = mounts_find(&task->mounts, path);
+	const struct mount *top = mounts_find(&task->mounts, "/");
+	AUTO(buf_free) struct buf fs_path = { 0 };
+
+	/* In a chroot the mount of the root itself is not listed. */
+	if (!mount && !streq(root, "/"))
+		strlist_add(names, arena_printf(task->arena, "%s%s", root, path));
+	/* As mount_is_moved() in bpf-progs/names.h decides it. */
+	if (!mount ||
+	    (streq(mount->root, "/") && (mount == top || !top || mount->device != top->device)))
+		return;
+	path += strlen(mount->point);
+	path_join(&fs_path, mount->root, path + (*path == '/'));
+	mounts_add_names(&task->our_mounts, mount->device, fs_path.data, names);
 }
 
 static const char *joined(struct task *task, const char *base, const char *name)
@@ -145,11 +184,23 @@ static bool is_deleted(struct task *task, int fd, const char *path)
 	size_t len = strlen(path);
 	struct stat file, named;
 
-	if (len <= strlen(DELETED) || !streq(path + len - strlen(DELETED), DELETED))
+	if (len <= strlen(PROCESS_DELETED) ||
+	    !streq(path + len - strlen(PROCESS_DELETED), PROCESS_DELETED))
 		return false;
 	path = arena_printf(task->arena, "%d/root%s", task->tid, path);
 	return fstat(fd, &file) < 0 || fstatat(task->proc, path, &named, AT_SYMLINK_NOFOLLOW) < 0 ||
 	       file.st_ino != named.st_ino || file.st_dev != named.st_dev;
+}
+
+/* A file in a folder can be called "/memfd:x" too, but is not on the file system of memfds. */
+static bool is_memfd(int fd)
+{
+	AUTO(close) int sample = memfd_create("sample", MFD_CLOEXEC);
+	struct stat file, memfd;
+	struct statfs fs;
+
+	return (!fstat(fd, &file) && !fstat(sample, &memfd) && file.st_dev == memfd.st_dev) ||
+	       (!fstatfs(fd, &fs) && fs.f_type == HUGETLBFS_MAGIC);
 }
 
 /* Names the place after one of our descriptors. False if its path is too long to be had. */
@@ -164,8 +215,8 @@ static bool place_name(struct task *task, int fd, struct place *place)
 		return false;
 	place->deleted = is_deleted(task, fd, path);
 	if (place->deleted)
-		path = arena_strndup(task->arena, path, strlen(path) - strlen(DELETED));
-	place->memfd = place->deleted && skip_prefix(path, "/memfd:");
+		path = arena_strndup(task->arena, path, strlen(path) - strlen(PROCESS_DELETED));
+	place->memfd = place->deleted && skip_prefix(path, "/memfd:") && is_memfd(fd);
 	place->deleted &= !place->memfd;
 	place->pathless = place->memfd || path[0] != '/';
 	place->path = path;
@@ -358,7 +409,7 @@ static bool lookup_entry(struct task *task, int dir, const char *name, bool foll
 	if (strchr(name, '/') || streq(name, "..") || (follow && *name))
 		return false;
 	base = link_read(task, task->proc, dir_link(task, dir, link));
-	if (!base || base[0] != '/' || strstr(base, DELETED))
+	if (!base || base[0] != '/' || strstr(base, PROCESS_DELETED))
 		return false;
 	place->path = joined(task, below_root(task, base), name);
 	place->resolved = true;
@@ -431,7 +482,7 @@ static unsigned int status_fs_id(struct task *task, const char *status, const ch
 }
 
 /* For this thread alone, which the C library's setgroups() would not do. */
-static void thread_set_fs_ids(uid_t uid, gid_t gid, const char *group_list)
+static bool thread_set_fs_ids(uid_t uid, gid_t gid, const char *group_list)
 {
 	AUTO(buf_free) struct buf groups = { 0 };
 	char *end;
@@ -439,9 +490,13 @@ static void thread_set_fs_ids(uid_t uid, gid_t gid, const char *group_list)
 	for (gid_t group; (group = strtoul(group_list, &end, 10)) || end != group_list;
 	     group_list = end)
 		buf_add(&groups, &group, sizeof(group));
-	syscall(SYS_setgroups, groups.len / sizeof(gid_t), groups.data);
+
+	bool has_groups = syscall(SYS_setgroups, groups.len / sizeof(gid_t), groups.data) == 0;
+
+	/* These two report no error, but an invalid id makes them return the one in effect. */
 	setfsgid(gid);
 	setfsuid(uid);
+	return has_groups && (gid_t)setfsgid(-1) == gid && (uid_t)setfsuid(-1) == uid;
 }
 
 bool task_may_search(struct task *task, int dir, const char *name, unsigned int flags)
@@ -450,11 +505,19 @@ bool task_may_search(struct task *task, int dir, const char *name, unsigned int 
 	uid_t uid = status_fs_id(task, status, "\nUid:");
 	PLACE(place);
 
-	if (!uid)
-		return true;
-	thread_set_fs_ids(uid, status_fs_id(task, status, "\nGid:"),
-			  status_line(task, status, "\nGroups:"));
-	task_lookup(task, dir, name, flags, &place);
+	if (!*status || !uid)
+		return *status;
+	bool as_task = thread_set_fs_ids(uid, status_fs_id(task, status, "\nGid:"),
+					 status_line(task, status, "\nGroups:"));
+
+	if (as_task)
+		task_lookup(task, dir, name, flags, &place);
 	thread_set_fs_ids(0, 0, "");
-	return place.error != -EACCES;
+	/* With another's ids it would misread every later call. The collector starts a new keeper.
+	 */
+	if (setfsuid(-1) != 0) {
+		log_line("the keeper cannot take its own user id back");
+		abort();
+	}
+	return as_task && place.error != -EACCES;
 }

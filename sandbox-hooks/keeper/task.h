@@ -9,10 +9,11 @@
 #include <sys/types.h>
 
 #include "common/base/buf.h"
+#include "common/linux/mounts.h"
 
-#define TASK_WINDOW                                                                   \
-	4096 /* divides the page size, so that a window is mapped whole or not at all \
-	      */
+/* This divides the page size, so that a window is mapped whole or not at all. */
+#define TASK_WINDOW 4096
+#define TASK_HOLDERS 8
 
 struct task {
 	int proc; /* our /proc */
@@ -22,9 +23,19 @@ struct task {
 	bool has_window;
 	uint64_t window_at;
 	char window[TASK_WINDOW];
+
+	/* Kept from call to call. */
+	struct mounts mounts, our_mounts;
+	char *mounts_view; /* the mount namespace and the root for which mounts was read */
+	struct socket_holder {
+		uint32_t inode;
+		pid_t pid;
+		int fd;
+	} holders[TASK_HOLDERS]; /* of the Unix sockets that it has connected to */
 };
 
 void task_begin(struct task *task, pid_t tid);
+void task_free(struct task *task);
 
 int task_read(struct task *task, uint64_t address, void *out, size_t len);
 /* Appends a string with its NUL; -ENAMETOOLONG if that takes more than max bytes. */
@@ -54,9 +65,11 @@ int task_lookup(struct task *task, int dir, const char *name, unsigned int flags
 		struct place *place);
 /*
  * Whether the task's own user may pass through the folders in name. We look things up as root, and
- * must not tell it what is in a folder that it may not enter.
+ * must not tell it what is in a folder that it may not enter. False if that cannot be told.
  */
 bool task_may_search(struct task *task, int dir, const char *name, unsigned int flags);
+/* Adds to a strlist the names that a real path has outside a bind mount or a chroot. */
+void task_add_mount_names(struct task *task, const char *path, struct buf *names);
 /* The name made absolute, with no link followed. */
 const char *task_absolute(struct task *task, int dir, const char *name);
 

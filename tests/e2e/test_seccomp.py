@@ -38,8 +38,9 @@ def test_the_gate_names_files_and_programs_as_the_kernel_does(sandbox):
     assert len(gated) == 21
     assert gated == traced
     for case in ("dirfd", "link-dotdot", "above-root", "dev-fd", "thread-self"):
-        assert gated[case] == {"path": "$T/a/key", "access": "read"}
-    assert gated["dangling"] == {"path": "$T/a/made", "access": "write", "created": True}
+        assert (gated[case]["path"], gated[case]["access"]) == ("$T/a/key", "read")
+    made = {"path": "$T/a/made", "names": ["$T/dangling"], "access": "write", "created": True}
+    assert gated["dangling"] == made
     assert gated["chroot-link"]["path"] == gated["chroot-dotdot"]["path"] == "/key"
     assert gated["nested"]["argv"] == ["/bin/sh", "-e", "./inner", "one two", "./outer", "x"]
     assert (gated["deleted"]["exe"], gated["deleted"]["deleted"]) == ("$T/gone", True)
