@@ -89,15 +89,13 @@ static bool tree_wants(struct filter *filter, const struct event *event)
 
 static void print_tree(struct input *input, struct filter *filter, struct printer *printer)
 {
-	struct tree tree = { 0 };
+	struct tree_printer trees = { .printer = printer };
 	struct event *event;
 
-	input->quiet = false;
 	for (int item; (item = input_next(input, &event)) > READER_END;)
 		if (item == READER_EVENT && filter_has_sandbox(filter, event->sandbox))
-			tree_add(&tree, event, tree_wants(filter, event));
-	tree_print(&tree, printer);
-	tree_free(&tree);
+			tree_printer_add(&trees, event, tree_wants(filter, event));
+	tree_printer_finish(&trees);
 }
 
 static void print_lines(struct input *input, struct filter *filter, struct printer *printer,
@@ -190,7 +188,7 @@ COMMAND(events) = {
 	.max_args = 1,
 	.summary = "print the record",
 	.description =
-		"Reads the journal, or FILE: a copy of a journal, a bundle, or JSON lines (- is standard input). It needs no collector and writes nothing. Times are in UTC.\n\n"
+		"Reads the journal, or FILE: a copy of a journal, a bundle, or JSON in the native, ecs or ocsf format, also as a search returns it (- is standard input). It needs no collector and writes nothing. Times are in UTC.\n\n"
 		"T is a time (2026-12-25T10:00:00Z, 2026-12-25, 10:00), a duration before now (15m, 2d), now, today, yesterday, or @SECONDS since 1970.",
 	.example = "cgwarden events --sandbox fix-42 --tree\n"
 		   "cgwarden events --since 1h --kind open --where 'file.path=/etc/*'\n"

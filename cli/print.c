@@ -41,6 +41,7 @@ int printer_finish(struct printer *printer)
 	printer_flush(printer);
 	buf_free(&printer->out);
 	buf_free(&printer->scratch);
+	outcomes_free(&printer->outcomes);
 	/* A reader that has seen enough, such as head, is no failure. */
 	if (!printer->failure || printer->failure == -EPIPE)
 		return EXIT_SUCCESS;
@@ -144,7 +145,46 @@ static void add_decision(struct printer *printer, const struct event *event)
 	printer_add(printer, event->action > ACTION_ALERT ? COLOUR_BOLD : COLOUR_NONE, text->data);
 }
 
-void printer_add_event(struct printer *printer, const struct event *event, bool with_kind)
+struct call_outcome *printer_follow(struct printer *printer, const struct event *event)
+{
+	struct call_outcome *call = outcomes_add(&printer->outcomes, event);
+	AUTO(arena_free) struct arena arena = { 0 };
+	struct event held;
+
+	/* A filter may have left the call out, but its request has a copy. */
+	if (call || event->op != OP_REQUEST || !event->event ||
+	    event_from_json(&arena, event->event, strlen(event->event), &held, NULL))
+		return call;
+	outcomes_add(&printer->outcomes, &held);
+	return outcomes_add(&printer->outcomes, event);
+}
+
+/* Where the words "pause" and "deny" alone would suggest that a call was stopped, or was not. */
+static void add_outcome(struct printer *printer, const struct event *event,
+			const struct call_outcome *call)
+{
+	bool answers = event->kind == KIND_APPROVAL && op_info[event->op].answers;
+	bool objects = kind_info[event->kind].is_call && event->action >= ACTION_PAUSE &&
+		       event->enforced != FLAG_FALSE;
+	struct buf *text = &printer->scratch;
+
+	buf_truncate(text, 0);
+	if (event->grant.request) {
+		buf_printf(text, "  (granted by %s in %s)", event->grant.by ?: "an approver",
+			   event->grant.request);
+	} else if (objects && outcome_of_record(event) == OUTCOME_DONE) {
+		buf_add_str(text, "  (it had already happened)");
+	} else if (answers && call && call->afterwards) {
+		buf_add_str(text, "  (");
+		outcome_describe(text, call);
+		buf_add_char(text, ')');
+	}
+	if (text->len)
+		printer_add(printer, COLOUR_CYAN, text->data);
+}
+
+void printer_add_event(struct printer *printer, const struct event *event,
+		       const struct call_outcome *call, bool with_kind)
 {
 	if (with_kind)
 		add_column(printer, kind_colour(event->kind), kind_names[event->kind], KIND_WIDTH);
@@ -155,6 +195,7 @@ void printer_add_event(struct printer *printer, const struct event *event, bool 
 			    event->result);
 	}
 	add_decision(printer, event);
+	add_outcome(printer, event, call);
 }
 
 static void add_time(struct printer *printer, int64_t time)
@@ -196,7 +237,7 @@ void printer_record(struct printer *printer, const struct event *event)
 		add_time(printer, event->time);
 		add_column(printer, COLOUR_NONE, sandbox_label(event->sandbox), SANDBOX_WIDTH);
 		add_process(printer, event->process);
-		printer_add_event(printer, event, true);
+		printer_add_event(printer, event, printer_follow(printer, event), true);
 	}
 	printer_end_line(printer);
 }

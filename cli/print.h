@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "analysis/outcome.h"
 #include "cli/command.h"
 #include "exporters/format.h"
 
@@ -22,6 +23,7 @@ struct printer {
 	bool colour, terminal;
 	struct buf out; /* callers may add whole lines of their own */
 	struct buf scratch;
+	struct outcomes outcomes; /* of the calls so far, for the lines of their answers */
 	int failure;
 };
 
@@ -35,7 +37,13 @@ bool printer_flush(struct printer *printer);
 /* Flushes and frees. Returns the exit code, after saying why if it is not 0. */
 int printer_finish(struct printer *printer);
 
-/* Parts of a line, for other layouts: text in a colour; the record's line from its kind on. */
+/*
+ * For other layouts than printer_record()'s. printer_follow() takes each record in order, and
+ * returns the call that it is about, or NULL. The others add parts of a line: text in a colour, and
+ * the record from its kind on.
+ */
+struct call_outcome *printer_follow(struct printer *printer, const struct event *event);
 void printer_add(struct printer *printer, enum colour colour, const char *text);
-void printer_add_event(struct printer *printer, const struct event *event, bool with_kind);
+void printer_add_event(struct printer *printer, const struct event *event,
+		       const struct call_outcome *call, bool with_kind);
 void printer_end_line(struct printer *printer);

@@ -45,10 +45,10 @@ COMMAND(replay) = {
 	.max_args = 1,
 	.summary = "score recorded events again, with the same rules or with others",
 	.description =
-		"Reads the journal, or FILE: a journal's folder or segment, a bundle, or JSON lines "
-		"(- is standard input). It needs no root and no collector, and changes nothing.\n\n"
+		"Reads the journal, or FILE: a journal's folder or segment, a bundle, or JSON in the "
+		"native, ecs or ocsf format, also as a search returns it (- is standard input). It needs no root and no collector, and changes nothing.\n\n"
 		"A journal and a bundle hold the rules and profiles that were in force, and those are "
-		"used unless the options say otherwise. JSON lines get the default pack and the "
+		"used unless the options say otherwise. JSON gets the default pack and the "
 		"configuration's rules.",
 	.example =
 		"cgwarden replay --diff --add-rules new-rule.yml\n"

@@ -1,238 +1,147 @@
-/*
- * A node is a sandbox, a process before its first exec, or a record. An exec stands for its process
- * from then on. A process that never called exec shows only if it has a record to show; otherwise
- * its children move up. Every walk is a loop, since a sandbox chooses the depth.
- */
 #include "cli/tree.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "analysis/process_tree.h"
+#include "analysis/scorer.h"
 #include "common/base/json.h"
 
 #define MAX_INDENT 40
 
-enum node_type {
-	NODE_SANDBOX,
-	NODE_PROCESS,
-	NODE_RECORD,
+/* A node's data is its record as it will be printed: a line, or JSON. */
+struct sandbox_tree {
+	struct process_tree tree;
+	const char *title;
+	bool has_wanted;
 };
 
-struct tree_node {
-	enum node_type type;
-	const struct event *event; /* for the first two, any record that tells of it */
-	struct tree_node *parent, *newer;
-	struct tree_node *first_child, *last_child, *sibling;
-	bool wanted, shown;
-	bool placed; /* under its parent process, rather than just in its sandbox */
+struct walk {
+	struct printer *printer;
+	bool continues[MAX_INDENT]; /* at each depth, whether a sibling is still to come */
 };
 
-static struct tree_node *node_new(struct tree *tree, enum node_type type, struct tree_node *parent)
+static void add_pid(struct printer *printer, int64_t pid)
 {
-	struct tree_node *node = arena_alloc(&tree->arena, sizeof(*node));
+	char text[sizeof("-9223372036854775808 ")];
 
-	*node = (struct tree_node){ .type = type,
-				    .parent = parent,
-				    .placed = type != NODE_PROCESS };
-	*(tree->newest ? &tree->newest->newer : &tree->oldest) = node;
-	tree->newest = node;
-	return node;
+	snprintf(text, sizeof(text), "%" PRId64 " ", pid);
+	if (pid)
+		printer_add(printer, COLOUR_DIM, text);
 }
 
-static struct tree_node *sandbox_node(struct tree *tree, const struct event *event)
+static const char *record_text(struct printer *printer, struct arena *arena,
+			       const struct event *event, const struct call_outcome *call)
 {
-	const struct sandbox_info *sandbox = event->sandbox;
-	const char *key = sandbox && sandbox->name ? sandbox->name : "";
+	size_t start = printer->out.len;
 
-	if (sandbox && sandbox->id)
-		key = sandbox->id;
-	struct tree_node *node = table_get(&tree->sandboxes, STR_KEY(key));
-
-	if (!node) {
-		node = node_new(tree, NODE_SANDBOX, NULL);
-		node->event = event_copy(&tree->arena, &(struct event){ .sandbox = sandbox });
-		table_put(&tree->sandboxes, STR_KEY(key), node);
+	if (printer->format) {
+		event_to_json(&printer->out, event);
+	} else {
+		if (event->kind == KIND_EXEC && event->process)
+			add_pid(printer, event->process->pid);
+		printer_add_event(printer, event, call, event->kind != KIND_EXEC);
 	}
-	return node;
+
+	const char *text = arena_strdup(arena, buf_str(&printer->out) + start);
+
+	buf_truncate(&printer->out, start);
+	return text;
 }
 
-/* Leaves the process's key in tree->key. Written records may have only a pid. */
-static struct tree_node *process_node(struct tree *tree, struct tree_node *sandbox, const char *id,
-				      int64_t pid)
+static void print_json(const struct process_node *node, size_t depth, UNUSED bool last,
+		       void *context)
 {
-	uintptr_t scope = (uintptr_t)sandbox;
+	struct printer *printer = ((struct walk *)context)->printer;
 
-	buf_truncate(&tree->key, 0);
-	buf_add(&tree->key, &scope, sizeof(scope));
-	if (id)
-		buf_add_str(&tree->key, id);
-	else
-		buf_add_int(&tree->key, pid);
-
-	struct tree_node *node = table_get(&tree->processes, tree->key.data, tree->key.len);
-
-	if (!node) {
-		node = node_new(tree, NODE_PROCESS, sandbox);
-		table_put(&tree->processes, tree->key.data, tree->key.len, node);
-	}
-	return node;
-}
-
-static bool is_within(const struct tree_node *node, const struct tree_node *ancestor)
-{
-	while (node && node != ancestor)
-		node = node->parent;
-	return node != NULL;
-}
-
-static struct tree_node *place_process(struct tree *tree, struct tree_node *sandbox,
-				       const struct process *process)
-{
-	struct tree_node *parent = NULL;
-
-	if (process->parent.id || process->parent.pid)
-		parent = process_node(tree, sandbox, process->parent.id, process->parent.pid);
-
-	const struct tree_node *before = tree->newest;
-	struct tree_node *node = process_node(tree, sandbox, process->id, process->pid);
-
-	if (!node->placed && parent && (tree->newest != before || !is_within(parent, node)))
-		node->parent = parent;
-	node->placed = true;
-	return node;
-}
-
-void tree_add(struct tree *tree, const struct event *event, bool wanted)
-{
-	const struct process *process = event->process;
-	bool known = process && (process->id || process->pid);
-	bool exec = event->kind == KIND_EXEC;
-
-	if (!known && !wanted)
+	/* A program whose exec came before the first record has no record to print. */
+	if (!node->data)
 		return;
-
-	struct tree_node *parent = sandbox_node(tree, event);
-
-	if (known)
-		parent = place_process(tree, parent, process);
-	if (!wanted && !exec)
-		return;
-
-	struct tree_node *node = node_new(tree, NODE_RECORD, parent);
-
-	node->event = event_copy(&tree->arena, event);
-	node->wanted = wanted;
-	/* An exec that was refused or failed leaves the process as it was. */
-	if (known && exec && event->action < ACTION_DENY &&
-	    (!event->result || streq(event->result, "ok")))
-		table_put(&tree->processes, tree->key.data, tree->key.len, node);
-	if (!exec && parent->type == NODE_PROCESS && !parent->event)
-		parent->event = node->event;
-}
-
-static void tree_link(struct tree *tree)
-{
-	for (struct tree_node *node = tree->oldest; node; node = node->newer)
-		for (struct tree_node *up = node; node->wanted && up && !up->shown; up = up->parent)
-			up->shown = true;
-	for (struct tree_node *node = tree->oldest; node; node = node->newer) {
-		if (!node->shown || !node->parent)
-			continue;
-		while (!node->parent->event)
-			node->parent = node->parent->parent;
-
-		struct tree_node *parent = node->parent;
-
-		if (!node->event)
-			continue;
-		*(parent->last_child ? &parent->last_child->sibling : &parent->first_child) = node;
-		parent->last_child = node;
-	}
-}
-
-static void print_json(struct printer *printer, const struct tree_node *node, size_t depth)
-{
-	if (node->type != NODE_RECORD)
-		return;
-	event_to_json(&printer->out, node->event);
-	buf_truncate(&printer->out, printer->out.len - 1);
+	buf_add(&printer->out, node->data, strlen(node->data) - 1);
 	json_int(&printer->out, "depth", (int64_t)depth);
 	json_close(&printer->out);
 	printer_end_line(printer);
 }
 
-static void print_sandbox(struct printer *printer, const struct sandbox_info *sandbox)
+static void print_branch(const struct process_node *node, size_t depth, bool last, void *context)
 {
-	if (!sandbox)
-		printer_line(printer, COLOUR_BOLD, "no sandbox");
-	else
-		printer_line(printer, COLOUR_BOLD, "%s (%s, %s)",
-			     sandbox->name ? sandbox->name : "-", sandbox->id ? sandbox->id : "-",
-			     sandbox->profile ? sandbox->profile : "-");
-}
-
-static void print_branch(struct printer *printer, const struct tree_node *node, const bool *open,
-			 size_t depth)
-{
-	const struct event *event = node->event;
-	bool is_process = node->type == NODE_PROCESS || event->kind == KIND_EXEC;
-	char pid[sizeof("-9223372036854775808 ")];
+	struct walk *walk = context;
+	struct printer *printer = walk->printer;
 
 	for (size_t i = 1; i < MIN(depth, MAX_INDENT); i++)
-		buf_add_str(&printer->out, open[i] ? "│  " : "   ");
-	buf_add_str(&printer->out, node->sibling ? "├─ " : "└─ ");
-	if (is_process && event->process && event->process->pid) {
-		snprintf(pid, sizeof(pid), "%" PRId64 " ", event->process->pid);
-		printer_add(printer, COLOUR_DIM, pid);
+		buf_add_str(&printer->out, walk->continues[i] ? "│  " : "   ");
+	if (depth < MAX_INDENT)
+		walk->continues[depth] = !last;
+	buf_add_str(&printer->out, last ? "└─ " : "├─ ");
+	if (!node->data)
+		add_pid(printer, node->pid);
+	buf_add_str(&printer->out, node->data ?: node->command);
+	/* A gated exec is recorded before it runs, so its line cannot say these. */
+	if (node->outcome == OUTCOME_FAILED && node->result) {
+		buf_add_str(&printer->out, "  ");
+		printer_add(printer, COLOUR_DIM, node->result);
+	} else if (node->outcome == OUTCOME_REFUSED || node->outcome == OUTCOME_HELD) {
+		printer_add(printer, COLOUR_DIM, "  (did not run)");
 	}
-	if (node->type == NODE_PROCESS)
-		event_describe(&printer->out,
-			       &(struct event){ .kind = KIND_EXEC, .process = event->process });
-	else
-		printer_add_event(printer, event, !is_process);
 	printer_end_line(printer);
 }
 
-static void print_from(struct printer *printer, const struct tree_node *node)
+static void print_and_free(struct printer *printer, struct sandbox_tree *sandbox)
 {
-	bool open[MAX_INDENT] = { false };
-	size_t depth = 0;
+	struct walk walk = { .printer = printer };
 
-	while (node && !printer->failure) {
-		if (printer->format)
-			print_json(printer, node, depth);
-		else if (depth)
-			print_branch(printer, node, open, depth);
-		else
-			print_sandbox(printer, node->event->sandbox);
-		if (depth < MAX_INDENT)
-			open[depth] = node->sibling != NULL;
-		if (node->first_child) {
-			node = node->first_child;
-			depth++;
-			continue;
-		}
-		for (; node && !node->sibling; depth--)
-			node = node->parent;
-		node = node ? node->sibling : NULL;
-	}
+	if (sandbox->has_wanted && !printer->format)
+		printer_line(printer, COLOUR_BOLD, "%s", sandbox->title);
+	process_tree_walk(&sandbox->tree, printer->format ? print_json : print_branch, &walk);
+	process_tree_free(&sandbox->tree);
+	free(sandbox);
 }
 
-void tree_print(struct tree *tree, struct printer *printer)
+static struct sandbox_tree *sandbox_tree_new(const struct sandbox_info *info)
 {
-	tree_link(tree);
-	TABLE_EACH(entry, &tree->sandboxes) {
-		const struct tree_node *sandbox = entry->value;
+	struct sandbox_tree *sandbox = xalloc(sizeof(*sandbox));
 
-		if (sandbox->shown)
-			print_from(printer, sandbox);
-	}
+	sandbox->title = "no sandbox";
+	if (info)
+		sandbox->title =
+			arena_printf(&sandbox->tree.arena, "%s (%s, %s)", info->name ?: "-",
+				     info->id ?: "-", info->profile ?: "-");
+	return sandbox;
 }
 
-void tree_free(struct tree *tree)
+void tree_printer_add(struct tree_printer *trees, const struct event *event, bool wanted)
 {
-	table_free(&tree->sandboxes, NULL);
-	table_free(&tree->processes, NULL);
-	buf_free(&tree->key);
-	arena_free(&tree->arena);
+	struct printer *printer = trees->printer;
+	struct call_outcome *call = printer_follow(printer, event);
+	const char *id = scorer_sandbox_id(event);
+	struct sandbox_tree *sandbox = table_get(&trees->sandboxes, STR_KEY(id));
+
+	if (!sandbox && !wanted && !event->process)
+		return;
+	if (!sandbox) {
+		sandbox = sandbox_tree_new(event->sandbox);
+		table_put(&trees->sandboxes, STR_KEY(id), sandbox);
+	}
+
+	struct process_tree *tree = &sandbox->tree;
+	struct process_node *node = process_tree_add(tree, event, call);
+	bool is_new_program =
+		node && event->kind == KIND_EXEC && outcome_of_record(event) != OUTCOME_FAILED;
+
+	if (wanted && !is_new_program)
+		node = process_tree_add_leaf(tree, node);
+	if (wanted || is_new_program)
+		node->data = record_text(printer, &tree->arena, event, call);
+	if (wanted)
+		process_node_show(node);
+	sandbox->has_wanted |= wanted;
+	if (event->kind == KIND_SANDBOX && event->op == OP_END)
+		print_and_free(printer, table_remove(&trees->sandboxes, STR_KEY(id)));
+}
+
+void tree_printer_finish(struct tree_printer *trees)
+{
+	TABLE_EACH(entry, &trees->sandboxes)
+		print_and_free(trees->printer, entry->value);
+	table_free(&trees->sandboxes, NULL);
 }

@@ -1,18 +1,18 @@
-/* Records arranged under the processes that made them, for events --tree. */
+/*
+ * Prints records under the programs that made them, for events --tree. A sandbox's tree is printed
+ * and freed when the sandbox ends, so memory follows the sandboxes that ran at one time.
+ */
 #pragma once
 
 #include "cli/print.h"
-#include "common/base/table.h"
 
-/* It starts out zeroed. */
-struct tree {
-	struct arena arena;
-	struct table sandboxes, processes; /* to the node that now stands for each */
-	struct tree_node *oldest, *newest;
-	struct buf key;
+/* It starts out zeroed but for the printer. */
+struct tree_printer {
+	struct printer *printer;
+	struct table sandboxes; /* those that have not ended, by id */
 };
 
-/* Give it every record, for the ancestry; those that are wanted show, with their ancestors. */
-void tree_add(struct tree *tree, const struct event *event, bool wanted);
-void tree_print(struct tree *tree, struct printer *printer);
-void tree_free(struct tree *tree);
+/* Give it every record, for the ancestry. Those that are wanted show, with their ancestors. */
+void tree_printer_add(struct tree_printer *trees, const struct event *event, bool wanted);
+/* Prints the sandboxes that have not ended, and frees all. */
+void tree_printer_finish(struct tree_printer *trees);
