@@ -151,8 +151,15 @@ int guard_token(struct exchange *exchange, enum role needed)
 			return error_set(err, -EAGAIN, "too many wrong tokens; wait a minute");
 		return error_set(err, -ENOKEY, "this token is unknown, expired or revoked");
 	}
-	if (caller->role < needed)
-		return error_set(err, -EPERM, "this needs the %s role, and %s has the %s role",
-				 role_names[needed], caller->name, role_names[caller->role]);
-	return 0;
+	return guard_role(exchange, needed);
+}
+
+int guard_role(struct exchange *exchange, enum role needed)
+{
+	const struct token *caller = &exchange->caller;
+
+	if (caller->role >= needed)
+		return 0;
+	return error_set(&exchange->error, -EPERM, "this needs the %s role, and %s has the %s role",
+			 role_names[needed], caller->name, role_names[caller->role]);
 }

@@ -240,16 +240,12 @@ int live_request(struct exchange *exchange)
  */
 static int add_body(struct exchange *exchange, const char *const *keys, struct buf *order)
 {
-	const char *text = buf_str(&exchange->body);
 	AUTO(cJSON_Delete) cJSON *body = NULL;
 	struct error *err = &exchange->error;
 	const cJSON *member;
 
-	if (strspn(text, " \t\r\n") < exchange->body.len &&
-	    (json_parse(text, exchange->body.len, &body, NULL) || !cJSON_IsObject(body)))
-		return error_set(
-			err, -EINVAL,
-			"the body must be empty or a JSON object, as in {\"reason\":\"...\"}");
+	if (exchange_parse_body(exchange, &body))
+		return -EINVAL;
 	if (streq(keys[0], "justified") && !cJSON_IsBool(json_get(body, keys[0])))
 		return error_set(err, -EINVAL, "the body needs \"justified\": true or false");
 	cJSON_ArrayForEach(member, body) {

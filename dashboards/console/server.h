@@ -6,7 +6,6 @@
 #pragma once
 
 #include <microhttpd.h>
-#include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
 
@@ -67,26 +66,11 @@ struct route {
 	const char *op; /* for routes that pass an order on to the collector */
 };
 
-static inline const char *exchange_header(const struct exchange *exchange, const char *name)
-{
-	return MHD_lookup_connection_value(exchange->connection, MHD_HEADER_KIND, name);
-}
-
-static inline const char *exchange_parameter(const struct exchange *exchange, const char *name)
-{
-	return MHD_lookup_connection_value(exchange->connection, MHD_GET_ARGUMENT_KIND, name);
-}
-
-static inline int exchange_socket(const struct exchange *exchange)
-{
-	return MHD_get_connection_info(exchange->connection, MHD_CONNECTION_INFO_CONNECTION_FD)
-		->connect_fd;
-}
-
+/* NULL if the request has none of that name. */
+const char *exchange_header(const struct exchange *exchange, const char *name);
+const char *exchange_parameter(const struct exchange *exchange, const char *name);
+/* The body must be a JSON object, or empty, which leaves *body NULL. Free it in any case. */
+int exchange_parse_body(struct exchange *exchange, cJSON **body);
+int exchange_socket(const struct exchange *exchange);
 /* Whether anybody is still there for an answer on that socket. */
-static inline bool client_waits(const struct console *console, int socket)
-{
-	struct pollfd client = { .fd = socket, .events = POLLRDHUP };
-
-	return !console->stopping && poll(&client, 1, 0) <= 0;
-}
+bool client_waits(const struct console *console, int socket);

@@ -1,5 +1,7 @@
 #include "dashboards/console/stream.h"
 
+#include <poll.h>
+
 #include "common/base/text.h"
 #include "dashboards/console/guard.h"
 #include "dashboards/console/selection.h"

@@ -1,6 +1,7 @@
 // A sandbox's link and its suspend, resume and kill buttons, wherever it is shown.
-import { explain, may, post } from "./api.js";
-import { fill, h } from "./dom.js";
+import { may, post } from "./api.js";
+import { confirmDialog } from "./dialog.js";
+import { h } from "./dom.js";
 
 /** @type {Record<string, [string, string]>} */
 const ORDERS = {
@@ -33,39 +34,13 @@ export function isLive(sandbox) {
 function confirmOrder(sandbox, verb, onDone) {
   const [label, effect] = ORDERS[verb];
   const reason = h("input", { maxlength: 1000, placeholder: "Optional; goes into the journal" });
-  const problem = h("p", { class: "warning", role: "alert", hidden: true });
-  const dialog = h("dialog", { class: "panel", close: () => dialog.remove() });
-  /** @param {Event} event */
-  const submit = async (event) => {
-    event.preventDefault();
-    try {
-      await post("sandboxes", sandbox.id, verb, { reason: reason.value });
-      dialog.close();
-      onDone();
-    } catch (error) {
-      fill(problem, explain(error)).hidden = false;
-    }
-  };
-  document.body.append(
-    fill(
-      dialog,
-      h(
-        "form",
-        { submit },
-        h("h1", "", `${label} ${sandbox.name ?? sandbox.id}?`),
-        h("p", "quiet", effect),
-        problem,
-        h("label", "", "Reason", reason),
-        h(
-          "div",
-          "buttons",
-          h("button", { type: "button", click: () => dialog.close() }, "Cancel"),
-          h("button", verb === "kill" ? "danger" : "primary", label),
-        ),
-      ),
-    ),
-  );
-  dialog.showModal();
+  confirmDialog({
+    title: `${label} ${sandbox.name ?? sandbox.id}?`,
+    body: [h("p", "quiet", effect), h("label", "", "Reason", reason)],
+    label,
+    danger: verb === "kill",
+    act: () => post("sandboxes", sandbox.id, verb, { reason: reason.value }).then(onDone),
+  });
 }
 
 /**
