@@ -258,6 +258,11 @@ void targets_add_totals(const struct targets *targets, struct buf *json)
 
 		if (target->kind != KIND_CONNECT)
 			continue;
+		/* Libraries look for local sockets that are not there all the time, as for files.
+		 */
+		if (streq(target->verb, "unix") &&
+		    target->outcomes[OUTCOME_FAILED] == target->count)
+			continue;
 		/* Without a handshake, a connect that succeeds says nothing of the other end. */
 		if (!target->outcomes[OUTCOME_DONE])
 			missed++;

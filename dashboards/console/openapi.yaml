@@ -36,7 +36,7 @@ paths:
   /api/v1/session:
     get:
       operationId: getSession
-      summary: Whose token this is
+      summary: Whose token this is, and whether a collector answers
       responses:
         "200":
           description: The caller
@@ -66,6 +66,10 @@ paths:
         - {$ref: "#/components/parameters/after"}
         - {name: until, in: query, description: A time or an age, schema: {type: string}}
         - {name: before, in: query, description: Only a lower seq, schema: {type: integer, minimum: 1}}
+        - name: outcomes
+          in: query
+          description: Add to each call its outcome, which later records may have decided
+          schema: {type: boolean}
         - {name: order, in: query, schema: {enum: [asc, desc], default: asc}}
         - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 10000, default: 1000}}
       responses:
@@ -252,8 +256,8 @@ components:
       name: brief
       in: query
       description: >-
-        Leave out routine that has no finding: reads of system files, missing files, files under
-        .git, usage and clean exits
+        Leave out routine that has no finding: reads of system files and under .git, missing
+        files, tries along PATH, usage and clean exits
       schema: {type: boolean}
     where:
       name: where
@@ -263,7 +267,7 @@ components:
     q:
       name: q
       in: query
-      description: Text in a path, command, host, rule title or reason, in any case
+      description: Text in a path, command, host, HOST:PORT, rule title or reason, in any case
       schema: {type: string}
     since: {name: since, in: query, description: A time or an age such as 15m, schema: {type: string}}
     after: {name: after, in: query, description: Only a higher seq, schema: {type: integer, minimum: 0}}
@@ -283,7 +287,7 @@ components:
       description: >-
         400 bad input; 401 no good token; 403 another role, Host or Origin, or a read-only console;
         404 unknown; 405 another method; 413 a body over 16 KiB; 429 too many wrong tokens;
-        503 no collector, or too many streams.
+        503 no collector, a silent one, or too many streams.
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
   schemas:
     Error: {type: object, required: [error], properties: {error: {type: string}}}
@@ -296,6 +300,11 @@ components:
         name: {type: string}
         role: {enum: [viewer, approver, operator]}
         live: {type: boolean, description: Whether a collector answers}
+        collector:
+          enum: [live, silent, stopped, none]
+          description: silent is no reply within 2.5 s; none is a bundle or a copy of a journal
+        requests: {type: array, items: {type: string}, description: "When live: the ids of the open ones"}
+        unanswered: {type: integer, description: "When stopped: how many the journal has open"}
         time: {$ref: "#/components/schemas/Time"}
         version: {type: string}
     Record:
@@ -307,6 +316,28 @@ components:
         seq: {type: integer}
         time: {$ref: "#/components/schemas/Time"}
         kind: {type: string}
+        outcome: {$ref: "#/components/schemas/Outcome"}
+    Outcome:
+      type: object
+      description: What became of a call. Only a story's records have it, unless it is asked for.
+      required: [state]
+      properties:
+        state:
+          enum: [done, failed, refused, held, approved, none]
+          description: approved is a call that was not seen to run; none is a record that is no call
+        result: {type: string, description: The errno's name}
+        asked: {$ref: "#/components/schemas/Asked"}
+        answer: {enum: [approve, deny, timeout]}
+        answered: {$ref: "#/components/schemas/Time"}
+        by: {type: string}
+        reason: {type: string}
+        scope: {type: string, description: Only if a grant was made}
+        for: {type: string, description: Only if a grant was made}
+    Asked:
+      enum: [before, afterwards]
+      description: >-
+        Whether the request kept its call waiting. If it came afterwards, no answer changes the call,
+        and deny and timeout suspend the sandbox.
     Records: {type: array, items: {$ref: "#/components/schemas/Record"}}
     Request:
       type: object
@@ -316,17 +347,21 @@ components:
         sandbox: {type: object, required: [id, name]}
         event: {$ref: "#/components/schemas/Record"}
         expires: {type: [string, "null"], format: date-time, description: Null for never}
+        outcome: {$ref: "#/components/schemas/Outcome"}
+        cut: {type: boolean, description: "Its command was cut to keep a long list short: get it by its id"}
         recent: {$ref: "#/components/schemas/Records"}
     Answer:
       type: object
+      description: In event, a command is cut at 2,048 bytes.
       required: [id, answer, answered]
       properties:
         id: {type: string}
         answer: {enum: [approve, deny, timeout]}
         by: {type: string}
         reason: {type: string}
-        scope: {type: string}
+        scope: {type: string, description: "Of an approval, as it was applied: action if it was for once"}
         for: {type: string}
+        asked: {$ref: "#/components/schemas/Asked"}
         answered: {$ref: "#/components/schemas/Time"}
         event: {$ref: "#/components/schemas/Record"}
     Sandbox:
@@ -362,6 +397,9 @@ components:
           first: {type: integer, description: Milliseconds since 1970}
           count: {type: integer}
           failed: {type: integer, description: "Of count, the calls that had no effect"}
+          refused: {type: integer, description: "Of failed, those that cgwarden refused"}
+          unconfirmed: {type: integer, description: "Of count, those approved but not seen to run"}
+          path: {type: string, description: A rename's new name}
           level: {type: string}
     Story:
       type: object
@@ -369,13 +407,29 @@ components:
       properties:
         sandbox: {$ref: "#/components/schemas/Sandbox"}
         records: {type: integer}
-        kinds: {type: object, additionalProperties: {type: integer}}
+        kinds: {type: object, additionalProperties: {type: integer}, description: Records of each}
+        totals:
+          type: object
+          description: Only what took effect, and each file or destination once
+          properties:
+            programs: {type: integer}
+            files: {type: integer}
+            temporary_files: {type: integer, description: "Made and removed again; not in files"}
+            reached: {type: integer}
+            addressed: {type: integer, description: "By datagram, which proves no arrival"}
+            not_reached: {type: integer}
+            complete: {type: boolean, description: "False beyond 100,000 files or destinations"}
+        folders:
+          type: array
+          description: Those with more changes than files lists
+          items: {type: object, required: [path, unlisted]}
         usage: {type: object, additionalProperties: {type: integer}}
         omitted: {type: object, additionalProperties: {type: integer}}
         damaged: {type: integer, description: Places in the journal that could not be read}
         interventions: {$ref: "#/components/schemas/Records"}
         changes: {$ref: "#/components/schemas/Records"}
         alerts: {$ref: "#/components/schemas/Records"}
+        granted: {$ref: "#/components/schemas/Records"}
         files: {$ref: "#/components/schemas/Targets"}
         destinations: {$ref: "#/components/schemas/Targets"}
         processes:
@@ -387,6 +441,7 @@ components:
               parent: {type: integer, description: An index into this array}
               pid: {type: integer}
               command: {type: string}
+              outcome: {type: string, description: The state of its exec's Outcome}
               started: {type: integer, description: Milliseconds since 1970}
     Health:
       type: object

@@ -205,6 +205,36 @@ interface Story {
   destinations: Target[];
 }
 
+interface Snapshot {
+  id: string;
+  time: string;
+  cause: string;
+  files: number;
+  bytes: number;
+  complete: boolean;
+  reason?: string;
+}
+
+interface Change {
+  path: string;
+  path_hex?: string;
+  change: string;
+  type?: string;
+  patch?: string;
+  no_patch?: string;
+  error?: string;
+}
+
+interface Diff {
+  snapshot: Snapshot;
+  changes: Change[];
+  added?: number;
+  modified?: number;
+  deleted?: number;
+  git?: number;
+  failed?: number;
+}
+
 interface RuleTally extends Finding {
   hits: number;
   interventions: number;

@@ -81,8 +81,7 @@ export class RequestCard {
         h("span", "quiet", sandbox.profile),
         linked && h("span", "chip", "from your link"),
         chips(sandbox.labels),
-        h("span", "quiet risk", `risk ${whole(event.risk)}`),
-        this.timeLeft,
+        h("span", "gauges", h("span", "quiet", `risk ${whole(event.risk)}`), this.timeLeft),
       ),
       h(
         "div",
@@ -121,8 +120,7 @@ export class RequestCard {
     };
     // A disabled button lets clicks through to this, so that each is explained.
     const missed = (/** @type {Event} */ { target, currentTarget }) =>
-      target === currentTarget &&
-      tell(`Nothing was sent. ${this.obstacle() || "This request had only just come here."}`);
+      target === currentTarget && tell(`Nothing was sent. ${this.obstacle() || this.whyMissed()}`);
     return [
       afterwards && h("p", "warning", h("strong", "", "This is in the past. "), AFTERWARDS),
       h(
@@ -146,6 +144,10 @@ export class RequestCard {
     if (!hasRole("approver")) return "A viewer's token cannot answer requests.";
     if (this.closedAt) return "This request is no longer open.";
     return this.sending ? "Your answer is already on its way." : "";
+  }
+
+  whyMissed() {
+    return this.settling ? "This request has only just come here: read it first." : "Click again.";
   }
 
   showButtons() {
