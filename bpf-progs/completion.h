@@ -6,6 +6,7 @@
 #include "bpf-progs/process.h"
 
 #define SA_RESTART 0x10000000
+#define STANDARD_SIGNALS 31
 #define SIGNAL_DEFAULT 0
 #define SIGNAL_IGNORED 1
 /* SIGCHLD to SIGURG, and SIGWINCH: by default they stop a task or do nothing. */
@@ -50,6 +51,52 @@ static __always_inline int trace_call(struct scratch *s, int result, bool dorman
 	}
 }
 
+/* Whether the first signal that waits for the process has a handler without SA_RESTART. */
+__noinline int signal_will_interrupt(void)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	__u64 waiting = task->signal->shared_pending.signal.sig[0] & ~task->blocked.sig[0];
+	__u64 actions =
+		address_of(task->sighand) + bpf_core_field_offset(struct sighand_struct, action);
+	__u64 index = 0;
+
+	while (index < STANDARD_SIGNALS && !(waiting >> index & 1))
+		index++;
+	struct k_sigaction *action =
+		(void *)(actions + index * bpf_core_type_size(struct k_sigaction));
+
+	return index < STANDARD_SIGNALS &&
+	       (__u64)BPF_CORE_READ(action, sa.sa_handler) > SIGNAL_IGNORED &&
+	       !(BPF_CORE_READ(action, sa.sa_flags) & SA_RESTART);
+}
+
+/*
+ * A signal has come in the microseconds before the keeper took an exec, and would make it fail with
+ * EINTR, which no program expects of an exec. A signal for the thread is delivered before one for
+ * the process, so a SIGSTOP holds the thread while the collector makes the call restart instead
+ * (collector/tracer/restart.h). That would disturb other threads, and a debugger is in the way.
+ */
+__noinline int exec_interrupted(void)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	int index = slot_of_current();
+	struct slot *slot = slot_at(index);
+
+	if (!slot || slot->gates.by_class[ON_EXEC] != BY_SECCOMP || task->ptrace ||
+	    task->signal->live.counter != 1 || task_pid(task) & PID_FOREIGN ||
+	    !signal_will_interrupt())
+		return 0;
+	struct scratch *s = record_claim(index, RECORD_INTERRUPTED, true);
+
+	if (!s)
+		return 0;
+	record_set_task(s, task);
+	if (signal_self(SIGSTOP) && record_send(s, true))
+		signal_self(SIGCONT);
+	scratch_release(s);
+	return 0;
+}
+
 SEC("tp_btf/sys_exit")
 int on_sys_exit(__u64 *context)
 {
@@ -65,6 +112,8 @@ int on_sys_exit(__u64 *context)
 		gate_force_restart();
 		return 0;
 	}
+	if (result == -ERESTARTSYS && layout_of(call)->type == RECORD_EXEC)
+		exec_interrupted();
 	if (result <= -ERESTARTSYS && result >= -ERESTART_RESTARTBLOCK)
 		return 0;
 	int index = slot_of_current();

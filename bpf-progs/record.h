@@ -106,7 +106,7 @@ __noinline int count_loss(int index, int type)
 	if (!slot || !shared)
 		return 0;
 	shared->stale_any = true;
-	if (type >= RECORD_EXEC) {
+	if (type >= RECORD_EXEC && type != RECORD_INTERRUPTED) {
 		__sync_fetch_and_add(&slot->lost, 1);
 		shared->lost_any = true;
 	}

@@ -46,6 +46,7 @@ enum record_type {
 	RECORD_DNS, /* DATA */
 	RECORD_PRIVILEGE,
 	RECORD_CONNECT_FAILED, /* ADDRESS: a connect that did not wait for its handshake */
+	RECORD_INTERRUPTED, /* no event: a thread was stopped so that its exec can be restarted */
 	RECORD_TYPES,
 };
 

@@ -1,6 +1,7 @@
 /* Reading the ring, and handing its records on. */
 #include <time.h>
 
+#include "collector/tracer/restart.h"
 #include "collector/tracer/state.h"
 
 struct drain {
@@ -117,6 +118,10 @@ static void record_deliver(const struct drain *drain, const struct parsed *recor
 	struct enrolment *enrolment = enrolment_known(tracer, head->cgroup_id);
 	int64_t time = tracer->boot_time + (int64_t)head->time;
 
+	if (head->type == RECORD_INTERRUPTED) {
+		exec_restart((struct task_id){ .pid = head->pid, .start = head->start });
+		return;
+	}
 	if (head->type == RECORD_APPEARED && record->parts[PART_PATH].data) {
 		patterns_appeared(tracer, head->cgroup_id, record->parts[PART_PATH].data, time,
 				  drain->sink);

@@ -270,6 +270,9 @@ static void names_learn(const struct namer *namer, struct known_names *known,
 	if (streq(event->file.change, "link") && event->file.from)
 		remember(namer, known, &known->hints, path, event->file.from);
 	STRLIST_EACH(name, told) {
+		/* What a descriptor stands for changes all the time. */
+		if (path_is_under(name, "/proc") || path_is_under(name, "/dev/fd"))
+			continue;
 		if (event->file.directory == FLAG_TRUE) {
 			remember(namer, known, is_hidden(name) ? &known->learnt : &known->hints,
 				 path, name);

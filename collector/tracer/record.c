@@ -425,6 +425,8 @@ static struct strlist file_names(struct decoding *d)
 	uint32_t device = PART_AS(uint32_t, d, PART_DEVICE);
 
 	buf_truncate(names, 0);
+	if (parts[PART_PATH].flags & PART_THROUGH_FD)
+		strlist_add(names, parts[PART_PATH].data);
 	if (parts[PART_GIVEN_NAME].data)
 		strlist_add(names, path_from(d, PART_GIVEN_NAME, PART_GIVEN_BASE, CUT_NAMES));
 	for (size_t i = 0; i < d->record->other_name_count; i++)

@@ -6,7 +6,6 @@
 #include <semaphore.h>
 #include <signal.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -14,9 +13,9 @@
 #include "common/base/file.h"
 #include "sandbox-hooks/keeper/call.h"
 #include "sandbox-hooks/keeper/filter.h"
+#include "sandbox-hooks/keeper/inbox.h"
 
 #define ERESTARTNOINTR 513
-#define SLOT_SIZE 4096
 #define THREAD_STACK_SIZE (256 << 10)
 #define KEEPER_NICE (-15)
 #define RETRY_FIRST_MS 5
@@ -29,12 +28,14 @@ struct keeper {
 	sem_t ended; /* posted by each thread as it ends */
 };
 
-/* One listener, and all that its thread needs. */
-struct post {
+/* The thread that answers the calls of one listener. */
+struct server {
 	struct keeper *keeper;
 	char *sandbox;
-	int listener, slot_fd;
-	struct seccomp_notif *slot; /* the call in hand; zero between calls */
+	int listener, inbox_memory;
+	struct inbox *inbox;
+	const struct seccomp_notif *call; /* the one in hand */
+	int cpu; /* that this thread keeps to */
 	struct control *control; /* NULL while there is no collector */
 	unsigned int classes; /* those to ask about: none if the sandbox is not watched */
 	int64_t answered; /* when the last call was */
@@ -46,11 +47,7 @@ struct post {
 
 int keeper_slot_new(void)
 {
-	AUTO(close) int fd = memfd_create("cgwarden-slot", MFD_CLOEXEC);
-
-	if (fd < 0 || ftruncate(fd, SLOT_SIZE) < 0)
-		return -errno;
-	return MOVE_FD(fd);
+	return inbox_memory_new();
 }
 
 int keeper_hand(int channel, const char *sandbox_id, int listener, int slot)
@@ -60,14 +57,14 @@ int keeper_hand(int channel, const char *sandbox_id, int listener, int slot)
 	return socket_send(channel, sandbox_id, strlen(sandbox_id), fds, ARRAY_SIZE(fds));
 }
 
-static void post_disconnect(struct post *post)
+static void server_disconnect(struct server *server)
 {
-	control_close(MOVE(post->control));
+	control_close(MOVE(server->control));
 }
 
-static int post_introduce(struct post *post)
+static int server_introduce(struct server *server)
 {
-	const int fds[] = { post->listener, post->slot_fd };
+	const int fds[] = { server->listener, server->inbox_memory };
 	AUTO(control_close) struct control *control = NULL;
 	AUTO(buf_free) struct buf request = { 0 };
 	AUTO(cJSON_Delete) cJSON *reply = NULL;
@@ -76,9 +73,9 @@ static int post_introduce(struct post *post)
 
 	json_open(&request, NULL);
 	json_str(&request, "op", "keep");
-	json_str(&request, "sandbox", post->sandbox);
+	json_str(&request, "sandbox", server->sandbox);
 	json_close(&request);
-	if (control_connect(post->keeper->state, &control, NULL) ||
+	if (control_connect(server->keeper->state, &control, NULL) ||
 	    control_send(control, request.data, fds, ARRAY_SIZE(fds), NULL) ||
 	    control_receive(control, -1, &reply, NULL))
 		return -ECONNREFUSED;
@@ -86,39 +83,39 @@ static int post_introduce(struct post *post)
 	if (err)
 		return err;
 	classes = json_get(reply, "seccomp");
-	post->classes = classes ? classes_from_json(classes) : ~0U;
-	post->control = MOVE(control);
+	server->classes = classes ? classes_from_json(classes) : ~0U;
+	server->control = MOVE(control);
 	return 0;
 }
 
 /* Waits for a collector, and gated calls wait with it. False once the listener has no task left. */
-static bool post_connect(struct post *post)
+static bool server_connect(struct server *server)
 {
-	struct pollfd listener = { .fd = post->listener };
+	struct pollfd listener = { .fd = server->listener };
 
-	for (int wait_ms = RETRY_FIRST_MS; !post->control && post_introduce(post);
+	for (int wait_ms = RETRY_FIRST_MS; !server->control && server_introduce(server);
 	     wait_ms = MIN(wait_ms * 2, RETRY_LAST_MS))
 		if (poll(&listener, 1, wait_ms) > 0)
 			return false;
 	return true;
 }
 
-static bool post_call_waits(const struct post *post)
+static bool server_call_waits(const struct server *server)
 {
-	return ioctl(post->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &post->slot->id) == 0;
+	return ioctl(server->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &server->call->id) == 0;
 }
 
-static void post_frame(struct post *post, const struct call *call)
+static void server_frame(struct server *server, const struct call *call)
 {
 	struct gate_ask ask = { .cpu = sched_getcpu(),
-				.next_us = post->in_burst ? SOON_US : 0,
+				.next_us = server->in_burst ? SOON_US : 0,
 				.exec = call->exec };
 
-	buf_truncate(&post->frame, 0);
-	buf_add(&post->frame, &ask, sizeof(ask));
-	event_pack(&post->frame, &call->event);
-	ask.size = post->frame.len - sizeof(ask);
-	memcpy(post->frame.data, &ask, sizeof(ask));
+	buf_truncate(&server->frame, 0);
+	buf_add(&server->frame, &ask, sizeof(ask));
+	event_pack(&server->frame, &call->event);
+	ask.size = server->frame.len - sizeof(ask);
+	memcpy(server->frame.data, &ask, sizeof(ask));
 }
 
 /* The caller's CPU is ours meanwhile, and would be slow to wake if we let it go idle. */
@@ -134,16 +131,17 @@ static bool verdict_receive(int fd, uint8_t *verdict)
 }
 
 /* Returns the call's fate: zero to go on, or the error that it ends with. */
-static int post_ask(struct post *post, const struct call *call)
+static int server_ask(struct server *server, const struct call *call)
 {
 	uint8_t verdict;
 
-	post_frame(post, call);
+	server_frame(server, call);
 	/* If the call still waits, what was read about its thread id was read about its thread. */
-	while (post_connect(post) && post_call_waits(post)) {
-		if (socket_send(post->control->fd, post->frame.data, post->frame.len, NULL, 0) ||
-		    !verdict_receive(post->control->fd, &verdict)) {
-			post_disconnect(post);
+	while (server_connect(server) && server_call_waits(server)) {
+		if (socket_send(server->control->fd, server->frame.data, server->frame.len, NULL,
+				0) ||
+		    !verdict_receive(server->control->fd, &verdict)) {
+			server_disconnect(server);
 			continue;
 		}
 		/* The collector froze the sandbox first, or this code would reach the program. */
@@ -155,7 +153,7 @@ static int post_ask(struct post *post, const struct call *call)
 }
 
 /* An exchange overwrites its source too, so it is first asked about the other way round. */
-static int post_ask_reversed(struct post *post, const struct call *call)
+static int server_ask_reversed(struct server *server, const struct call *call)
 {
 	struct call reversed = *call;
 
@@ -163,116 +161,133 @@ static int post_ask_reversed(struct post *post, const struct call *call)
 	reversed.event.file.from = call->event.file.path;
 	reversed.given = NULL;
 	call_describe_names(&reversed);
-	return post_ask(post, &reversed);
+	return server_ask(server, &reversed);
 }
 
-static int post_judge(struct post *post)
+static int server_judge(struct server *server)
 {
 	struct call call;
 	int err;
 
-	if (!post->classes)
+	if (!server->classes)
 		return 0;
-	post->in_burst = clock_monotonic_ns() - post->answered < SOON_US * 1000LL;
-	arena_reset(&post->arena);
-	task_begin(&post->task, (pid_t)post->slot->pid);
-	err = call_describe(&post->task, &post->slot->data, &call);
-	if (err || !(call.classes & post->classes))
+	server->in_burst = clock_monotonic_ns() - server->answered < SOON_US * 1000LL;
+	arena_reset(&server->arena);
+	task_begin(&server->task, (pid_t)server->call->pid);
+	err = call_describe(&server->task, &server->call->data, &call);
+	if (err || !(call.classes & server->classes))
 		return err;
-	err = call.exchange ? post_ask_reversed(post, &call) : 0;
-	return err ? err : post_ask(post, &call);
+	err = call.exchange ? server_ask_reversed(server, &call) : 0;
+	return err ? err : server_ask(server, &call);
 }
 
-static void post_answer(struct post *post)
+static void server_answer(struct server *server)
 {
-	struct seccomp_notif_resp response = { .id = post->slot->id, .error = post_judge(post) };
+	struct seccomp_notif_resp response = { .id = server->call->id,
+					       .error = server_judge(server) };
 
 	if (!response.error)
 		response.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
-	post->answered = clock_monotonic_ns();
+	server->answered = clock_monotonic_ns();
 	/* This fails only if the thread was interrupted: it is dead, or will ask again. */
-	TEMP_FAILURE_RETRY(ioctl(post->listener, SECCOMP_IOCTL_NOTIF_SEND, &response));
+	TEMP_FAILURE_RETRY(ioctl(server->listener, SECCOMP_IOCTL_NOTIF_SEND, &response));
 }
 
-/* False once the listener has no task left. */
-static bool post_serve_one(struct post *post)
+/* Waking a thread on an idle CPU takes longer than a verdict does, and the caller's CPU is free. */
+static void server_follow_caller(struct server *server)
 {
+	int cpu = inbox_cpu(server->inbox);
+	cpu_set_t only;
+
+	if (cpu == server->cpu || cpu < 0 || cpu >= CPU_SETSIZE)
+		return;
+	server->cpu = cpu;
+	CPU_ZERO(&only);
+	CPU_SET(cpu, &only);
+	sched_setaffinity(0, sizeof(only), &only);
+}
+
+/* Answers a call, or waits for something to happen. False once the listener has no task left. */
+static bool server_step(struct server *server)
+{
+	struct seccomp_notif *call = inbox_next(server->inbox);
 	struct pollfd fds[] = {
-		{ .fd = post->listener, .events = POLLIN },
-		{ .fd = post->control ? post->control->fd : -1, .events = POLLIN },
+		{ .fd = inbox_fd(server->inbox), .events = POLLIN },
+		{ .fd = server->listener },
+		{ .fd = server->control->fd, .events = POLLIN },
 	};
 
+	if (call) {
+		server->call = call;
+		server_follow_caller(server);
+		server_answer(server);
+		inbox_remove(server->inbox, call);
+		return true;
+	}
 	if (poll(fds, ARRAY_SIZE(fds), -1) < 0)
 		return true;
-	if (fds[0].revents & POLLIN) {
-		memset(post->slot, 0, sizeof(*post->slot));
-		if (ioctl(post->listener, SECCOMP_IOCTL_NOTIF_RECV, post->slot) == 0)
-			post_answer(post);
-	} else if (fds[0].revents & (POLLHUP | POLLNVAL)) {
-		return false;
-	} else if (fds[1].revents) {
-		/* The next collector needs its copy of the listener, even if no call comes. */
-		post_disconnect(post);
-	}
-	return true;
+	/* The next collector needs its copy of the listener, even if no call comes. */
+	if (fds[2].revents)
+		server_disconnect(server);
+	return !(fds[1].revents & (POLLHUP | POLLNVAL));
 }
 
-static void post_free(struct post *post)
+static void server_free(struct server *server)
 {
-	post_disconnect(post);
-	if (post->slot != MAP_FAILED)
-		munmap(post->slot, SLOT_SIZE);
-	close(post->listener);
-	close(post->slot_fd);
-	buf_free(&post->frame);
-	arena_free(&post->arena);
-	task_free(&post->task);
-	free(post->sandbox);
-	free(post);
+	server_disconnect(server);
+	if (server->inbox)
+		inbox_close(server->inbox);
+	close(server->listener);
+	close(server->inbox_memory);
+	buf_free(&server->frame);
+	arena_free(&server->arena);
+	task_free(&server->task);
+	free(server->sandbox);
+	free(server);
 }
 
-static void *post_serve(void *argument)
+static void *server_main(void *argument)
 {
-	struct post *post = argument;
-	struct keeper *keeper = post->keeper;
+	struct server *server = argument;
+	struct keeper *keeper = server->keeper;
 
-	filter_hand_over_cpu(post->listener);
-	if (post_connect(post) && post->slot->pid && post_call_waits(post))
-		post_answer(post);
-	while (post_connect(post) && post_serve_one(post))
+	while (server_connect(server) && server_step(server))
 		;
-	post_free(post);
+	server_free(server);
 	sem_post(&keeper->ended);
 	return NULL;
 }
 
-static int post_start(struct keeper *keeper, const char *sandbox, int listener, int slot_fd)
+/* Takes the descriptors, also if it fails. */
+static int server_start(struct keeper *keeper, const char *sandbox, int listener, int inbox_memory,
+			struct error *err)
 {
-	struct post *post = xalloc(sizeof(*post));
+	struct server *server = xalloc(sizeof(*server));
 	pthread_attr_t attributes;
 	pthread_t thread;
-	int err;
 
-	post->keeper = keeper;
-	post->sandbox = xstrdup(sandbox);
-	post->listener = listener;
-	post->slot_fd = slot_fd;
-	post->task.proc = keeper->proc;
-	post->task.arena = &post->arena;
-	post->slot = mmap(NULL, SLOT_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, slot_fd, 0);
+	server->keeper = keeper;
+	server->sandbox = xstrdup(sandbox);
+	server->listener = listener;
+	server->inbox_memory = inbox_memory;
+	server->cpu = -1;
+	server->task.proc = keeper->proc;
+	server->task.arena = &server->arena;
+
+	int code = inbox_open(listener, inbox_memory, &server->inbox, err);
 
 	pthread_attr_init(&attributes);
 	pthread_attr_setstacksize(&attributes, THREAD_STACK_SIZE);
 	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-	err = post->slot == MAP_FAILED ? ENOMEM :
-					 pthread_create(&thread, &attributes, post_serve, post);
+	if (!code && (code = -pthread_create(&thread, &attributes, server_main, server)))
+		error_set(err, code, "%s", strerror(-code));
 	pthread_attr_destroy(&attributes);
-	if (err)
-		post_free(post);
-	return -err;
+	if (code)
+		server_free(server);
+	return code;
 }
 
-/* Sandboxes hang on this process: it outlives its terminal and is the last to be starved. */
+/* Gated calls depend on this process, so it outlives its terminal and is the last to be starved. */
 static void keeper_protect(void)
 {
 	setsid();
@@ -295,19 +310,20 @@ static size_t keeper_accept(struct keeper *keeper)
 		int fds[CONTROL_MAX_FDS];
 		size_t count = 0;
 		ssize_t len = socket_receive(KEEPER_CHANNEL_FD, &sandbox, fds, &count);
-		int err = -EMFILE;
+		struct error err = { "the keeper has too many open files" };
+		int code = -EMFILE;
 
 		if (len == -EINTR)
 			continue;
 		if (len <= 0)
 			return started;
 		if (count == 2)
-			err = post_start(keeper, buf_str(&sandbox), fds[0], fds[1]);
+			code = server_start(keeper, buf_str(&sandbox), fds[0], fds[1], &err);
 		else if (count)
 			close(fds[0]);
-		if (err)
+		if (code)
 			log_line("cannot serve the gate of sandbox %s, whose calls will wait: %s",
-				 buf_str(&sandbox), strerror(-err));
+				 buf_str(&sandbox), err.text);
 		else
 			started++;
 	}
@@ -316,7 +332,14 @@ static size_t keeper_accept(struct keeper *keeper)
 int keeper_main(const char *state)
 {
 	static struct keeper keeper;
+	struct ucred sender;
+	socklen_t len = sizeof(sender);
 
+	if (getsockopt(KEEPER_CHANNEL_FD, SOL_SOCKET, SO_PEERCRED, &sender, &len) < 0 ||
+	    sender.uid != geteuid()) {
+		log_line("the keeper is started by the collector, which gives it a channel");
+		return EXIT_FAILURE;
+	}
 	keeper.state = state;
 	keeper.proc = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if (keeper.proc < 0) {

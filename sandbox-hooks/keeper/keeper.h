@@ -5,8 +5,7 @@
  * after reconnecting. The collector starts it as "cgwarden keeper" with a channel on
  * KEEPER_CHANNEL_FD; it ends when that channel is closed and its last listener has no task left.
  *
- * Each listener has a slot, shared memory that its notifications are received into, from which the
- * next keeper finishes a call that a dead one had taken.
+ * With each listener comes a slot: the memory of its inbox (sandbox-hooks/keeper/inbox.h).
  */
 #pragma once
 
