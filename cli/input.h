@@ -7,8 +7,7 @@
 #include "cli/command.h"
 #include "journal/reader.h"
 
-/* It starts out zeroed. Nothing shows before a second has passed, nor unless stderr is a terminal.
- */
+/* It starts out zeroed. It shows only after a second, and only if stderr is a terminal. */
 struct progress {
 	int64_t next; /* when to draw */
 	bool drawn;

@@ -4,8 +4,8 @@
 #include <time.h>
 
 #include "common/base/text.h"
-#include "exporters/ledger.h"
-#include "exporters/pump.h"
+#include "exporters/sender.h"
+#include "exporters/sink_state.h"
 #include "journal/reader.h"
 
 #define DRAIN_POLL (10 * NS_PER_MS)
@@ -16,7 +16,7 @@ struct exporters {
 	size_t count;
 	struct buf names;
 	bool partial; /* some that are configured were left out */
-	struct pump **pumps; /* NULL until started */
+	struct sender **senders; /* NULL until started */
 };
 
 /* How one sink is getting on with a drain. */
@@ -52,12 +52,12 @@ void exporters_free(struct exporters *exporters)
 	for (size_t i = 0; i < exporters->count; i++)
 		exporters->sinks[i]->stopping = true;
 	for (size_t i = 0; i < exporters->count; i++) {
-		if (exporters->pumps && exporters->pumps[i])
-			pump_free(exporters->pumps[i]);
+		if (exporters->senders && exporters->senders[i])
+			sender_free(exporters->senders[i]);
 		sink_free(exporters->sinks[i]);
 	}
 	buf_free(&exporters->names);
-	free(exporters->pumps);
+	free(exporters->senders);
 	free(exporters->sinks);
 	free(exporters->state);
 	free(exporters);
@@ -96,7 +96,7 @@ int exporters_keep(struct exporters *exporters, struct strlist wanted, struct er
 
 static int seek_one(const char *state, const struct sink *sink, int64_t seq, struct error *err)
 {
-	AUTO(close) int lock = ledger_lock(state, sink->name, err);
+	AUTO(close) int lock = sink_state_lock(state, sink->name, err);
 	struct position position;
 
 	if (lock == -EAGAIN)
@@ -107,14 +107,14 @@ static int seek_one(const char *state, const struct sink *sink, int64_t seq, str
 	if (lock < 0)
 		return lock;
 
-	int ret = ledger_load(state, sink->name, &position, err);
+	int ret = sink_state_load(state, sink->name, &position, err);
 
 	if (ret && ret != -EBADMSG)
 		return ret;
 	snprintf(position.type, sizeof(position.type), "%s", sink->type->name);
 	position.seq = seq - 1;
 	position.id[0] = '\0';
-	return ledger_save(state, sink->name, &position, err);
+	return sink_state_save(state, sink->name, &position, err);
 }
 
 int exporters_seek(struct exporters *exporters, int64_t seq, struct error *err)
@@ -130,16 +130,17 @@ int exporters_start(struct exporters *exporters, struct error *err)
 {
 	int ret = 0;
 
-	if (exporters->pumps)
+	if (exporters->senders)
 		return 0;
 	if (!exporters->partial)
-		ret = ledger_set_sinks(exporters->state, exporters_names(exporters), err);
+		ret = sink_state_set_sinks(exporters->state, exporters_names(exporters), err);
 	/* A full disk is when the journal is most wanted elsewhere. */
 	if (ret && ret != -ENOSPC)
 		return ret;
-	exporters->pumps = xalloc((exporters->count + 1) * sizeof(struct pump *));
+	exporters->senders = xalloc((exporters->count + 1) * sizeof(struct sender *));
 	for (size_t i = 0; i < exporters->count; i++) {
-		ret = pump_start(exporters->state, exporters->sinks[i], &exporters->pumps[i], err);
+		ret = sender_start(exporters->state, exporters->sinks[i], &exporters->senders[i],
+				   err);
 		if (ret)
 			return ret;
 	}
@@ -152,7 +153,7 @@ static void observe(const struct exporters *exporters, size_t index, struct prog
 	struct position now;
 	struct error why;
 
-	if (ledger_load(exporters->state, exporters->sinks[index]->name, &now, &why))
+	if (sink_state_load(exporters->state, exporters->sinks[index]->name, &now, &why))
 		now.last_error = why;
 	if (!progress->moved_at || now.seq != progress->position.seq ||
 	    now.delivered != progress->position.delivered ||
@@ -193,14 +194,14 @@ int exporters_drain(struct exporters *exporters, int64_t patience_ns, struct err
 	if (ret || (ret = exporters_start(exporters, err)))
 		return ret;
 	for (size_t i = 0; i < exporters->count; i++)
-		pump_hurry(exporters->pumps[i]);
+		sender_hurry(exporters->senders[i]);
 	while (left) {
 		nanosleep(&(struct timespec){ .tv_nsec = DRAIN_POLL }, NULL);
 		for (size_t i = 0; i < exporters->count; i++) {
 			if (progress[i].over)
 				continue;
 
-			bool settled = pump_has_started(exporters->pumps[i]);
+			bool settled = sender_has_started(exporters->senders[i]);
 
 			observe(exporters, i, &progress[i]);
 			progress[i].over =
@@ -221,7 +222,7 @@ void exporters_sink_status(const struct exporters *exporters, const char *name, 
 	while (!streq(exporters->sinks[index]->name, name))
 		index++;
 
-	/* A selection is for one thread, and the sink's own is its pump's. */
+	/* A selection is for one thread, and the sink's own is its sender's. */
 	int ret = sink_selection_parse_text(name, exporters->sinks[index]->selection.text.data,
 					    &selection, NULL);
 

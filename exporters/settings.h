@@ -8,11 +8,11 @@
 /* A string that must be there; example shows one in the error. */
 int setting_required(const struct yaml *sink, const char *key, const char *example,
 		     const char **out, struct error *err);
-/* A readable file, made absolute against the configuration's folder. Absent leaves *out. */
+/* A readable file, made absolute against the configuration's folder. If there is none, *out stays.
+ */
 int setting_file(struct arena *arena, const struct config *config, const struct yaml *node,
 		 const char **out, struct error *err);
-/* The secret that STEM_file or STEM_env names, without white space around it. Absent leaves *out.
- */
+/* The secret that STEM_file or STEM_env names, trimmed. If there is none, *out stays. */
 int setting_secret(struct arena *arena, const struct config *config, const struct yaml *sink,
 		   const char *stem, const char **out, struct error *err);
 /*

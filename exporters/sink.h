@@ -1,7 +1,7 @@
 /*
  * A sink is one entry of the "exporters" section: a destination, a format and a selection. Its type
- * knows one protocol and nothing of the journal, cursors or retries, which are the pump's
- * (exporters/pump.h). After configure(), only the pump's thread calls it.
+ * knows one protocol and nothing of the journal, cursors or retries, which are the sender's
+ * (exporters/sender.h). After configure(), only the sender's thread calls it.
  */
 #pragma once
 

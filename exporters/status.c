@@ -44,12 +44,12 @@ void sink_status_read(const char *state, const char *name, const struct sink_sel
 	struct error why;
 
 	*status = (struct sink_status){ 0 };
-	if (ledger_load(state, name, &status->position, &why))
+	if (sink_state_load(state, name, &status->position, &why))
 		status->position.last_error = why;
 	status->lag = MAX(last_seq - status->position.seq, 0);
 	if (!status->lag)
 		return;
-	if (!selection && !ledger_load_selection(state, name, &text) &&
+	if (!selection && !sink_state_load_selection(state, name, &text) &&
 	    !sink_selection_parse_text(name, buf_str(&text), &stored, NULL))
 		selection = &stored;
 	if (!selection)
@@ -76,7 +76,7 @@ static int64_t list_sinks(const char *state, struct buf *names)
 {
 	int64_t first, last = 0;
 
-	ledger_list(state, names);
+	sink_state_list(state, names);
 	if (names->len)
 		journal_extent(state, &first, &last, NULL);
 	return last;
@@ -113,7 +113,7 @@ static void await_news(const char *state, const char *name, const struct positio
 	while (now.seq == known->seq && now.errors == known->errors &&
 	       clock_monotonic_ns() < deadline) {
 		nanosleep(&(struct timespec){ .tv_nsec = FIRST_TRY_POLL }, NULL);
-		ledger_load(state, name, &now, NULL);
+		sink_state_load(state, name, &now, NULL);
 	}
 }
 
@@ -124,7 +124,7 @@ void exporters_warn_undelivered(const char *state, const char *config_path)
 	int64_t last_seq = list_sinks(state, &names);
 
 	STRLIST_EACH(name, strlist_of(&names)) {
-		bool served = ledger_is_locked(state, name);
+		bool served = sink_state_is_locked(state, name);
 		struct sink_status status;
 
 		if (!served && !has_exporters(config_path))

@@ -1,8 +1,8 @@
 /* How far each sink is. All of it is read from the state folder, so any process can ask. */
 #pragma once
 
-#include "exporters/ledger.h"
 #include "exporters/selection.h"
+#include "exporters/sink_state.h"
 
 #define LAG_READ_MAX 500000
 

@@ -1,4 +1,6 @@
-/* Records that the journal wants written, queued for the collector to number. Any thread may add.
+/*
+ * Records that the journal makes about itself, such as seals and gaps. Only the collector can give
+ * a record its id and seq, so they wait here until it takes them. Any thread may add one.
  */
 #pragma once
 

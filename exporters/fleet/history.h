@@ -1,12 +1,13 @@
-/* What the fleet replay remembers of one partition: the ids it has met, and the sandboxes in play.
+/*
+ * What the fleet replay remembers of one partition: the ids that it has met, and the sandboxes "in
+ * play", which are those whose state a consumer would need if it took the partition over.
  */
 #pragma once
 
 #include "common/base/table.h"
 #include "common/record/event.h"
 
-/* By the topic's timestamps. An ended sandbox is kept for as long as its records may be repeated.
- */
+/* How long a sandbox stays in play after its last record, by the topic's timestamps. */
 #define HISTORY_ENDED_MS (3600 * 1000LL)
 #define HISTORY_IDLE_MS (24 * 3600 * 1000LL)
 #define HISTORY_PAGES_MAX 32768

@@ -5,7 +5,7 @@
 
 #include "common/base/file.h"
 #include "common/protocol/broker.h"
-#include "exporters/lines.h"
+#include "exporters/append.h"
 #include "exporters/settings.h"
 #include "exporters/sink.h"
 
@@ -104,7 +104,7 @@ static ssize_t write_some(struct file_sink *self, struct record **records, size_
 		return MIN(next, 0);
 	}
 
-	int ret = lines_append(fd, self->lines.data, self->lines.len);
+	int ret = append_lines(fd, self->lines.data, self->lines.len);
 
 	return ret ?: (ssize_t)taken;
 }

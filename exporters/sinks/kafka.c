@@ -2,8 +2,8 @@
  * Kafka, through an idempotent producer, keyed by sandbox. Only a delivery report accepts a record.
  *
  * Messages point into the batch, so send() returns only when none is in flight. When the brokers
- * stay away, it ends the producer and the pump sends the rest again later. Each partition then has
- * a prefix of what was sent, so the order holds once repeats are dropped.
+ * stay away, it ends the producer and the sender sends the rest again later. Each partition then
+ * has a prefix of what was sent, so the order holds once repeats are dropped.
  */
 #include "exporters/kafka.h"
 

@@ -153,7 +153,7 @@ static int webhook_send(struct sink *sink, struct delivery *delivery)
 
 	int ret = http_failure(http, NULL, &delivery->err);
 
-	/* The receiver wants no more: ask again only as rarely as the pump ever does. */
+	/* The receiver wants no more: ask again only as rarely as the sender ever does. */
 	if (http->status == 410)
 		delivery->retry_after = INT64_MAX;
 	return http->status == 400 || http->status == 422 ? -EBADMSG : ret;

@@ -4,10 +4,10 @@
  */
 #pragma once
 
-#include "exporters/ledger.h"
 #include "exporters/sink.h"
+#include "exporters/sink_state.h"
 
-struct feed {
+struct batch_reader {
 	const char *state;
 	const struct sink *sink;
 	struct reader *reader; /* NULL until the journal could be opened */
@@ -17,8 +17,8 @@ struct feed {
 };
 
 /* Starts after the position, or from zero if that is a position in another journal. */
-int feed_open(struct feed *feed, struct position *position, struct error *err);
-void feed_close(struct feed *feed);
+int batch_reader_open(struct batch_reader *self, struct position *position, struct error *err);
+void batch_reader_close(struct batch_reader *self);
 /* Resets the batch, fills it with what is on disk now, and seals it, also when it then fails. */
-int feed_fill(struct feed *feed, struct batch *batch, struct error *err);
-void feed_wait(struct feed *feed, int timeout_ms);
+int batch_reader_fill(struct batch_reader *self, struct batch *batch, struct error *err);
+void batch_reader_wait(struct batch_reader *self, int timeout_ms);

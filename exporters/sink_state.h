@@ -11,7 +11,7 @@
 
 #include "common/base/buf.h"
 
-#define LEDGER_VERSION 1
+#define CURSOR_VERSION 1
 
 /* Every record up to seq is delivered, set aside, not selected or reported in a gap. */
 struct position {
@@ -24,21 +24,24 @@ struct position {
 };
 
 /* Without a cursor, a sink is at zero. -EBADMSG if damaged, -ENOTSUP if from a later release. */
-int ledger_load(const char *state, const char *name, struct position *out, struct error *err);
-int ledger_load_selection(const char *state, const char *name, struct buf *text);
-/* The next four are for the holder of the lock. ledger_lock() yields a descriptor, or -EAGAIN. */
-int ledger_lock(const char *state, const char *name, struct error *err);
-int ledger_save(const char *state, const char *name, struct position *position, struct error *err);
-int ledger_save_selection(const char *state, const char *name, const struct buf *text,
-			  struct error *err);
+int sink_state_load(const char *state, const char *name, struct position *out, struct error *err);
+int sink_state_load_selection(const char *state, const char *name, struct buf *text);
+/* The next four are for the holder of the lock. sink_state_lock() yields a descriptor, or -EAGAIN.
+ */
+int sink_state_lock(const char *state, const char *name, struct error *err);
+int sink_state_save(const char *state, const char *name, struct position *position,
+		    struct error *err);
+int sink_state_save_selection(const char *state, const char *name, const struct buf *text,
+			      struct error *err);
 /* Appends lines durably. Beyond 64 MiB the file becomes NAME.rejected.1, and a new one starts. */
-int ledger_set_aside(const char *state, const char *name, const struct buf *lines,
-		     struct error *err);
-char *ledger_path(const char *state, const char *name, const char *suffix); /* the caller frees */
+int sink_state_set_aside(const char *state, const char *name, const struct buf *lines,
+			 struct error *err);
+char *sink_state_path(const char *state, const char *name,
+		      const char *suffix); /* the caller frees */
 
-int ledger_set_sinks(const char *state, struct strlist names, struct error *err);
+int sink_state_set_sinks(const char *state, struct strlist names, struct error *err);
 /* Appends to a strlist the sinks last configured, and any other that a process is serving. */
-void ledger_list(const char *state, struct buf *names);
-bool ledger_is_locked(const char *state, const char *name);
+void sink_state_list(const char *state, struct buf *names);
+bool sink_state_is_locked(const char *state, const char *name);
 /* Writes the members that a cursor and a status share, into an object that is open. */
 void position_to_json(struct buf *json, const struct position *position);

@@ -1,4 +1,4 @@
-#include "exporters/ledger.h"
+#include "exporters/sink_state.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -7,7 +7,7 @@
 
 #include "common/base/file.h"
 #include "common/base/json.h"
-#include "exporters/lines.h"
+#include "exporters/append.h"
 
 #define CURSOR_MAX_BYTES (64 << 10)
 #define SELECTION_MAX_BYTES (4 << 20)
@@ -16,7 +16,7 @@
  * followed. */
 #define FILE_MODE 0664
 
-char *ledger_path(const char *state, const char *name, const char *suffix)
+char *sink_state_path(const char *state, const char *name, const char *suffix)
 {
 	return xprintf("%s/exporters/%s%s", state, name, suffix);
 }
@@ -27,9 +27,9 @@ static int cannot(const char *verb, const char *path, int code, struct error *er
 			 code == -EACCES ? "; run as root" : "");
 }
 
-int ledger_load(const char *state, const char *name, struct position *out, struct error *err)
+int sink_state_load(const char *state, const char *name, struct position *out, struct error *err)
 {
-	AUTO(free) char *path = ledger_path(state, name, ".cursor");
+	AUTO(free) char *path = sink_state_path(state, name, ".cursor");
 	AUTO(buf_free) struct buf text = { 0 };
 	AUTO(cJSON_Delete) cJSON *json = NULL;
 	int ret = file_read(AT_FDCWD, path, CURSOR_MAX_BYTES, &text);
@@ -41,7 +41,7 @@ int ledger_load(const char *state, const char *name, struct position *out, struc
 		return cannot("read", path, ret, err);
 	if (!ret)
 		json_parse(buf_str(&text), text.len, &json, NULL);
-	if (json_get_int(json, "version", 0) > LEDGER_VERSION)
+	if (json_get_int(json, "version", 0) > CURSOR_VERSION)
 		return error_set(
 			err, -ENOTSUP,
 			"%s is from a later cgwarden: upgrade, or remove it to send the journal again",
@@ -69,14 +69,15 @@ void position_to_json(struct buf *json, const struct position *position)
 	json_str(json, "last_error", *position->last_error.text ? position->last_error.text : NULL);
 }
 
-int ledger_save(const char *state, const char *name, struct position *position, struct error *err)
+int sink_state_save(const char *state, const char *name, struct position *position,
+		    struct error *err)
 {
-	AUTO(free) char *path = ledger_path(state, name, ".cursor");
+	AUTO(free) char *path = sink_state_path(state, name, ".cursor");
 	AUTO(buf_free) struct buf json = { 0 };
 
 	position->updated = clock_wall_ns();
 	json_open(&json, NULL);
-	json_int(&json, "version", LEDGER_VERSION);
+	json_int(&json, "version", CURSOR_VERSION);
 	position_to_json(&json, position);
 	json_str(&json, "id", position->id);
 	json_int(&json, "updated_ms", position->updated / NS_PER_MS);
@@ -88,14 +89,14 @@ int ledger_save(const char *state, const char *name, struct position *position, 
 	return ret ? cannot("write", path, ret, err) : 0;
 }
 
-int ledger_save_selection(const char *state, const char *name, const struct buf *text,
-			  struct error *err)
+int sink_state_save_selection(const char *state, const char *name, const struct buf *text,
+			      struct error *err)
 {
-	AUTO(free) char *path = ledger_path(state, name, ".select");
+	AUTO(free) char *path = sink_state_path(state, name, ".select");
 	AUTO(buf_free) struct buf stored = { 0 };
 
 	/* It seldom changes, and a collector that run starts should not wait for the disk. */
-	if (!ledger_load_selection(state, name, &stored) && streq(stored.data, text->data))
+	if (!sink_state_load_selection(state, name, &stored) && streq(stored.data, text->data))
 		return 0;
 
 	int ret = file_replace(path, text->data, text->len, FILE_MODE);
@@ -103,9 +104,9 @@ int ledger_save_selection(const char *state, const char *name, const struct buf 
 	return ret ? cannot("write", path, ret, err) : 0;
 }
 
-int ledger_load_selection(const char *state, const char *name, struct buf *text)
+int sink_state_load_selection(const char *state, const char *name, struct buf *text)
 {
-	AUTO(free) char *path = ledger_path(state, name, ".select");
+	AUTO(free) char *path = sink_state_path(state, name, ".select");
 
 	return file_read(AT_FDCWD, path, SELECTION_MAX_BYTES, text);
 }
@@ -118,9 +119,9 @@ static int make_folder(const char *state, struct error *err)
 }
 
 /* The lock is on the open file description: it can be tested for without being taken. */
-int ledger_lock(const char *state, const char *name, struct error *err)
+int sink_state_lock(const char *state, const char *name, struct error *err)
 {
-	AUTO(free) char *path = ledger_path(state, name, ".lock");
+	AUTO(free) char *path = sink_state_path(state, name, ".lock");
 	int ret = make_folder(state, err);
 
 	if (ret)
@@ -133,20 +134,20 @@ int ledger_lock(const char *state, const char *name, struct error *err)
 	return MOVE_FD(fd);
 }
 
-bool ledger_is_locked(const char *state, const char *name)
+bool sink_state_is_locked(const char *state, const char *name)
 {
-	AUTO(free) char *path = ledger_path(state, name, ".lock");
+	AUTO(free) char *path = sink_state_path(state, name, ".lock");
 	AUTO(close) int fd = open(path, O_RDONLY | O_CLOEXEC);
 	struct flock lock = { .l_type = F_RDLCK };
 
 	return fd >= 0 && !fcntl(fd, F_OFD_GETLK, &lock) && lock.l_type != F_UNLCK;
 }
 
-int ledger_set_aside(const char *state, const char *name, const struct buf *lines,
-		     struct error *err)
+int sink_state_set_aside(const char *state, const char *name, const struct buf *lines,
+			 struct error *err)
 {
-	AUTO(free) char *path = ledger_path(state, name, ".rejected");
-	AUTO(free) char *older = ledger_path(state, name, ".rejected.1");
+	AUTO(free) char *path = sink_state_path(state, name, ".rejected");
+	AUTO(free) char *older = sink_state_path(state, name, ".rejected.1");
 	struct stat status;
 
 	if (!stat(path, &status) && status.st_size > REJECTED_MAX_BYTES && rename(path, older))
@@ -154,14 +155,14 @@ int ledger_set_aside(const char *state, const char *name, const struct buf *line
 
 	AUTO(close)
 	int fd = open(path, O_RDWR | O_APPEND | O_CREAT | O_NOFOLLOW | O_CLOEXEC, FILE_MODE);
-	int ret = fd < 0 ? -errno : lines_append(fd, lines->data, lines->len);
+	int ret = fd < 0 ? -errno : append_lines(fd, lines->data, lines->len);
 
 	return ret ? cannot("write", path, ret, err) : 0;
 }
 
-int ledger_set_sinks(const char *state, struct strlist names, struct error *err)
+int sink_state_set_sinks(const char *state, struct strlist names, struct error *err)
 {
-	AUTO(free) char *path = ledger_path(state, "sinks", "");
+	AUTO(free) char *path = sink_state_path(state, "sinks", "");
 	AUTO(buf_free) struct buf text = { 0 };
 
 	if (!names.len)
@@ -192,15 +193,15 @@ static void list_served(const char *state, struct buf *names)
 
 		AUTO(free) char *name = xstrndup(entry->d_name, (size_t)(dot - entry->d_name));
 
-		if (!strlist_has(strlist_of(names), name) && ledger_is_locked(state, name))
+		if (!strlist_has(strlist_of(names), name) && sink_state_is_locked(state, name))
 			strlist_add(names, name);
 	}
 	closedir(dir);
 }
 
-void ledger_list(const char *state, struct buf *names)
+void sink_state_list(const char *state, struct buf *names)
 {
-	AUTO(free) char *path = ledger_path(state, "sinks", "");
+	AUTO(free) char *path = sink_state_path(state, "sinks", "");
 	AUTO(buf_free) struct buf text = { 0 };
 	char *rest = NULL;
 

@@ -4,4 +4,4 @@
 #include <stddef.h>
 
 /* Appends whole lines durably, or none. fd is open for reading too, and with O_APPEND. */
-int lines_append(int fd, const void *data, size_t len);
+int append_lines(int fd, const void *data, size_t len);

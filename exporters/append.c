@@ -1,4 +1,4 @@
-#include "exporters/lines.h"
+#include "exporters/append.h"
 
 #include <sys/stat.h>
 
@@ -33,7 +33,7 @@ static off_t whole_size(int fd, off_t size, char line_start)
 	return size ? -1 : 0;
 }
 
-int lines_append(int fd, const void *data, size_t len)
+int append_lines(int fd, const void *data, size_t len)
 {
 	struct stat status;
 
