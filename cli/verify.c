@@ -7,6 +7,7 @@
 #include "common/base/file.h"
 #include "common/base/json.h"
 #include "common/base/text.h"
+#include "common/base/utf16.h"
 #include "exporters/audit/with_journal.h"
 #include "exporters/audit/with_seals.h"
 #include "journal/folder.h"
@@ -50,17 +51,6 @@ static int load_keys(const struct cli *cli, struct buf *keys, struct error *err)
 	return 0;
 }
 
-/* Seals are ASCII, so dropping NULs is all that a file in UTF-16 needs. */
-static void drop_nuls(struct buf *text)
-{
-	size_t len = 0;
-
-	for (size_t i = 0; i < text->len; i++)
-		if (text->data[i])
-			text->data[len++] = text->data[i];
-	buf_truncate(text, len);
-}
-
 static int load_seals_from(const char *path, struct buf *seals, struct error *err)
 {
 	AUTO(buf_free) struct buf text = { 0 };
@@ -74,7 +64,8 @@ static int load_seals_from(const char *path, struct buf *seals, struct error *er
 				 path);
 	if (code)
 		return error_reading(err, code, path);
-	drop_nuls(&text);
+	if (utf16_decode(path, &text, err))
+		return -EINVAL;
 
 	struct cursor in = cursor_over(text.data, text.len);
 

@@ -1,9 +1,9 @@
 #include "journal/lines.h"
 
-#include <iconv.h>
 #include <inttypes.h>
 #include <poll.h>
 
+#include "common/base/utf16.h"
 #include "journal/folder.h"
 #include "journal/query.h"
 
@@ -13,8 +13,8 @@
 struct lines {
 	int fd, failure;
 	char *name;
-	bool ended, wide;
-	iconv_t converter;
+	bool ended;
+	const char *encoding; /* NULL for UTF-8 */
 	struct buf raw; /* UTF-16 that is not converted yet */
 	struct buf text;
 	size_t kept, at; /* in text: where the record began, and the next byte */
@@ -25,54 +25,27 @@ struct lines {
 	int64_t hits_promised, hits_read; /* the largest total that a result gave; what came */
 };
 
-static const char *wide_encoding(const struct buf *start)
-{
-	const uint8_t *bytes = (const uint8_t *)start->data;
-
-	if (start->len < 2)
-		return NULL;
-	if ((bytes[0] == 0xff && bytes[1] == 0xfe) || (bytes[0] == '{' && !bytes[1]))
-		return "UTF-16LE";
-	if ((bytes[0] == 0xfe && bytes[1] == 0xff) || (!bytes[0] && bytes[1] == '{'))
-		return "UTF-16BE";
-	return NULL;
-}
-
 static void lines_convert(struct lines *lines)
 {
-	char *in = lines->raw.data;
-	size_t left = lines->raw.len;
-	size_t room = 2 * left;
-	char *out = buf_reserve(&lines->text, room);
-
-	if (iconv(lines->converter, &in, &left, &out, &room) == (size_t)-1 && errno == EILSEQ)
-		lines->failure = -EILSEQ;
-	buf_truncate(&lines->text, out - lines->text.data);
-	memmove(lines->raw.data, in, left);
-	buf_truncate(&lines->raw, left);
+	lines->failure =
+		utf16_convert(lines->encoding, &lines->raw, &lines->text) ?: lines->failure;
 }
 
 struct lines *lines_new(int fd, const char *name, const struct buf *start)
 {
 	struct lines *lines = xalloc(sizeof(*lines));
-	const char *encoding = wide_encoding(start);
 
 	*lines = (struct lines){ .fd = fd, .name = xstrdup(name), .line = 1 };
 	lines->position = (int64_t)start->len;
-	if (encoding) {
-		lines->converter = iconv_open("UTF-8", encoding);
-		lines->wide = (intptr_t)lines->converter != -1;
-	}
-	buf_add(lines->wide ? &lines->raw : &lines->text, start->data, start->len);
-	if (lines->wide)
+	lines->encoding = utf16_encoding(start);
+	buf_add(lines->encoding ? &lines->raw : &lines->text, start->data, start->len);
+	if (lines->encoding)
 		lines_convert(lines);
 	return lines;
 }
 
 void lines_free(struct lines *lines)
 {
-	if (lines->wide)
-		iconv_close(lines->converter);
 	close(lines->fd);
 	buf_free(&lines->raw);
 	buf_free(&lines->text);
@@ -89,7 +62,7 @@ int64_t lines_position(const struct lines *lines)
 static void lines_fill(struct lines *lines)
 {
 	struct buf *text = &lines->text;
-	struct buf *into = lines->wide ? &lines->raw : text;
+	struct buf *into = lines->encoding ? &lines->raw : text;
 
 	if (lines->kept) {
 		memmove(text->data, text->data + lines->kept, text->len - lines->kept);
@@ -106,7 +79,7 @@ static void lines_fill(struct lines *lines)
 		return;
 	lines->position += got;
 	buf_truncate(into, into->len + got);
-	if (lines->wide)
+	if (lines->encoding)
 		lines_convert(lines);
 }
 
