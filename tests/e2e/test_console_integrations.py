@@ -78,6 +78,18 @@ def test_prometheus_scrapes_it_and_every_grafana_panel_has_data(warden):
     for name in re.findall(r"cgwarden_\w+", ALERTS.read_text()):
         assert query(name), name
 
+    # A stat with a query over a range would go on showing the last value from before an outage.
+    stats = {panel["title"]: panel["targets"][0] for panel in panels if panel["type"] == "stat"}
+    assert all(target["instant"] for target in stats.values())
+
+    def shown():
+        titles = ("Collectors down", "Collectors up", "Open requests")
+        return [query(stats[title]["expr"]) for title in titles]
+
+    wait_for(lambda: shown() == [[0], [1], [0]], "a healthy dashboard")
+    warden.stop()
+    wait_for(lambda: shown() == [[1], [0], []], "the dashboard to show the outage")
+
 
 def test_promtool_accepts_the_rules_and_each_fires():
     tests = ALERTS.with_suffix(".test.yml")
