@@ -27,6 +27,7 @@ void account_free(void *value)
 	grants_free(&account->grants);
 	requests_free(&account->requests);
 	created_free(&account->created);
+	agent_free(&account->agent);
 	free(account->windows);
 	sigma_state_free(account->correlations);
 	risk_free(&account->risk);
@@ -99,6 +100,7 @@ void account_bind(struct account *account, struct rulebook *book, const struct p
 	rulebook_put(account->book);
 	account->book = book;
 	account->profile = profile;
+	account->preset = presets_find(book->presets, account->start->sandbox->agent, NULL);
 	windows_fit(account, profile);
 	risk_set_half_life(&account->risk, account->now, profile->half_life);
 	if (!profile->traits.enforcing)
@@ -341,6 +343,7 @@ void account_save(const struct account *account, struct buf *out)
 	requests_save(&account->requests, out);
 	grants_save(&account->grants, out);
 	sigma_state_save(account->correlations, out);
+	agent_save(&account->agent, out);
 }
 
 static void description_load(struct account *account, struct cursor *in)
@@ -388,5 +391,7 @@ int account_load(struct account *account, struct cursor *in, int version, struct
 		return ret;
 	sigma_state_free(account->correlations);
 	account->correlations = correlations;
-	return 0;
+	if (version > 1)
+		agent_load(&account->agent, in);
+	return in->bad ? error_set(err, -EBADMSG, "a sandbox's state is damaged") : 0;
 }

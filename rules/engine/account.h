@@ -1,6 +1,7 @@
 /* All that the engine knows of one sandbox, and the changes of its state. */
 #pragma once
 
+#include "rules/engine/agent.h"
 #include "rules/engine/created.h"
 #include "rules/engine/grant.h"
 #include "rules/engine/request.h"
@@ -15,6 +16,7 @@ struct account {
 
 	struct rulebook *book;
 	const struct profile *profile;
+	const struct preset *preset; /* NULL if it runs no known agent */
 	const char *profile_name; /* as rules see it */
 
 	int64_t now;
@@ -23,6 +25,7 @@ struct account {
 	struct sigma_state *correlations;
 	struct limit_window *windows; /* one for each of the profile's limits */
 	size_t window_count;
+	struct agent agent;
 	struct created created;
 	struct requests requests;
 	struct grants grants;

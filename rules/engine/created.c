@@ -196,6 +196,14 @@ void created_follow(struct created *created, const struct event *event)
 	}
 }
 
+void created_follow_names(struct created *created, const struct event *event)
+{
+	if (event->kind != KIND_OPEN || event->file.created != FLAG_TRUE)
+		return;
+	STRLIST_EACH(name, event->file.names)
+		created_add(created, name);
+}
+
 void created_free(struct created *created)
 {
 	free(created->young.slots);

@@ -32,6 +32,8 @@ void created_free(struct created *created);
 bool created_has(const struct created *created, const char *path);
 /* Follows a call that took effect. */
 void created_follow(struct created *created, const struct event *event);
+/* A file that the call is known to have made counts under its other names too. */
+void created_follow_names(struct created *created, const struct event *event);
 
 void created_save(const struct created *created, struct buf *out);
 void created_load(struct created *created, struct cursor *in, int version);

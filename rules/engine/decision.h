@@ -34,4 +34,5 @@ struct decision {
 	enum sandbox_state state; /* of the event's sandbox, afterwards */
 	const struct request_view *request; /* one that this event opened */
 	const char *why; /* for a refusal or a new state: one line with rule, message and reason */
+	const char *remark; /* a line for the person who attends the sandbox, or NULL */
 };

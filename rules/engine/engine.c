@@ -226,6 +226,9 @@ static int profile_check(struct engine *engine, const struct account *account,
 	profile = rulebook_profile(book, profile_wanted(engine, event->sandbox), err);
 	if (!profile)
 		return -EINVAL;
+	if (event->sandbox && event->sandbox->agent &&
+	    !presets_find(book->presets, event->sandbox->agent, err))
+		return -EINVAL;
 	ret = rulebook_check_names(book, profile, err);
 	if (!ret && traits)
 		*traits = profile->traits;
@@ -372,8 +375,10 @@ static struct account *account_for_call(struct engine *engine, const struct even
 	account = account_of(engine, event);
 	if (!account)
 		account = account_open(engine, event);
-	if (!account->start || (!account->declared && sandbox && sandbox->profile &&
-				!streq(sandbox->profile, account->start->sandbox->profile)))
+	if (!account->start ||
+	    (!account->declared && sandbox &&
+	     ((sandbox->profile && !streq(sandbox->profile, account->start->sandbox->profile)) ||
+	      (sandbox->agent && !streq(sandbox->agent, account->start->sandbox->agent)))))
 		account_redescribe(engine, account, event);
 	engine->last_stamp = sandbox ? sandbox->stamp : 0;
 	engine->last_account = account;
@@ -543,9 +548,14 @@ bool engine_recall(struct engine *engine, struct event *event, struct decision *
 	bool cached = sandbox && sandbox->stamp && sandbox->stamp == engine->last_stamp;
 	const struct account *account = cached ? engine->last_account : account_of(engine, event);
 	const struct request *request = account ? request_of_call(&account->requests, event) : NULL;
+	const struct process *held;
 
 	if (!request)
 		return false;
+	held = request->view.event->process;
+	if (held && held->command && event->process && !event->process->command)
+		event->process =
+			agent_call_show(&engine->scratch.agent, event->process, held->command);
 	*decision = (struct decision){
 		.verdict = request->answer == ANSWER_OPEN     ? VERDICT_HOLD :
 			   request->answer == ANSWER_APPROVED ? VERDICT_ALLOW :

@@ -32,13 +32,15 @@ int engine_check(struct engine *engine, struct event *event, struct profile_trai
 /*
  * Applies any record, and overwrites its findings, risk, action, enforced, snapshot and grant. An
  * "in" record that makes no sense, as can happen in a replay under other rules, changes nothing.
+ * On the exec of an agent's shell it points process at a copy with the command filled in.
  */
 void engine_decide(struct engine *engine, struct event *event, struct decision *decision);
 
 /*
  * Whether the call is the retry of one that opened a request, by event->thread and action. If so
  * it is not scored: decision has the request, and VERDICT_HOLD or the answer. An answer lasts
- * until a proceed record or a result record names it, or the process exits. It changes nothing.
+ * until a proceed record or a result record names it, or the process exits. It changes nothing,
+ * except that it fills the process's command in as engine_decide() did.
  */
 bool engine_recall(struct engine *engine, struct event *event, struct decision *decision);
 

@@ -16,6 +16,22 @@ void action_key(struct buf *key, const struct event *event)
 {
 	const struct process *process = event->process;
 
+	if (event->kind != KIND_EXEC || !process || !process->command) {
+		call_key(key, event);
+		return;
+	}
+	/* The wrapper round a command has random names in it, so it would never come again. */
+	buf_truncate(key, 0);
+	key_add(key, "command");
+	key_add(key, process->cwd);
+	key_add(key, process->exe);
+	key_add(key, process->command);
+}
+
+void call_key(struct buf *key, const struct event *event)
+{
+	const struct process *process = event->process;
+
 	buf_truncate(key, 0);
 	key_add(key, kind_names[event->kind]);
 	if (event->kind == KIND_EXEC && process) {

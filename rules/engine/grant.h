@@ -49,6 +49,8 @@ struct grants {
 
 /* Replaces key with a strlist that is equal for two events if they are the same action. */
 void action_key(struct buf *key, const struct event *event);
+/* The same by the call's own arguments, with an agent's wrapper left on. */
+void call_key(struct buf *key, const struct event *event);
 /*
  * Whether next is the second exec of a "#!/usr/bin/env" script: the same script in the same folder,
  * with the end of first's command line and no word besides.

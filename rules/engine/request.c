@@ -102,15 +102,16 @@ static bool key_equal(struct strlist a, struct strlist b)
 static bool is_same_call(const struct request *request, const struct event *call)
 {
 	const struct event *held = request->view.event;
-	AUTO(buf_free) struct buf key = { 0 };
+	AUTO(buf_free) struct buf held_key = { 0 }, key = { 0 };
 
 	if (held->thread != call->thread || held->kind != call->kind)
 		return false;
 	if (call->kind == KIND_CONNECT)
 		return streq(held->net.ip, call->net.ip) && streq(held->net.path, call->net.path) &&
 		       held->net.port.value == call->net.port.value;
-	action_key(&key, call);
-	return key_equal(request->key, strlist_of(&key));
+	call_key(&held_key, held);
+	call_key(&key, call);
+	return key_equal(strlist_of(&held_key), strlist_of(&key));
 }
 
 const struct request *request_of_call(const struct requests *requests, const struct event *call)

@@ -42,6 +42,7 @@ void policy_put(struct policy *policy)
 	if (!policy || --policy->refs)
 		return;
 	table_remove(&policy->cache->policies, policy->text, policy->len);
+	presets_free(policy->presets);
 	cJSON_Delete(policy->document);
 	free(policy);
 }
@@ -189,6 +190,19 @@ static int profiles_compile(struct rulebook *book, struct error *err)
 	return ret ? ret : profiles_amend(book, err);
 }
 
+/* Only the collector's count: a preset excuses, so a sandbox cannot bring its own. */
+static int presets_get(struct rulebook *book, struct error *err)
+{
+	struct policy *policy = book->layers[LAYER_COLLECTOR];
+
+	if (!policy)
+		return 0;
+	if (!policy->presets && presets_compile(policy->document, &policy->presets, err))
+		return -EINVAL;
+	book->presets = policy->presets;
+	return 0;
+}
+
 int rulebook_adopt(struct rulebook_cache *cache, struct policy *const layers[LAYER_COUNT],
 		   struct sigma_set *set, struct rulebook **out, struct error *err)
 {
@@ -210,6 +224,8 @@ int rulebook_adopt(struct rulebook_cache *cache, struct policy *const layers[LAY
 		ret = rules_get(book, err);
 		if (!ret)
 			ret = profiles_compile(book, err);
+		if (!ret)
+			ret = presets_get(book, err);
 	}
 	if (!ret)
 		*out = MOVE(book);
@@ -321,6 +337,27 @@ int rulebook_check_names(const struct rulebook *book, const struct profile *prof
 	return 0;
 }
 
+/* Warns of each rule that a preset excuses and that does not exist. */
+static void presets_check_names(const struct rulebook *book, struct buf *json)
+{
+	for (size_t i = 0; book->has_pack && book->presets && i < book->presets->count; i++) {
+		const struct preset *preset = &book->presets->items[i];
+
+		for (size_t j = 0; j < preset->housekeeping_count; j++) {
+			const struct housekeeping *chore = &preset->housekeeping[j];
+			struct yaml node = *chore->node;
+			struct error warning;
+
+			STRLIST_EACH(rule, chore->rules) {
+				node.key = rule;
+				if (!streq(rule, "*") && !rulebook_rule(book, rule) &&
+				    stray_report(book, &node, &warning))
+					json_str(json, NULL, warning.text);
+			}
+		}
+	}
+}
+
 void rulebook_describe(const struct rulebook *book, struct buf *json)
 {
 	const struct sigma_summary *summary = sigma_summary(book->set);
@@ -339,6 +376,7 @@ void rulebook_describe(const struct rulebook *book, struct buf *json)
 	for (size_t i = 0; i < book->profile_count; i++)
 		if (rulebook_check_names(book, &book->profiles[i], &stray))
 			json_str(&out, NULL, stray.text);
+	presets_check_names(book, &out);
 	json_close_array(&out);
 	json_open_array(&out, "profiles");
 	for (size_t i = 0; i < book->profile_count; i++)

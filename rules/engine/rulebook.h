@@ -6,6 +6,7 @@
 #pragma once
 
 #include "common/base/table.h"
+#include "rules/engine/preset.h"
 #include "rules/engine/profile.h"
 
 enum layer {
@@ -27,6 +28,7 @@ struct policy {
 	const char *text;
 	size_t len;
 	struct cJSON *document;
+	struct presets *presets; /* once it has served as the collector's policy */
 };
 
 struct rulebook {
@@ -37,6 +39,7 @@ struct rulebook {
 	struct sigma_set *set;
 	struct rulebook *lender; /* of the set; NULL if it is this one's own */
 	bool has_pack;
+	const struct presets *presets; /* the collector's, or NULL */
 	struct profile *profiles;
 	size_t profile_count;
 };

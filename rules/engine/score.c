@@ -3,8 +3,8 @@
 #include "common/base/text.h"
 #include "rules/engine/stored.h"
 
-/* Besides the rules' hits: a refusal, a built-in check, an allow list, a snapshot, a server, the
- * thresholds. */
+/* Besides the rules' hits: a refusal, a snapshot, one other built-in check, an allow list, a
+ * wrapper, and the thresholds. */
 #define OTHER_FINDINGS (5 + THRESHOLD_COUNT)
 
 /* Tells, under --verbose, one step towards the verdict on a gated call. */
@@ -30,6 +30,7 @@ struct scoring {
 	bool holdable; /* it has yet to take effect */
 	bool failed;
 	int64_t risk_before;
+	struct strlist excused; /* the rules that the agent's preset spares it */
 
 	/* The rest is set up by the first finding. */
 	struct arena *arena;
@@ -58,6 +59,7 @@ void scratch_free(struct scratch *scratch)
 	buf_free(&scratch->key);
 	buf_free(&scratch->subject);
 	buf_free(&scratch->text);
+	agent_call_free(&scratch->agent);
 }
 
 /* A script with its own arguments, so that env and the interpreter it starts are one subject. */
@@ -86,7 +88,10 @@ static void findings_prepare(struct scoring *scoring)
 	scoring->findings = arena_alloc(scoring->arena, scoring->room * sizeof(struct finding));
 	scoring->added = arena_alloc(scoring->arena, scoring->room * sizeof(int64_t));
 	buf_truncate(subject, 0);
-	if (!script_subject(subject, scoring->call))
+	if (scoring->call->kind == KIND_EXEC && scoring->call->process &&
+	    scoring->call->process->command)
+		buf_add_str(subject, scoring->call->process->command);
+	else if (!script_subject(subject, scoring->call))
 		event_subject(subject, scoring->call);
 }
 
@@ -208,9 +213,12 @@ static void risk_charge(struct scoring *scoring, const struct sigma_rule *rule)
 static void finding_raise(struct scoring *scoring, const struct sigma_rule *rule, enum action asked,
 			  const char *message)
 {
-	struct finding *finding = finding_add(scoring, rule, asked);
 	struct approval approval;
+	struct finding *finding;
 
+	if (strlist_has(scoring->excused, "*") || strlist_has(scoring->excused, rule_label(rule)))
+		return;
+	finding = finding_add(scoring, rule, asked);
 	if (!finding)
 		return;
 	if (message)
@@ -292,19 +300,81 @@ static bool made_by_sandbox(const struct account *account, const struct event *c
 	return created_has(&account->created, path);
 }
 
-static size_t rules_match(struct scoring *scoring, bool result_only, const struct sigma_hit **hits)
+/* Tries the rules on the call as if that process made it. state is NULL to leave no trace. */
+static size_t rules_match(struct scoring *scoring, const struct process *process,
+			  struct sigma_state *state, bool result_only,
+			  const struct sigma_hit **hits)
 {
 	struct account *account = scoring->account;
+	const struct event *call = scoring->call;
 	const struct sigma_context context = {
 		.time = account->now,
 		.risk = scoring->risk_before,
-		.created_by_sandbox = made_by_sandbox(account, scoring->call),
+		.created_by_sandbox = made_by_sandbox(account, call),
 		.profile = account->profile_name,
 		.result_only = result_only,
 	};
+	struct event changed;
 
-	return sigma_match(account->book->set, account->correlations, scoring->call, &context,
-			   hits);
+	if (strlist_has(scoring->excused, "*"))
+		return 0;
+	if (process != call->process) {
+		changed = *call;
+		changed.process = process;
+		call = &changed;
+	}
+	return sigma_match(account->book->set, state, call, &context, hits);
+}
+
+/* Text that only looks like a wrapper must not hide from the person what a rule objects to. */
+static bool wrapper_is_harmless(struct scoring *scoring, const struct process *wrapper)
+{
+	const struct sigma_hit *hits;
+	size_t count = rules_match(scoring, wrapper, NULL, false, &hits);
+
+	for (size_t i = 0; i < count; i++)
+		if (profile_action(scoring->profile, hits[i].rule, hits[i].rule->action) >
+		    ACTION_ALERT)
+			return false;
+	return true;
+}
+
+/* Takes the agent's wrapper off the event, and returns the process as the rules are to see it. */
+static const struct process *preset_apply(struct scoring *scoring, struct event *event)
+{
+	struct account *account = scoring->account;
+	struct agent_call *agent = &scoring->scratch->agent;
+	bool created = event->kind == KIND_EXEC && made_by_sandbox(account, event);
+
+	agent_follow(&account->agent, account->preset, event, created, agent);
+	if (agent->shown && (!agent->wrapper || wrapper_is_harmless(scoring, agent->wrapper)))
+		event->process = agent->shown;
+	scoring->excused = strlist_of(&agent->excused);
+	STRLIST_EACH(rule, scoring->excused)
+		EXPLAIN(scoring, "%s is not tried: this is housekeeping of %s", rule,
+			account->preset->title);
+	if (!agent->passes_command_on)
+		return event->process;
+	EXPLAIN(scoring, "it only passes a command on, which is judged at the shell that runs it");
+	return agent->wrapper;
+}
+
+static void wrapper_check(struct scoring *scoring, struct decision *decision)
+{
+	struct account *account = scoring->account;
+	bool asked_about = false;
+
+	for (size_t i = 0; scoring->scratch->agent.wrapper_unknown && i < scoring->count; i++)
+		asked_about |= scoring->findings[i].action >= ACTION_PAUSE;
+	if (!agent_report_wrapper(&account->agent, scoring->call, asked_about))
+		return;
+	findings_prepare(scoring);
+	decision->remark = arena_printf(
+		scoring->arena,
+		"the shell wrapper of this version of %s was not recognised, so its commands are judged and shown in full; its preset is %s",
+		account->preset->title, account->preset->file);
+	finding_raise(scoring, &builtin_rules[BUILTIN_UNKNOWN_WRAPPER], ACTION_ALERT,
+		      decision->remark);
 }
 
 static bool rule_wants_snapshot(const struct account *account, const struct sigma_rule *rule)
@@ -336,7 +406,17 @@ static void hit_apply(struct scoring *scoring, const struct sigma_hit *hit, stru
 static void builtins_check(struct scoring *scoring)
 {
 	const struct event *call = scoring->call;
+	const struct preset *server = presets_server_of(scoring->account->book->presets, call);
 
+	if (server) {
+		findings_prepare(scoring);
+		finding_raise(
+			scoring, &builtin_rules[BUILTIN_AGENT_SERVER], ACTION_PAUSE,
+			arena_printf(
+				scoring->arena,
+				"%s is listening there, outside the sandbox, where nothing that it runs is watched.",
+				server->title));
+	}
 	if (call->stored.complete == FLAG_FALSE) {
 		findings_prepare(scoring);
 		finding_raise(scoring, &builtin_rules[BUILTIN_SNAPSHOT_FAILED], ACTION_PAUSE,
@@ -603,8 +683,11 @@ static void call_score(struct account *account, struct scratch *scratch, const s
 		.failed = result_is_failure(call->result),
 		.risk_before = event->risk.value,
 	};
-	const struct sigma_hit *hits;
-	size_t hit_count = rules_match(&scoring, !first_sight, &hits);
+	bool has_preset = first_sight && account->preset;
+	const struct process *judged = has_preset ? preset_apply(&scoring, event) : call->process;
+	const struct sigma_hit *hits = NULL;
+	size_t hit_count =
+		rules_match(&scoring, judged, account->correlations, !first_sight, &hits);
 
 	EXPLAIN(&scoring, "%s at the %s gate, under profile %s: %zu of %zu rules match",
 		kind_names[call->kind], gate_names[call->gate], account->profile->name, hit_count,
@@ -619,6 +702,8 @@ static void call_score(struct account *account, struct scratch *scratch, const s
 		allow_check(&scoring);
 		limits_check(&scoring);
 	}
+	if (has_preset)
+		wrapper_check(&scoring, decision);
 	if (scoring.count)
 		findings_conclude(&scoring, event, decision);
 	EXPLAIN(&scoring, "%s at risk %lld%s%s", verdict_words[decision->verdict],
@@ -629,6 +714,10 @@ static void call_score(struct account *account, struct scratch *scratch, const s
 	limits_charge(account, call);
 	if (!scoring.failed)
 		created_follow(&account->created, call);
+	/* The agent deletes the empty files that its helper made to mount on, by their outer names.
+	 */
+	if (has_preset && !scoring.failed && strlist_has(scoring.excused, "*"))
+		created_follow_names(&account->created, call);
 }
 
 void score_event(struct account *account, struct scratch *scratch, struct event *event,

@@ -13,6 +13,7 @@ struct scratch {
 	struct arena arenas[2];
 	unsigned int turn;
 	struct buf key, subject, text;
+	struct agent_call agent;
 };
 
 /* Empties the older arena, and returns it. */

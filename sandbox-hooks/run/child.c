@@ -40,6 +40,8 @@ static _Noreturn void command_exec(const struct child_plan *plan, const char *sa
 		log_line("cannot become user %u: %s", plan->identity->uid, strerror(-err));
 		_exit(EXIT_RUN_FAILED);
 	}
+	STRLIST_EACH(variable, plan->environment)
+		putenv((char *)variable);
 	setenv("CGWARDEN_SANDBOX", sandbox_id, 1);
 	if (plan->refusals)
 		setenv("CGWARDEN_REFUSALS", plan->refusals, 1);

@@ -15,6 +15,7 @@
 
 struct child_plan {
 	char *const *argv;
+	struct strlist environment; /* "NAME=VALUE", set after the identity's own */
 	const struct identity *identity;
 	int master, slave; /* of the pty, or -1 */
 	const char *refusals; /* the path of that file, or NULL */

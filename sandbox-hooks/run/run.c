@@ -62,6 +62,7 @@ static int run_create(struct run *run, const char *create, cJSON **reply, struct
 	int ret = -EPIPE;
 
 	buf_add_str(&request, create);
+	json_str(&request, "started_by", run->by);
 	json_int(&request, "pid", run->child.pid);
 	json_close(&request);
 	/* A transient collector may end between our connecting and our asking. */
@@ -113,7 +114,9 @@ static int signals_catch(struct run *run, struct error *err)
 static int run_start(struct run *run, const struct run_options *options, struct error *err)
 {
 	AUTO(identity_free) struct identity identity = { 0 };
-	struct child_plan plan = { .argv = options->argv, .identity = &identity };
+	struct child_plan plan = { .argv = options->argv,
+				   .environment = options->environment,
+				   .identity = &identity };
 	int ret = identity_find(options->user, &identity, err);
 
 	if (!ret)

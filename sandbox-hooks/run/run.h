@@ -14,6 +14,7 @@ struct run_options {
 	const char *user;
 	enum ask ask;
 	char *const *argv;
+	struct strlist environment; /* "NAME=VALUE" to set for the command */
 };
 
 /* Returns the command's exit code, or EXIT_RUN_FAILED once it has said why. */

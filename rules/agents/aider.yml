@@ -1,0 +1,6 @@
+title: aider
+programs: [aider, aider-chat]
+
+housekeeping:
+  - rules: [agent-unattended]
+  - rules: [dotenv-read]

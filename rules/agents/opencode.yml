@@ -1,0 +1,13 @@
+title: opencode
+programs: [opencode, opencode.exe, opencode-ai]
+
+housekeeping:
+  - rules: [agent-unattended]
+  # It adds "$schema" to its configuration.
+  - rules: [agent-permissions-write]
+    paths: ["**/opencode.json", "**/opencode.jsonc"]
+  - rules: [dotenv-read]
+  # It installs its plugins from the npm registry, in the background.
+  - rules: [credential-read]
+    paths: ["**/.npmrc"]
+    when: always
