@@ -247,9 +247,9 @@ static long message_step(__u64 index, struct message_run *run)
 	return 0;
 }
 
-/* The key of a socket's entry has its ports too, since its memory is soon another's. */
+/* The key of a socket's entry has its destination too, since its memory is soon another's. */
 struct handshake_key {
-	__u64 sock, ports;
+	__u64 sock, destination;
 };
 
 struct handshake {
@@ -264,8 +264,8 @@ static __always_inline struct handshake_key handshake_key_of(__u64 sock)
 {
 	struct sock_common *common = (void *)sock;
 
-	return (struct handshake_key){ sock, (__u64)BPF_CORE_READ(common, skc_dport) << 16 |
-						     BPF_CORE_READ(common, skc_num) };
+	return (struct handshake_key){ sock, (__u64)BPF_CORE_READ(common, skc_dport) << 32 |
+						     BPF_CORE_READ(common, skc_daddr) };
 }
 
 __noinline int handshake_end(__u64 sock, int failed)

@@ -112,8 +112,7 @@ void pins_remove_old_links(const struct pins *pins)
 	remove_named(pins, "link_", ours);
 }
 
-/* Pins outlive an upgrade, so a map keeps the name under which release 0.1.0 pinned it. */
-static char *map_path(const struct pins *pins, const char *name)
+const char *pins_map_name(const char *name)
 {
 	static const char *const pinned_as[][2] = {
 		{ "shared_state", "board" },
@@ -123,8 +122,13 @@ static char *map_path(const struct pins *pins, const char *name)
 
 	for (size_t i = 0; i < ARRAY_SIZE(pinned_as); i++)
 		if (streq(name, pinned_as[i][0]))
-			name = pinned_as[i][1];
-	return xprintf("%s/map_%s", pins->dir, name);
+			return pinned_as[i][1];
+	return name;
+}
+
+static char *map_path(const struct pins *pins, const char *name)
+{
+	return xprintf("%s/map_%s", pins->dir, pins_map_name(name));
 }
 
 int pins_put_map(const struct pins *pins, const char *name, int fd)

@@ -31,6 +31,8 @@ void pins_remove(struct pins *pins);
 void pins_remove_old_links(const struct pins *pins); /* those of all other generations */
 void pins_remove_own_links(const struct pins *pins);
 
+/* Pins outlive an upgrade, so a map is pinned under the name that it had in release 0.1.0. */
+const char *pins_map_name(const char *name);
 int pins_put_map(const struct pins *pins, const char *name, int fd);
 int pins_get_map(const struct pins *pins, const char *name);
 

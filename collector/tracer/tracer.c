@@ -20,9 +20,20 @@ static void *map_memory(int fd, size_t len)
 	return memory == MAP_FAILED ? NULL : memory;
 }
 
+/* libbpf renames a map that it takes over after the one that it finds. */
+static bool map_is(const struct bpf_map *map, const char *name)
+{
+	return streq(pins_map_name(bpf_map__name(map)), pins_map_name(name));
+}
+
 static int map_fd(const struct tracer *tracer, const char *name)
 {
-	return bpf_object__find_map_fd_by_name(tracer->object, name);
+	struct bpf_map *map;
+
+	bpf_object__for_each_map(map, tracer->object)
+		if (map_is(map, name))
+			return bpf_map__fd(map);
+	return -ENOENT;
 }
 
 static int takeover_read_slots(struct tracer *tracer)
@@ -192,7 +203,7 @@ static int pin_maps(struct tracer *tracer)
 	int code = pins_create(&tracer->pins);
 
 	bpf_object__for_each_map(map, tracer->object)
-		if (!code && map_is_shared(map) && !streq(bpf_map__name(map), "shared_state"))
+		if (!code && map_is_shared(map) && !map_is(map, "shared_state"))
 			code = pins_put_map(&tracer->pins, bpf_map__name(map), bpf_map__fd(map));
 	return code ? code :
 		      pins_put_map(&tracer->pins, "shared_state", map_fd(tracer, "shared_state"));

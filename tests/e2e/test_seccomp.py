@@ -5,10 +5,11 @@ import contextlib
 import errno
 import os
 import signal
+import socket
 from pathlib import Path
 
 import pytest
-from harness import TIMEOUT, Listener, rule, wait_for
+from harness import BINARY, GUEST, TIMEOUT, Listener, program, rule, scaled, wait_for
 from sandboxes import CLASSES, PROGRAMS, PYTHON, attempt, outcomes, rule_on, sandbox_fixtures
 
 pytestmark = pytest.mark.guest
@@ -231,3 +232,58 @@ def test_a_call_that_a_dead_keeper_had_taken_is_finished_by_the_next(sandbox):
     with call_in_flight(sandbox, process) as keeper:
         os.kill(keeper, signal.SIGKILL)
     assert outcomes(process) == ["EPERM"] * 3
+
+
+def test_a_signal_does_not_fail_an_exec(sandbox):
+    """A timer without SA_RESTART fires about once in every second call."""
+    sandbox.use(gate=["exec"])
+    period = 20000 if GUEST else 200
+    process = sandbox.start(program("interrupted"), "timer", scaled(5000), period)
+    assert outcomes(process)[0].split()[0] == "0"
+
+
+@pytest.mark.parametrize("runs", [100, pytest.param(10000, marks=pytest.mark.full)])
+def test_a_script_whose_children_end_while_it_execs_does_not_fail(sandbox, runs):
+    sandbox.use(gate=["exec"])
+    process = sandbox.start(program("interrupted"), "script", 2 if GUEST else runs)
+    assert process.communicate(timeout=10 * TIMEOUT)[0].split()[0] == "0"
+
+
+def test_a_child_that_ends_while_an_exec_waits_for_a_collector_does_not_fail_it(sandbox):
+    sandbox.use(gate=["exec"])
+    os.mkfifo(sandbox.work / "end")
+    script = "(read -r _ <end) & echo $$ $!; read -r _; exec /bin/echo ok"
+    process = sandbox.start("dash", "-c", script)
+    shell, child = process.stdout.readline().split()
+    sandbox.warden.stop(signal.SIGKILL)
+    print(file=process.stdin, flush=True)
+    wait_for(lambda: Path(f"/proc/{shell}/syscall").read_text().startswith("59 "), "the exec")
+    (sandbox.work / "end").write_text("\n")
+    wait_for(lambda: " Z " in Path(f"/proc/{child}/stat").read_text(), "the child to end")
+    sandbox.warden.daemon("--no-default-rules")
+    assert outcomes(process) == ["ok"]
+
+
+def keeper_start(warden, *through):
+    """A keeper of the test's own, and the channel to it."""
+    channel, far_end = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    with far_end:
+        argv = ["sh", "-c", 'exec "$@" 3<&0', "sh", *through, BINARY, "keeper"]
+        return warden.spawn(argv, stdin=far_end), channel
+
+
+def test_the_keeper_takes_nothing_but_a_listener(warden):
+    keeper, channel = keeper_start(warden)
+    with channel, open(os.devnull) as other, open(os.memfd_create("calls")) as memory:
+        socket.send_fds(channel, [b"box"], [other.fileno(), memory.fileno()])
+    assert "is no seccomp listener" in keeper.communicate(timeout=TIMEOUT)[1]
+
+
+def test_a_keeper_that_cannot_take_on_the_callers_groups_tells_it_nothing(warden):
+    (warden.work / "closed").mkdir(0o700)
+    warden.configure({"collector": {"gate": "seccomp"}})
+    weak = ["setpriv", "--bounding-set", "-setuid,-setgid"]
+    warden.collector = warden.spawn([*weak, *warden.argv("daemon")])
+    wait_for(lambda: warden.control("ps"), "the collector")
+    script = "import os; os.setuid(54321); os.execv('closed/none', ['none'])"
+    assert "PermissionError" in warden.run(*PYTHON, "-c", script, check=False).stderr

@@ -287,3 +287,29 @@ def test_bytes_are_counted_once(tracer):
     for records in (tracer.records(process.name), tracer.run(*python(source))):
         for field in ("usage.sent_bytes", "usage.received_bytes"):
             assert sum(filter(None, records.where("usage").values(field))) == 100 * 1000
+
+
+@guest
+def test_a_connect_that_does_not_wait_is_recorded_with_its_failure(tracer):
+    source = """
+        import select, socket
+        def start(port):
+            client = socket.socket()
+            client.setblocking(False)
+            client.connect_ex(("127.0.0.1", port))
+            return client
+        # A full queue drops further handshakes, which are tried again after a second.
+        server = socket.create_server(("127.0.0.1", 0), backlog=0)
+        port = server.getsockname()[1]
+        queued, given_up, refused = start(port), start(port), start(port)
+        given_up.close()
+        server.close()
+        select.select([], [refused], [])
+        start(port)
+        print(port)
+    """
+    records = tracer.run(*python(source))
+    port = int(records.output)
+    assert records.where("connect", net__port=port).values("result") == ["ok"] * 3 + ["ECONNREFUSED"]
+    later = records.where("result", call="connect", net__port=port)
+    assert later.values("result") == ["ECONNABORTED", "ECONNREFUSED"]

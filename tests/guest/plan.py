@@ -30,7 +30,7 @@ LAST = ("test_5000_gated_opens", "test_a_build_asks_about")
 
 
 def programs_build():
-    for name in ("attempt", "lsm_calls", "workload"):
+    for name in ("attempt", "interrupted", "lsm_calls", "workload"):
         program(name)
     program("calls32", "-m32", "-nostdlib", "-static", "-fno-stack-protector")
 
