@@ -413,7 +413,7 @@ enum request_fate overview_get_answer(struct overview *overview, const char *id,
 	catch_up(overview);
 	request = table_get(&overview->requests, STR_KEY(id));
 	if (!request || !request->answer)
-		return fate_of(overview, request);
+		return overview->complete ? fate_of(overview, request) : FATE_UNREAD;
 	answer = request->answer;
 	if (answer->op == OP_TIMEOUT)
 		error_set(conflict, 0, "this request has already timed out");

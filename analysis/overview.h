@@ -36,6 +36,7 @@ void overview_list_answers(struct overview *overview, struct buf *json);
 
 enum request_fate {
 	FATE_UNKNOWN, /* the journal has no such request among its latest */
+	FATE_UNREAD, /* a long journal has not been read to its end yet */
 	FATE_UNANSWERED,
 	FATE_ENDED, /* its sandbox ended or was killed before an answer came */
 	FATE_ANSWERED,

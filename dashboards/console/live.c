@@ -219,6 +219,8 @@ int live_request(struct exchange *exchange)
 				    &exchange->out)) {
 	case FATE_ANSWERED:
 		return 0;
+	case FATE_UNREAD:
+		return error_set(err, -EBUSY, "the journal is still being read; try again");
 	case FATE_ENDED:
 		return error_set(err, -ENOENT, "this request got no answer: its sandbox has ended");
 	case FATE_UNANSWERED:

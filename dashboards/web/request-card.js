@@ -232,7 +232,7 @@ export class RequestCard {
    */
   closeByOther(other, tooLate) {
     this.close([
-      tooLate && h("strong", "", "Already answered, so yours did not count: "),
+      tooLate && h("strong", "", "Already closed, so yours did not count: "),
       other.answer ? answerLine({ ...other, answer: other.answer }) : other.error,
     ]);
   }

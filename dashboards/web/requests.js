@@ -104,7 +104,7 @@ class RequestsPage {
     this.lastInput = 0;
     /** @type {Map<string, RequestCard>} */
     this.cards = new Map();
-    this.list = h("div", "stack");
+    this.list = h("div", { class: "stack", "aria-live": "polite" });
     this.linked = slot(drawLinked);
     this.empty = slot((/** @type {Session | null} */ state) => state && drawNoCards(state));
     this.answers = slot(
@@ -116,7 +116,7 @@ class RequestsPage {
     this.finder = h("button", {
       class: "primary finder",
       hidden: true,
-      click: () => this.open()[0]?.choose(),
+      click: () => this.find(),
     });
     const keys = KEYS.map(([key, what]) => h("span", "", h("kbd", "", key), what));
     this.node = h(
@@ -147,6 +147,12 @@ class RequestsPage {
 
   open() {
     return [...this.cards.values()].filter((card) => !card.closedAt);
+  }
+
+  find() {
+    this.open()[0]?.choose();
+    // The second half of a double click would land on whatever has been scrolled there.
+    this.cards.forEach((card) => card.settle());
   }
 
   clearable() {

@@ -4,6 +4,7 @@ import { clock, whole } from "./format.js";
 
 const TARGETS_UNFOLDED = 40;
 const FOLDER_LEAST = 5;
+const FOLDERS_SHOWN = 20;
 const TARGETS_SHOWN = 100;
 /** @type {[string, string][]} */
 const TARGET_COLUMNS = [
@@ -110,8 +111,9 @@ function foldedTargets(targets, folders) {
   }
   const large = [...groups].filter(([folder, some]) => folder && some.length >= FOLDER_LEAST);
   const folded = new Set(large.flatMap(([, some]) => some));
+  large.sort(([, a], [, b]) => b.length - a.length);
   return [
-    firstThenAll(large, TARGETS_SHOWN, (shown) =>
+    firstThenAll(large, FOLDERS_SHOWN, (shown) =>
       shown.map(([, some]) => foldedFolder(some, folders)),
     ),
     targetTable(targets.filter((target) => !folded.has(target))),
