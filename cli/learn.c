@@ -1,8 +1,10 @@
 #include "rules/tuning/learn.h"
 
-#include "analysis/playback.h"
 #include "cli/input.h"
+#include "cli/print.h"
+#include "cli/scoring.h"
 #include "common/base/json.h"
+#include "common/base/table.h"
 #include "rules/engine/profile.h"
 
 /* One entry of an allow list. */
@@ -114,7 +116,7 @@ static struct permission *permission_get(struct lesson *lesson, const struct pro
 /* A profile can change at any record that is not a call; execs cover a reload and written events.
  */
 static bool permissions_mark(void *context, const struct event *event,
-			     UNUSED const struct outcome *before)
+			     UNUSED const struct old_decision *before)
 {
 	struct lesson *lesson = context;
 	enum allow_kind own = allow_kind_of(event);
@@ -160,10 +162,10 @@ static int unused_list(struct lesson *lesson, struct printer *printer)
 	struct error err;
 	int status;
 
-	if (scorer_new(lesson->cli, NULL, &scorer, &err))
+	if (scoring_start(lesson->cli, NULL, &scorer, &err))
 		return cli_fail(&err);
 	lesson->scorer = scorer;
-	status = scorer_run(scorer, lesson_source(lesson->cli), permissions_mark, lesson);
+	status = scoring_run(scorer, lesson_source(lesson->cli), permissions_mark, lesson);
 	if (status || lesson_check(lesson))
 		return EXIT_FAILURE;
 	if (!lesson->permissions.count)

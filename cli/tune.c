@@ -2,8 +2,9 @@
 
 #include <inttypes.h>
 
-#include "analysis/playback.h"
 #include "cli/input.h"
+#include "cli/print.h"
+#include "cli/scoring.h"
 #include "common/base/json.h"
 #include "rules/engine/engine.h"
 #include "rules/engine/policy.h"
@@ -46,7 +47,8 @@ static void tally_add(struct tally *tally, const struct tuner *tuner, const stru
 	tally->upheld += tuner_upholds(tuner, event) ? (int64_t)event->finding_count : 0;
 }
 
-static bool record_weigh(void *context, const struct event *event, const struct outcome *before)
+static bool record_weigh(void *context, const struct event *event,
+			 const struct old_decision *before)
 {
 	struct tuning *tuning = context;
 	struct event stored;
@@ -64,7 +66,7 @@ static bool record_weigh(void *context, const struct event *event, const struct 
 }
 
 static bool record_try(void *context, const struct event *event,
-		       UNUSED const struct outcome *before)
+		       UNUSED const struct old_decision *before)
 {
 	struct tuning *tuning = context;
 
@@ -77,10 +79,10 @@ static int pass_run(struct tuning *tuning, const char *overlay, scorer_visit *vi
 	AUTO(scorer_free) struct scorer *scorer = NULL;
 	struct error err;
 
-	if (scorer_new(tuning->cli, overlay, &scorer, &err))
+	if (scoring_start(tuning->cli, overlay, &scorer, &err))
 		return cli_fail(&err);
 	tuning->scorer = scorer;
-	return scorer_run(scorer, input_path(tuning->cli), visit, tuning);
+	return scoring_run(scorer, input_path(tuning->cli), visit, tuning);
 }
 
 /* Replays with all of the filters and thresholds at once. */
