@@ -5,6 +5,7 @@
 #include "cli/scoring.h"
 #include "common/base/json.h"
 #include "common/base/table.h"
+#include "rules/engine/engine.h"
 #include "rules/engine/profile.h"
 
 /* One entry of an allow list. */
