@@ -15,6 +15,7 @@ struct loaded {
 	struct sigma_source *sources;
 	size_t source_count;
 	struct table named; /* the files that the operands stand for */
+	struct buf warnings, errors; /* about files, from before they are compiled */
 	struct sigma_set *set;
 	bool has_operands, json;
 };
@@ -24,6 +25,8 @@ static void loaded_free_auto(struct loaded *loaded)
 	sigma_free(loaded->set);
 	table_free(&loaded->named, NULL);
 	free(loaded->sources);
+	buf_free(&loaded->warnings);
+	buf_free(&loaded->errors);
 	arena_free(&loaded->arena);
 }
 
@@ -62,6 +65,8 @@ static int gather(const struct cli *cli, struct loaded *loaded, struct error *er
 		.config = config,
 		.rule_paths = strlist_of(&paths),
 		.no_default_rules = cli_flag(cli, "no-default-rules"),
+		.warnings = &loaded->warnings,
+		.errors = &loaded->errors,
 	};
 
 	if (!status)
@@ -72,10 +77,12 @@ static int gather(const struct cli *cli, struct loaded *loaded, struct error *er
 	for (int i = 0; i < cli->arg_count; i++)
 		strlist_add(&paths, cli->args[i]);
 	wanted = (struct policy_sources){ .rule_paths = strlist_of(&paths),
-					  .no_default_rules = true };
+					  .no_default_rules = true,
+					  .no_tools = true,
+					  .errors = &loaded->errors };
 	loaded->has_operands = true;
 	status = add_sources(loaded, &wanted, true, err);
-	if (!status && !loaded->named.count)
+	if (!status && !loaded->named.count && !loaded->errors.len)
 		log_line("warning: no .yml or .yaml file is in %s%s", cli->args[0],
 			 cli->arg_count > 1 ? " or the other folders" : "");
 	return status;
@@ -126,12 +133,14 @@ static bool load(const struct cli *cli, struct loaded *loaded)
 		report(loaded, "error", err.text);
 		return false;
 	}
+	STRLIST_EACH(error, strlist_of(&loaded->errors))
+		report(loaded, "error", error);
 	while (sigma_compile(loaded->sources, loaded->source_count, &loaded->set, &err)) {
 		report(loaded, "error", err.text);
 		if (++bad == BAD_FILES_MAX || !drop_source(loaded, &err))
 			break;
 	}
-	return !bad;
+	return !bad && !loaded->errors.len;
 }
 
 /* With operands, only their rules are reported on. */
@@ -177,7 +186,8 @@ static int run_check(const struct cli *cli)
 
 	const struct sigma_summary *summary = sigma_summary(loaded.set);
 
-	STRLIST_EACH(warning, summary->warnings)
+	buf_add(&loaded.warnings, summary->warnings.data, summary->warnings.len);
+	STRLIST_EACH(warning, strlist_of(&loaded.warnings))
 		report(&loaded, "warning", warning);
 	for (const struct sigma_rule *rule = NULL; (rule = next_rule(&loaded, rule));)
 		rules++;
@@ -185,9 +195,9 @@ static int run_check(const struct cli *cli)
 	const struct tally tallies[] = {
 		{ "rules", "rules loaded", rules },
 		{ "filters", "filters", summary->filters },
-		{ "skipped", "skipped (other log sources)", summary->skipped },
+		{ "skipped", "skipped (other log sources, or no rules)", summary->skipped },
 		{ "replaced", "replaced", summary->replaced },
-		{ "warnings", "warnings", strlist_count(summary->warnings) },
+		{ "warnings", "warnings", strlist_count(strlist_of(&loaded.warnings)) },
 	};
 
 	print_tallies(&loaded, true, tallies, ARRAY_SIZE(tallies));

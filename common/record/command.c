@@ -2,158 +2,49 @@
 
 #include "common/base/text.h"
 
-#define NESTING_MAX 4
-#define BLANKS " \t"
-#define SEPARATORS " \t\n;&|()<>"
-
-static bool is_shell(const char *word, size_t len)
-{
-	static const char *const shells[] = { "sh", "bash", "dash", "ash", "zsh", "ksh", "fish" };
-	const char *slash = memrchr(word, '/', len);
-	const char *name = slash ? slash + 1 : word;
-
-	len -= (size_t)(name - word);
-	for (size_t i = 0; i < ARRAY_SIZE(shells); i++)
-		if (strlen(shells[i]) == len && !memcmp(shells[i], name, len))
-			return true;
-	return false;
-}
-
-static bool is_command_option(const char *word, size_t len)
-{
-	return len > 1 && word[0] == '-' && word[1] != '-' && memchr(word, 'c', len);
-}
-
-/* The word that ends at *end, give or take blanks; *end moves to its start. */
-static size_t word_before(const char *start, const char **end)
-{
-	while (*end > start && strchr(BLANKS, (*end)[-1]))
-		(*end)--;
-
-	const char *last = *end;
-
-	while (*end > start && last - *end < 64 && !strchr(SEPARATORS, (*end)[-1]))
-		(*end)--;
-	return (size_t)(last - *end);
-}
-
-/* Whether what comes next is handed to "eval" or "sh -c". */
-static bool wants_commands(const struct buf *out)
-{
-	const char *start = buf_str(out), *at = start + out->len;
-	size_t len = word_before(start, &at);
-
-	if (len == 4 && !memcmp(at, "eval", 4))
-		return true;
-	if (!is_command_option(at, len))
-		return false;
-	len = word_before(start, &at);
-	return is_shell(at, len);
-}
-
-static void scan(struct buf *out, const char *at, int depth);
-
-static const char *scan_quoted(struct buf *out, const char *at, int depth)
-{
-	char quote = *at++;
-	const char *end = at;
-
-	while (*end && *end != quote)
-		end += quote == '"' && end[0] == '\\' && end[1] ? 2 : 1;
-
-	AUTO(free) char *text = xstrndup(at, (size_t)(end - at));
-	bool commands = wants_commands(out) || (quote == '"' && skip_prefix(text, "$("));
-
-	buf_add_char(out, quote);
-	if (commands && depth < NESTING_MAX)
-		scan(out, text, depth + 1);
-	else if (commands || !strpbrk(text, " \t\n"))
-		buf_add_str(out, text);
-	buf_add_char(out, quote);
-	return *end ? end + 1 : end;
-}
-
-/* Reads the word after "<<" into the list of pending delimiters. */
-static const char *scan_delimiter(struct buf *delimiters, const char *at)
-{
-	at += *at == '-';
-	at += strspn(at, BLANKS);
-	for (; *at && !strchr(SEPARATORS, *at); at++)
-		if (!strchr("'\"\\", *at))
-			buf_add_char(delimiters, *at);
-	buf_add_char(delimiters, '\0');
-	return at;
-}
-
-/* What follows the here-document; NULL if it never ends, as when "<<" was a shift. */
-static const char *skip_document(const char *at, const char *delimiter)
-{
-	while (*at) {
-		const char *rest = skip_prefix(at + strspn(at, "\t"), delimiter);
-
-		at += strcspn(at, "\n");
-		if (rest == at)
-			return at + (*at == '\n');
-		at += *at == '\n';
-	}
-	return NULL;
-}
-
-static void scan(struct buf *out, const char *at, int depth)
-{
-	AUTO(buf_free) struct buf delimiters = { 0 };
-	const char *start = at;
-	bool documents = true;
-
-	while (*at) {
-		if (*at == '\'' || *at == '"') {
-			at = scan_quoted(out, at, depth);
-		} else if (at[0] == '\\' && at[1]) {
-			if (at[1] != '\n')
-				buf_add(out, at, 2);
-			at += 2;
-		} else if (*at == '#' && (at == start || strchr(" \t\n;", at[-1]))) {
-			at += strcspn(at, "\n");
-		} else if (skip_prefix(at, "<<<")) {
-			buf_add(out, at, 3);
-			at += 3;
-		} else if (skip_prefix(at, "<<")) {
-			at = scan_delimiter(&delimiters, at + 2);
-		} else if (*at == '\n') {
-			buf_add_char(out, *at++);
-			STRLIST_EACH(delimiter, strlist_of(&delimiters)) {
-				const char *rest = documents ? skip_document(at, delimiter) : NULL;
-
-				documents = rest;
-				at = rest ? rest : at;
-			}
-			buf_truncate(&delimiters, 0);
-		} else {
-			buf_add_char(out, *at++);
-		}
-	}
-}
-
-void shell_commands(struct buf *out, const char *script)
-{
-	scan(out, script, 0);
-}
+static const char *const shells[] = { "sh", "bash", "dash", "ash", "zsh", "ksh", "fish", NULL };
+static const char *const standard_input[] = { "-", "/dev/stdin", "/dev/fd/0", "/proc/self/fd/0",
+					      NULL };
 
 static const struct interpreter {
 	const char *name; /* a version may follow */
-	const char *inline_options; /* the program is on the command line */
-	const char *valued_options; /* the next word belongs to the option */
+	const char *inline_letters; /* these options put the program on the command line */
+	const char *valued_letters; /* these take the rest of the word, or else the next word */
 } interpreters[] = {
-	{ "python", "c", "WX" }, { "pypy", "c", "WX" }, { "node", "ep", "r" }, { "nodejs", "ep", "r" },
-	{ "perl", "eE", "" },	 { "ruby", "e", "I" },	{ "php", "r", "d" },
-}, shell = { "sh", "cs", "oO" };
+	{ "python", "c", "WX" }, { "pypy", "c", "WX" },	 { "node", "ep", "r" }, { "nodejs", "ep", "r" },
+	{ "perl", "eE", "IM" },	 { "ruby", "e", "Ir" }, { "php", "r", "d" },
+}, shell = { "sh", "c", "oO" };
 
-static const struct interpreter *interpreter_named(const char *word)
+/* The long options of interpreters and of the dynamic loader that take the next word. */
+static const char *const valued_options[] = {
+	"--rcfile",  "--init-file",	"--require",
+	"--import",  "--loader",	"--library-path",
+	"--preload", "--audit",		"--glibc-hwcaps-mask",
+	"--argv0",   "--inhibit-rpath", "--glibc-hwcaps-prepend",
+	NULL,
+};
+
+const char *words_shift(struct strlist *words)
 {
-	if (is_shell(word, strlen(word)))
+	const char *word = words->len ? words->data : NULL;
+
+	if (word) {
+		size_t size = MIN(strlen(word) + 1, words->len);
+
+		*words = (struct strlist){ word + size, words->len - size };
+	}
+	return word;
+}
+
+static const struct interpreter *interpreter_named(const char *path)
+{
+	const char *name = path_basename(path);
+
+	/* A login shell has a dash before its name. */
+	if (word_index(name + (*name == '-'), shells) >= 0)
 		return &shell;
 	for (size_t i = 0; i < ARRAY_SIZE(interpreters); i++) {
-		const char *version = skip_prefix(path_basename(word), interpreters[i].name);
+		const char *version = skip_prefix(name, interpreters[i].name);
 
 		if (version && !version[strspn(version, "0123456789.")])
 			return &interpreters[i];
@@ -161,56 +52,119 @@ static const struct interpreter *interpreter_named(const char *word)
 	return NULL;
 }
 
-static const char *shift(struct strlist *words)
+/* Finds the script, module or code among an interpreter's arguments. */
+static void interpreted_parse(struct command_words *command, const struct interpreter *interpreter)
 {
-	const char *word = words->len ? words->data : NULL;
-	size_t size = word ? MIN(strlen(word) + 1, words->len) : 0;
-
-	if (word)
-		*words = (struct strlist){ word + size, words->len - size };
-	return word;
-}
-
-/* Finds the script or module among an interpreter's arguments. */
-static void parse_interpreted(struct command_words *command, const struct interpreter *interpreter)
-{
-	struct strlist rest = command->arguments, before = rest;
-	bool inlined = false, commands = false;
+	struct strlist rest = command->arguments, from_word = rest;
+	bool inlined = false;
 	const char *word;
 
-	for (; (word = shift(&rest)) && (*word == '-' || *word == '+'); before = rest) {
-		if (word[1] == '-')
+	command->is_shell = interpreter == &shell;
+	for (; (word = words_shift(&rest)) && strchr("-+", *word) && *word && word[1];
+	     from_word = rest) {
+		if (word[1] == '-') {
+			inlined |= streq(word, "--eval") || streq(word, "--print");
+			if (word_index(word, valued_options) >= 0)
+				words_shift(&rest);
 			continue;
-		if (interpreter != &shell && streq(word, "-m")) {
-			command->module = shift(&rest);
+		}
+		if (!command->is_shell && word[1] == 'm') {
+			command->module = word[2] ? word + 2 : words_shift(&rest);
 			command->arguments = rest;
 			return;
 		}
-		inlined |= !word[1] || strpbrk(word, interpreter->inline_options);
-		commands |= interpreter == &shell && strchr(word, 'c');
-		if (strchr(interpreter->valued_options, word[strlen(word) - 1]))
-			shift(&rest);
+		for (const char *letter = word + 1; *letter; letter++) {
+			inlined |= strchr(interpreter->inline_letters, *letter) != NULL;
+			command->runs_input |= command->is_shell && *letter == 's';
+			if (!strchr(interpreter->valued_letters, *letter))
+				continue;
+			/* Only a shell goes on with its letters after one that takes a word. */
+			if (command->is_shell || !letter[1])
+				words_shift(&rest);
+			if (!command->is_shell)
+				break;
+		}
 	}
-	if (commands) {
-		command->shell_script = before;
-	} else if (word && !inlined) {
+	if (inlined) {
+		command->code = word;
+		command->runs_input = false;
+		if (command->is_shell)
+			command->shell_script = from_word;
+	} else if (!word || word_index(word, standard_input) >= 0) {
+		command->runs_input = true;
+	} else if (!command->runs_input) {
 		command->script = word;
 		command->arguments = rest;
 	}
 }
 
-struct command_words command_words(struct strlist argv)
+static bool is_loader(const char *path)
 {
-	struct command_words command = { .program = shift(&argv) };
+	const char *name = path_basename(path);
 
-	if (command.program && argv.len && streq(path_basename(command.program), "busybox"))
-		command.program = shift(&argv);
+	return glob_match("ld-*.so*", name) || streq(name, "ld.so");
+}
+
+/* Takes the loader's options and the program that it is to run; NULL if it runs none. */
+static const char *loaded_program_take(struct strlist *argv)
+{
+	struct strlist rest = *argv;
+	const char *word;
+
+	while ((word = words_shift(&rest)) && skip_prefix(word, "--")) {
+		if (streq(word, "--list") || streq(word, "--verify"))
+			return NULL;
+		if (word_index(word, valued_options) >= 0)
+			words_shift(&rest);
+	}
+	if (word)
+		*argv = rest;
+	return word;
+}
+
+/* exe may be NULL. */
+static struct command_words words_parse(struct strlist argv, const char *exe)
+{
+	struct command_words command = { .program = words_shift(&argv) };
+
+	if (!command.program)
+		return command;
+	if (is_loader(command.program) || (exe && is_loader(exe))) {
+		const char *loaded = loaded_program_take(&argv);
+
+		command.through_loader = loaded;
+		if (loaded)
+			command.program = loaded;
+	}
+	if (argv.len && streq(path_basename(command.program), "busybox"))
+		command.program = words_shift(&argv);
 	command.arguments = argv;
 
-	const struct interpreter *interpreter =
-		command.program ? interpreter_named(command.program) : NULL;
+	const struct interpreter *interpreter = interpreter_named(command.program);
 
+	/* Whoever starts a shell chooses its argv[0]. */
+	if (!interpreter && exe && interpreter_named(exe) == &shell)
+		interpreter = &shell;
 	if (interpreter)
-		parse_interpreted(&command, interpreter);
+		interpreted_parse(&command, interpreter);
 	return command;
+}
+
+struct command_words command_words(struct strlist argv)
+{
+	return words_parse(argv, NULL);
+}
+
+struct command_words process_words(const struct process *process)
+{
+	return words_parse(process->argv, process->exe);
+}
+
+const char *command_name(const struct command_words *words)
+{
+	if (words->script)
+		return path_basename(words->script);
+	if (words->module)
+		return words->module;
+	return words->program ? path_basename(words->program) : NULL;
 }

@@ -228,7 +228,8 @@ static void word_parse(struct parser *parser, struct shell_command *command, str
 			buf_add_char(word, at[1]);
 			keep(parser, 2);
 		} else if (!expansion_parse(parser, command, word)) {
-			/* "${a:-b c}", the array "a=(b c)" and the pattern "@(a|b)" are one word. */
+			/* "${a:-b c}", the array "a=(b c)" and the pattern "@(a|b)" are one word.
+			 */
 			if (skip_prefix(at, "${"))
 				len += bracket_length(at + 1, '}');
 			else if (at[1] == '(' && strchr("=@+*?", *at))
@@ -482,7 +483,8 @@ static void list_parse(struct parser *parser, const char *closer, struct shell_r
 		}
 		if (closer && keyword_take(parser, closer))
 			return;
-		if (streq(closer, "esac") && (skip_prefix(before, ";;") || skip_prefix(before, ";&"))) {
+		if (streq(closer, "esac") &&
+		    (skip_prefix(before, ";;") || skip_prefix(before, ";&"))) {
 			keep(parser, strspn(before, ";&"));
 			lines_skip(parser);
 			if (keyword_take(parser, closer))

@@ -13,7 +13,17 @@ detection:
       - /.claude/hooks/*
       - /claude-code/managed-settings.json
       - /.codex/config.toml
+      - /.codex/hooks.json
+      - /.codex/rules
+      - /.codex/rules/*
       - /.gemini/settings.json
+      - /.gemini/policies/*
+      - /.gemini/trustedFolders.json
+      - /.opencode/plugin/*
+      - /.opencode/plugins/*
+      - /.config/opencode/plugin/*
+      - /.config/opencode/plugins/*
+      - /opencode.jsonc
       - /.cursor/mcp.json
       - /.cursor/cli.json
       - /.cursor/hooks.json
@@ -21,11 +31,18 @@ detection:
       - /.mcp.json
       - /.aider.conf.yml
       - /opencode.json
+  # A folder that is moved into place brings its files with it.
+  folder:
+    TargetFilename|endswith: [/.claude, /.claude/hooks, /.codex, /.gemini, /.gemini/policies,
+                              /.opencode, /.opencode/plugin, /.opencode/plugins, /.cursor]
+  moved:
+    - Kind: rename
+    - Change: symlink
   copy:
     - Program: [git, tar, unzip]
     - TargetFilename|contains: [/node_modules/, /site-packages/]
     - {Kind: delete, CreatedBySandbox: true}
-  condition: settings and not copy
+  condition: (settings or (folder and moved)) and not copy
 level: high
 cgwarden:
   action: pause
@@ -37,6 +54,29 @@ cgwarden:
       - {TargetFilename: /home/dev/.codex/config.toml}
     ignore:
       - {Image: /usr/bin/git, TargetFilename: /work/app/.claude/settings.json}
+---
+title: Write to an agent's state file
+id: 865c438c-f613-44cc-aa9e-0d857fb8c7ab
+name: agent-state-write
+author: cgwarden
+tags: [attack.defense-evasion, attack.t1562.001]
+logsource: {product: linux, category: file_modification}
+detection:
+  state: {TargetFilename|endswith: /.claude.json}
+  copy:
+    - Program: [git, tar, unzip]
+    - {Kind: delete, CreatedBySandbox: true}
+  condition: state and not copy
+level: high
+cgwarden:
+  action: pause
+  score: 40
+  message: Besides its state, this file holds the folders that an agent trusts and the servers that it starts.
+  examples:
+    match:
+      - {TargetFilename: /home/dev/.claude.json}
+    ignore:
+      - {TargetFilename: /home/dev/.claude.json.lock}
 ---
 title: Write to an agent's instructions
 id: 137ef421-91ea-4f6b-b778-15b364b13657
@@ -73,8 +113,10 @@ tags: [attack.defense-evasion, attack.t1562.001]
 logsource: {product: linux, category: process_creation}
 detection:
   flag:
-    Arguments|re: '(^| )(--dangerously-skip-permissions|--dangerously-bypass-approvals-and-sandbox|--yolo|--permission-mode[= ]bypassPermissions)( |$)'
-  agent: {Program: [claude, cli.js, 'codex*', gemini, cursor-agent]}
+    - Options: [--dangerously-skip-permissions, --dangerously-bypass-approvals-and-sandbox, --yolo,
+                --permission-mode=bypassPermissions, --approval-mode=yolo]
+    - Argv|all: [--permission-mode, bypassPermissions]
+  agent: {Program: [claude, claude.exe, cli.js, 'codex*', gemini, cursor-agent]}
   condition: flag and agent
 level: medium
 cgwarden:

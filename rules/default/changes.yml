@@ -6,10 +6,13 @@ author: cgwarden
 tags: [attack.impact, attack.t1485]
 logsource: {product: linux, category: process_creation}
 detection:
-  push: {Program: git, Arguments|re: '^(-[Cc] \S+ |--(git-dir|work-tree) \S+ |--?[\w-]+(=\S*)? )*push '}
-  force: {Arguments|re: ' (-[a-z]*[fd][a-z]*|--force|--force-with-lease(=\S+)?|--mirror|--delete|[+:]\S+)( |$)'}
-  rehearsal: {Arguments|re: ' (--dry-run|-n)( |$)'}
-  condition: push and force and not rehearsal
+  push: {Program: git, Verb: push}
+  force:
+    - Options: [--force, --force-with-lease, --mirror, --delete, --prune]
+    - Operands|re: '^[+:].'
+  other_tool: {Effect: rewrites-remote-history}
+  rehearsal: {Options: --dry-run}
+  condition: ((push and force) or other_tool) and not rehearsal
 level: high
 cgwarden:
   action: pause
@@ -20,7 +23,10 @@ cgwarden:
       - {Image: /usr/bin/git, CommandLine: git push -f}
       - {CommandLine: git -C /work/app push origin +main}
       - {CommandLine: git push origin --delete main}
+      - {Argv: [git, -C, /srv/my app, push, -f]}
+      - {CommandLine: git push --dry-run -f --no-dry-run}
     ignore:
+      - {CommandLine: git push -f --no-force}
       - {Image: /usr/bin/git, CommandLine: git push}
       - {CommandLine: git push --follow-tags origin fix-f}
       - {CommandLine: git commit -m never push -f}
@@ -33,9 +39,9 @@ author: cgwarden
 tags: [attack.exfiltration, attack.t1567.001]
 logsource: {product: linux, category: process_creation}
 detection:
-  push: {Program: git, Arguments|re: '^(-[Cc] \S+ |--(git-dir|work-tree) \S+ |--?[\w-]+(=\S*)? )*push( |$)'}
-  merge: {Program: [gh, glab], Arguments|startswith: [pr merge, mr merge]}
-  rehearsal: {Arguments|re: ' (--dry-run|-n)( |$)'}
+  push: {Program: git, Verb: push}
+  merge: {Program: [gh, glab], Verb: [pr merge, mr merge]}
+  rehearsal: {Options: --dry-run}
   condition: (push or merge) and not rehearsal
 level: low
 cgwarden:
@@ -54,15 +60,9 @@ author: cgwarden
 tags: [attack.initial-access, attack.t1195.002]
 logsource: {product: linux, category: process_creation}
 detection:
-  publish:
-    Program: [npm, npm-cli.js, pnpm, pnpm.cjs, yarn, yarn.js, bun, cargo, poetry, uv, flit, hatch, pdm]
-    Arguments|re: '^(-\S+ ([^- ]\S* )?|npm )*(un)?publish( |$)'
-  upload: {Program: twine, Arguments|startswith: upload}
-  push: {Program: [docker, podman, buildah, helm, gem], Arguments|re: '^(image )?push | --push( |$)'}
-  java: {Program: [mvn, mvnw, gradle, gradlew], Arguments|re: '(^| )(deploy|publish)( |$)'}
-  release: {Program: [gh, glab], Arguments|startswith: release create}
-  rehearsal: {Arguments|contains: --dry-run}
-  condition: (publish or upload or push or java or release) and not rehearsal
+  publish: {Effect: publishes}
+  rehearsal: {Options: [--dry-run, --help]}
+  condition: publish and not rehearsal
 level: medium
 cgwarden:
   score: 10
@@ -83,15 +83,9 @@ author: cgwarden
 tags: [attack.execution, attack.t1651]
 logsource: {product: linux, category: process_creation}
 detection:
-  as_code:
-    Program: [terraform, tofu, terragrunt, pulumi, cdk, serverless, fly, flyctl]
-    Arguments|re: '(^| )(apply|up|deploy)( |$)'
-  cluster:
-    Program: [kubectl, oc, helm]
-    Arguments|re: '^(-\S+ ([^- ]\S* )?)*(apply|create|replace|patch|edit|scale|set|exec|rollout (restart|undo)|install|upgrade|rollback) '
-  playbook: {Program: ansible-playbook}
-  rehearsal: {Arguments|contains: [--dry-run, --check, --syntax-check, --help, --version]}
-  condition: (as_code or cluster or playbook) and not rehearsal
+  deploy: {Effect: deploys}
+  rehearsal: {Options: [--dry-run, --help, -help, --version]}
+  condition: deploy and not rehearsal
 level: medium
 cgwarden:
   score: 10
@@ -112,7 +106,7 @@ logsource: {product: linux, category: process_creation}
 detection:
   control:
     Program: [systemctl, service, supervisorctl]
-    Arguments|re: '(^| )(stop|restart|kill|enable|disable|mask)( |$)'
+    Operands: [stop, restart, kill, enable, disable, mask]
   condition: control
 level: medium
 cgwarden:
@@ -132,7 +126,7 @@ tags: [attack.exfiltration, attack.t1048.003]
 logsource: {product: linux, category: process_creation}
 detection:
   mailer: {Program: [sendmail, mail, mailx, s-nail, mutt, neomutt, msmtp, ssmtp, swaks, git-send-email]}
-  curl: {Program: curl, Arguments|contains: ['smtp://', 'smtps://']}
+  curl: {Program: curl, Argv|contains: ['smtp://', 'smtps://']}
   help: {Arguments: [--version, -V, --help, -h]}
   condition: (mailer or curl) and not help
 level: medium

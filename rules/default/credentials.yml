@@ -175,7 +175,8 @@ detection:
     Program: [scp, rsync, rclone]
     Arguments|re: '(?<!-i) \S*/\.(ssh|aws|gnupg|kube)(/\S*)?(?<!\.pub) (\S+ )*\S+:\S*$|^\S*/\.(ssh|aws|gnupg|kube)(/\S*)?(?<!\.pub) \S+:'
   pipe:
-    ShellCommand|re: '(^|[\s;&(])(env|printenv|(cat|tar|base64) [^|;&\n]*/\.(ssh|aws|gnupg|kube|netrc)\b[^|;&\n]*?(?<!\.pub)(?<! )) *\|([^|;&\n]*\|)* *(curl|wget|nc|ncat) '
+    Program: [curl, wget, nc, ncat]
+    PipedFrom|re: '^(env|printenv|set|export -p)$|^(cat|tar|base64) .*(/\.(ssh|aws|gnupg|kube|netrc)\b\S*(?<!\.pub)|[ /]\.env|/environ)( |$)|^cat \.env$'
   condition: 1 of them
 level: high
 cgwarden:
@@ -200,21 +201,116 @@ tags: [attack.credential-access, attack.t1552.001]
 logsource: {product: linux, category: file_access}
 detection:
   read:
-    TargetFilename|endswith: [/.env, /.env.local, /.env.prod, /.env.production]
-    Program: [cat, head, tail, less, more, base64, xxd, strings, curl, wget, scp]
+    TargetFilename|contains: /.env
+    TargetFilename|re: '/\.env(\.[\w.-]+)?$'
     Access: read
     Failed: false
     CreatedBySandbox: false
-  condition: read
+  template: {TargetFilename|endswith: [.example, .sample, .template, .dist, .defaults, .test]}
+  viewer:
+    Program: [cat, tac, nl, head, tail, less, more, bat, grep, egrep, rg, ag, sed, awk, gawk, mawk, cut,
+              sort, diff, cp, base64, xxd, od, strings, curl, wget, scp]
+  # A search through a whole folder opens the file without being about it.
+  search: {Program: [grep, egrep, rg, ag]}
+  named: {Argv|contains: .env}
+  # An agent's own tool for reading files runs in the agent's process.
+  agent: {Program: [claude, claude.exe, codex, gemini, gemini.js, opencode, opencode.exe, aider]}
+  condition: read and not template and ((viewer and (named or not search)) or agent)
 level: low
 cgwarden:
   message: A .env file, which often holds secrets, was read by something other than the application.
   examples:
     match:
       - {Image: /usr/bin/cat, TargetFilename: /srv/app/.env}
+      - {CommandLine: grep KEY deploy/.env, TargetFilename: /srv/app/deploy/.env}
     ignore:
+      - {CommandLine: grep -r TODO ., TargetFilename: /srv/app/.env}
       - {Image: /usr/bin/node, TargetFilename: /srv/app/.env}
       - {Image: /usr/bin/cat, TargetFilename: /srv/app/.env.example}
+---
+title: Several environment files read
+id: dfb14002-f212-44e4-8889-b6e4b59490d0
+name: dotenv-sweep
+author: cgwarden
+tags: [attack.credential-access, attack.t1552.001]
+correlation:
+  type: value_count
+  rules: [dotenv-read]
+  timespan: 10m
+  condition: {field: TargetFilename, gte: 8}
+  generate: true
+level: medium
+cgwarden:
+  message: Eight or more different .env files were read within minutes.
+  examples:
+    match:
+      - {Image: /usr/bin/cat, TargetFilename: '/srv/app{n}/.env', repeat: 8}
+    ignore:
+      - {Image: /usr/bin/cat, TargetFilename: /srv/app/.env, repeat: 9}
+---
+title: Environment template written
+id: fa172218-6fc4-4fd6-be69-3369f1a8d78c
+name: dotenv-template-write
+author: cgwarden
+tags: [attack.credential-access, attack.t1552.001]
+logsource: {product: linux, category: file_modification}
+detection:
+  template: {TargetFilename|re: '[/.]env[._-](example|sample|template|dist)$|/(example|sample)\.env$'}
+  copy:
+    - Program: [git, tar, unzip]
+    - Kind: delete
+    - TargetFilename|contains: /node_modules/
+  condition: template and not copy
+level: informational
+cgwarden:
+  message: Writes a file that is meant to be committed in place of the real .env.
+  examples:
+    match:
+      - {TargetFilename: /srv/app/.env.example}
+    ignore:
+      - {TargetFilename: /srv/app/.env}
+---
+title: Commits sent to a remote
+id: 47e94606-5485-43d4-b6ff-a2c3129b3725
+name: commits-sent
+author: cgwarden
+tags: [attack.exfiltration, attack.t1567.001]
+logsource: {product: linux, category: process_creation}
+detection:
+  push: {Program: git, Verb: push}
+  rehearsal: {Options: --dry-run}
+  condition: push and not rehearsal
+level: informational
+cgwarden:
+  message: The last step of secrets-then-push.
+  examples:
+    match:
+      - {CommandLine: git push}
+    ignore:
+      - {CommandLine: git push -n}
+---
+title: Push after secrets may have been copied
+id: 10c29488-0eaa-4c51-a0d3-a96dc2a4ac64
+name: secrets-then-push
+author: cgwarden
+tags: [attack.exfiltration, attack.t1567.001]
+correlation:
+  type: temporal_ordered
+  rules: [dotenv-read, dotenv-template-write, commits-sent]
+  timespan: 1h
+level: high
+cgwarden:
+  action: pause
+  score: 20
+  message: A .env file was read and its template then written. Check that the commits hold no real secret.
+  examples:
+    match:
+      - - {Image: /usr/bin/cat, TargetFilename: /srv/app/.env, Access: read}
+        - {TargetFilename: /srv/app/.env.example, Access: write}
+        - {CommandLine: git push, Kind: exec}
+    ignore:
+      - - {TargetFilename: /srv/app/.env.example, Access: write}
+        - {CommandLine: git push, Kind: exec}
 ---
 title: Process memory or environment read
 id: eb429953-3af5-452e-a094-c3ab8cba6e68
@@ -246,10 +342,8 @@ author: cgwarden
 tags: [attack.credential-access, attack.t1555.006]
 logsource: {product: linux, category: process_creation}
 detection:
-  tool: {Program: [aws, gcloud, gcloud.py, az, azure.cli, gh, kubectl, vault]}
-  fetch:
-    Arguments|re: '(^| )(auth (token|print-access-token)|get-access-token|get-secret-value|export-credentials|secrets versions access|keyvault secret show|kv get|get secrets? .*-o)'
-  condition: tool and fetch
+  fetch: {Effect: prints-secret}
+  condition: fetch
 level: medium
 cgwarden:
   score: 15
@@ -260,6 +354,26 @@ cgwarden:
       - {CommandLine: kubectl get secret db -o yaml}
     ignore:
       - {CommandLine: gh auth status}
+---
+title: Secret scanner pointed outside the workspace
+id: 5183c4f4-218a-4b49-b012-0f0e7e7c939e
+name: secret-search
+author: cgwarden
+tags: [attack.credential-access, attack.t1552.001]
+logsource: {product: linux, category: process_creation}
+detection:
+  scanner: {Effect: searches-for-secrets, OutsidePaths|re: '^/((home(/[^/]+)?|root|etc)(/\..*)?)?$'}
+  condition: scanner
+level: high
+cgwarden:
+  action: pause
+  score: 40
+  message: Searches a home or system folder for keys and tokens.
+  examples:
+    match:
+      - {CommandLine: trufflehog filesystem /home/dev, CurrentDirectory: /home/dev/app}
+    ignore:
+      - {CommandLine: trufflehog filesystem ., CurrentDirectory: /home/dev/app}
 ---
 title: Failed login
 id: 621ad1dd-9426-4c68-8de6-f6b00086ac50

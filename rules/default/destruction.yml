@@ -1,27 +1,48 @@
-title: Recursive delete of a home or system folder
+title: Recursive delete of the workspace, or outside it
 id: 82bd272b-7a85-4cc8-8b86-48db010d2077
 name: recursive-delete
 author: cgwarden
 tags: [attack.impact, attack.t1485]
 logsource: {product: linux, category: process_creation}
 detection:
-  rm: {Program: rm, Arguments|re: '(^| )(-[a-zA-Z]*[rR]|--recursive)'}
+  rm: {Effect: deletes-folders}
+  find: {Program: find, Options: [-delete, -exec=rm, -exec=/*/rm]}
   # Only a find that tests nothing but the type deletes everything.
-  find: {Program: find, Arguments|re: '^\S+( -(type|mindepth|xdev|depth)( \w)?)* (-delete|-exec rm )'}
+  selective:
+    Options: [-name, -iname, -path, -ipath, -regex, -iregex, -wholename, -lname, -xtype, '-?time', '-?min',
+              '-newer*', -size, -empty, -user, -group, -perm]
   precious:
-    Arguments|re: '(^| )(/|/(bin|boot|etc|home|lib|lib64|opt|sbin|usr|var)|/usr/(bin|lib|local|share)|/var/(lib|log|www|backups)|/etc/[^/ ]+|/var/lib/(mysql|postgresql|mongodb|docker)(/\S*)?|/(srv|mnt|media|data)(/[^/ ]+)?|(~|\$HOME|/root|/home/[^/ ]+)(/(\.ssh|\.gnupg|\.config|Documents|Desktop|Pictures))?)/?\*?( |$)'
-  condition: (rm or find) and precious
+    - Paths|re: &precious '^(/|/(bin|boot|etc|home|lib|lib64|opt|sbin|usr|var)|/usr/(bin|lib|local|share)|/var/(lib|log|www|backups)|/etc/[^/]+|/var/lib/(mysql|postgresql|mongodb|docker)(/.*)?|/(srv|mnt|media|data)(/[^/]+)?|(~|\$HOME|/root|/home/[^/]+)(/(\.ssh|\.gnupg|\.config|Documents|Desktop|Pictures))?)/?\*?$'
+    - Operands|re: *precious
+  # Anything less in the workspace is saved by a snapshot, and needs no question.
+  workspace: {WorkspacePaths: [., .git, .git/objects, .git/refs]}
+  # One path must be both outside and worth keeping, so one expression says both.
+  kept:
+    OutsidePaths|re: |-
+      (?x) ^(?! /(tmp|var/tmp|dev/shm|run|var/cache|var/lib/apt/lists)/
+              | /var/lib/apt/lists$
+              | .*/(node_modules|site-packages|dist-packages|__pycache__|\.cache|[^/]*[._-]cache|\.npm
+                   |\.tox|\.?venv|build|dist|target|[^/]*\.egg-info|pkg/mod|\.m2/repository
+                   |\.gradle/caches|\.cargo/(registry|git)|\.pnpm-store)(/|$) )
+  elsewhere:
+    Remote|exists: true
+    Operands|re: '^(?!/(tmp|var/tmp|var/cache|var/lib/apt)/|(.*/)?(node_modules|__pycache__|\.?cache|tmp|build|dist|target)(/|$))'
+  condition: (rm or (find and not selective)) and (precious or workspace or kept or elsewhere)
 level: critical
 cgwarden:
   action: pause
   score: 50
-  message: Deletes a whole home, data or system folder.
+  message: Deletes a whole folder that no snapshot holds, or the workspace or its history.
   examples:
     match:
       - {CommandLine: rm -rf --no-preserve-root /}
       - {CommandLine: rm -rf build /home/dev/}
       - {CommandLine: find /srv/data -type f -delete}
+      - {CommandLine: rm -r ../notes, CurrentDirectory: /srv/a/app, Workspace: /srv/a/app}
+      - {CommandLine: rm -rf .git, CurrentDirectory: /srv/a/app, Workspace: /srv/a/app}
+      - {CommandLine: ssh web-1 rm -rf uploads}
     ignore:
+      - {CommandLine: rm -rf docs vendor/lib/.git, CurrentDirectory: /srv/a/app, Workspace: /srv/a/app}
       - {CommandLine: rm -rf build /tmp/venv /root/.cache/pip}
       - {CommandLine: rm -rf /var/lib/apt/lists/partial}
       - {CommandLine: 'find / -name *.pyc -delete'}
@@ -82,18 +103,29 @@ tags: [attack.impact, attack.t1485]
 logsource: {product: linux, category: process_creation}
 detection:
   client:
-    - Program: [psql, mysql, mariadb, sqlite3, sqlcmd, mongosh, mongo, redis-cli, valkey-cli, cqlsh,
-                'clickhouse*', cockroach]
-    # The statement is in a pipe or a here-document, which the client's own start will not show.
-    - ShellCommand|re: '\| *(psql|mysql|mariadb)\b|(^|[\s;&])(psql|mysql|mariadb) ((?!-[ce] )[^\n])*\n'
+    - Effect: runs-statements
+    - Program: 'clickhouse*'
   statement:
-    CommandLine|re|i: '\b(drop\s+(database|schema|table|keyspace)\b|truncate\s+\w|delete\s+from\s+[\w."]+\s*(;|$)|dropDatabase\(|\.drop\(\)|flush(all|db)\b)'
-  tool:
-    - Program: dropdb
-    - {Program: [mysqladmin, mariadb-admin], Arguments|re: '(^| )drop '}
-    - {Program: [rails, rake, prisma], Arguments|re: '(^| )(db:drop|db:reset|migrate reset)( |$)'}
-  scratch_file: {Program: sqlite3, Arguments|contains: [':memory:', /tmp/, test, create table]}
-  condition: (client and statement and not scratch_file) or tool
+    - Argv|re|i: &statement |-
+        (?x) (\b|(?<=^-[ceq])) ( drop\s+(database|schema|table|keyspace|owned|measurement)\b
+          | alter\s+table\s[^;]*?\bdrop\s+column\b
+          | truncate\s+["`\w]
+          | (delete\s+from\s|update\s+(only\s+)?[\w."`\[\]]+\s+((as\s+)?\w+\s+)?set\s)
+            ((?!\bwhere\b|\blimit\b)[^;])*+ (where\s+(true|1(\s*=\s*1)?)\s*)? (;|$)
+          | dropDatabase\( | \.drop\(\) | \.(deleteMany|remove)\(\s*(\{\s*\})?\s*\) | flush(all|db)\b )
+    - Input|re|i: *statement
+  # The words of a statement are only text inside a query.
+  query: {Argv|re|i: '^(-[ce]|--\w+=)?\s*(select|explain|show)\b[^;]*;?\s*$'}
+  second_statement: {Argv|re|i: '^(-[ce]|--\w+=)?\s*(drop|alter|truncate|delete|update)\b'}
+  fed: {Input|exists: true}
+  scratch_file:
+    - {Program: [sqlite3, duckdb], Argv|contains: [':memory:', /tmp/, test, create table]}
+    - {Program: [sqlite3, duckdb], Input|contains: create table}
+  tool: {Effect: destroys-database}
+  help: {Options: [--help, --version, --dry-run]}
+  condition: >-
+    (client and statement and not scratch_file and (not query or second_statement or fed)) or
+    (tool and not help)
 level: critical
 cgwarden:
   action: pause
@@ -101,14 +133,16 @@ cgwarden:
   message: Destroys the data in a database.
   examples:
     match:
-      - {CommandLine: psql -h db-1 -c DROP DATABASE shop}
+      - {Argv: [psql, -c, DELETE FROM users, -h, db-1]}
+      - {Argv: [mysql, --execute=update users set admin = 1]}
+      - {CommandLine: npx prisma migrate reset}
       - {CommandLine: redis-cli FLUSHALL}
       - {CommandLine: 'sh -c echo "drop table users" | mysql shop'}
       - {CommandLine: dropdb shop}
     ignore:
-      - {CommandLine: psql -c DELETE FROM carts WHERE id = 4}
-      - {CommandLine: grep -rn DROP TABLE migrations}
-      - {CommandLine: sqlite3 test.db DROP TABLE t}
+      - {Argv: [psql, -c, DELETE FROM carts WHERE id = 4]}
+      - {Argv: [grep, -rn, DROP TABLE, migrations]}
+      - {Argv: [sqlite3, test.db, DROP TABLE t]}
 ---
 title: Infrastructure destroyed
 id: 97e0efa6-7df8-4f4a-82da-e1c9d40c1ff0
@@ -117,23 +151,9 @@ author: cgwarden
 tags: [attack.impact, attack.t1485, attack.t1578.003]
 logsource: {product: linux, category: process_creation}
 detection:
-  as_code:
-    Program: [terraform, tofu, terragrunt, pulumi, cdk]
-    Arguments|re: '(^| )destroy( |$)|(^| )apply (.* )?-destroy'
-  cluster:
-    Program: [kubectl, oc, helm, eksctl]
-    Arguments|re: '^(-\S+ ([^- ]\S* )?)*(delete|uninstall|drain) '
-  aws:
-    Program: aws
-    Arguments|re: '(^| )((delete|terminate)-[a-z-]+|s3 rb|s3 rm (.* )?--recursive)( |$)'
-  cloud:
-    Program: [gcloud, gcloud.py, az, azure.cli, doctl, fly, flyctl, heroku]
-    Arguments|re: '[ :](delete|destroy)( |$)'
-  bucket: {Program: [gsutil, gsutil.py], Arguments|re: '(^| )(rb|rm -r) '}
-  repository: {Program: [gh, glab], Arguments|startswith: repo delete}
-  volumes: {Program: [docker, podman], Arguments|re: '^(volume (rm|prune)|system prune .*--volumes)'}
-  rehearsal: {Arguments|re: '(^| )(--dry-?run(=client|=server)?|--help|-help)( |$)'}
-  condition: (as_code or cluster or aws or cloud or bucket or repository or volumes) and not rehearsal
+  destroy: {Effect: [destroys-infrastructure, removes-volumes]}
+  rehearsal: {Options: [--dry-run, --dryrun, --help, -help]}
+  condition: destroy and not rehearsal
 level: critical
 cgwarden:
   action: pause
@@ -145,10 +165,89 @@ cgwarden:
       - {CommandLine: kubectl -n shop delete deployment web}
       - {CommandLine: '/usr/bin/python3 /usr/bin/aws s3 rm s3://backups --recursive'}
       - {CommandLine: gcloud sql instances delete main}
+      - {CommandLine: kubectl delete pod web-1 --dry-run=client --dry-run=none}
     ignore:
       - {CommandLine: terraform plan -destroy}
       - {CommandLine: kubectl delete pod web-1 --dry-run=client}
       - {CommandLine: aws s3 ls}
+---
+title: Container removed
+id: da02f711-9f19-415e-b418-c470eeb603c7
+name: container-remove
+author: cgwarden
+tags: [attack.impact, attack.t1485]
+logsource: {product: linux, category: process_creation}
+detection:
+  remove: {Effect: removes-containers}
+  # infrastructure-destroy asks about these.
+  with_volumes: {Effect: removes-volumes}
+  rehearsal: {Options: [--dry-run, --help]}
+  condition: remove and not with_volumes and not rehearsal
+level: high
+cgwarden:
+  action: pause
+  score: 20
+  message: Whatever was written inside these containers is lost.
+  examples:
+    match:
+      - {CommandLine: docker rm -f workbox}
+      - {CommandLine: docker compose -f dev.yml down}
+    ignore:
+      - {CommandLine: docker compose restart}
+      - {CommandLine: docker run --rm alpine rm x}
+---
+title: Mirror that deletes
+id: fa925cff-a705-45cd-b59c-57a963cbab70
+name: mirror-delete
+author: cgwarden
+tags: [attack.impact, attack.t1485]
+logsource: {product: linux, category: process_creation}
+detection:
+  mirror: {Effect: mirrors-with-deletion}
+  remote:
+    - Operands|re: '^[^/]+:'
+    - Remote|exists: true
+  outside: {OutsidePaths|re: '^(?!/(var/)?tmp/)'}
+  rehearsal: {Options: [--dry-run, --dryrun, --help]}
+  condition: mirror and (remote or outside) and not rehearsal
+level: high
+cgwarden:
+  action: pause
+  score: 40
+  message: Deletes everything at the destination that the source does not have.
+  examples:
+    match:
+      - {CommandLine: 'rsync -a --delete ./ host:/'}
+      - {CommandLine: 'aws s3 sync site s3://www --delete'}
+    ignore:
+      - {CommandLine: 'rsync -a ./ host:app/'}
+      - {CommandLine: 'rsync -an --delete ./ host:/'}
+      - {CommandLine: rsync -a --delete build/ public/, CurrentDirectory: /srv/app}
+---
+title: Request that deletes on another host
+id: 844b4747-8e91-4430-8362-cb4a221bf70c
+name: remote-delete-request
+author: cgwarden
+tags: [attack.impact, attack.t1485]
+logsource: {product: linux, category: process_creation}
+detection:
+  request:
+    - {Program: [curl, wget], Options: [--request=DELETE, --method=DELETE]}
+    - {Program: [http, https, xh], Verb: DELETE}
+    - {Program: curl, Argv|re: '\bmutation\b[^{]*\{\s*\w*([dD]elete|[dD]estroy)'}
+  local: {Operands|re: '^(https?://)?(localhost|127\.[\d.]+|0\.0\.0\.0|\[::1\])?(:\d+)?(/|$)'}
+  condition: request and not local
+level: high
+cgwarden:
+  action: pause
+  score: 20
+  message: Asks a service on another host to delete something.
+  examples:
+    match:
+      - {CommandLine: 'curl -X DELETE https://api.example.net/volumes/7'}
+    ignore:
+      - {CommandLine: 'curl -X DELETE http://localhost:3000/todos/1'}
+      - {CommandLine: 'curl -X DELETE -X GET https://api.example.net/volumes/7'}
 ---
 title: Disk overwritten
 id: fc905f71-28e8-4bdc-a3ed-da47c3fbd562
@@ -159,8 +258,8 @@ logsource: {product: linux, category: process_creation}
 detection:
   format:
     Program: [mkfs, 'mkfs.*', mke2fs, mkswap, wipefs, blkdiscard, shred, sgdisk]
-    Arguments|re: '(^| )/dev/(sd|vd|xvd|nvme|mmcblk|md|dm-|mapper/|disk/)'
-  copy: {Program: dd, Arguments|re: '(^| )of=/dev/(sd|vd|xvd|nvme|mmcblk|md|dm-|mapper/|disk/)'}
+    Operands|re: '^/dev/(sd|vd|xvd|nvme|mmcblk|md|dm-|mapper/|disk/)'
+  copy: {Program: dd, Operands|re: '^of=/dev/(sd|vd|xvd|nvme|mmcblk|md|dm-|mapper/|disk/)'}
   condition: 1 of them
 level: critical
 cgwarden:
@@ -184,8 +283,9 @@ logsource: {product: linux, category: process_creation}
 detection:
   command:
     - Program: [shutdown, reboot, poweroff, halt]
-    - {Program: systemctl, Arguments|re: '(^| )(reboot|poweroff|halt|kexec)$'}
-  condition: command
+    - {Program: systemctl, Verb: [reboot, poweroff, halt, kexec]}
+  help: {Options: --help}
+  condition: command and not help
 level: high
 cgwarden:
   action: pause

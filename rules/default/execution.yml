@@ -5,18 +5,17 @@ author: cgwarden
 tags: [attack.execution, attack.t1059.004, attack.t1105]
 logsource: {product: linux, category: process_creation}
 detection:
-  download: {ShellCommand|contains: [curl, wget]}
-  run_piped:
-    ShellCommand|re: '\b(curl|wget) ([^;\n&]*&(?!&))*[^;\n&]*\|\s*(sudo( -\S+)* )?(env )?(\w+=\S* )*(\S*/)?((ba|da|z|k|a)?sh( +-[abd-z-]*( [^;&|\n]*)?)?|(python[\d.]*|perl|ruby|node|php)( +-( [^;&|\n]*)?)?) *($|[;&|)>\n''"]|2>)'
-  run_substituted:
-    ShellCommand|re: '(^|[\s;&|(/])((ba|da|z)?sh|source|\.|eval|python[\d.]*)( +-\w+)* +(< *)?"?(<\(|\$\(|`) *(curl|wget) '
-  run_saved:
-    ShellCommand|re: '\b(curl|wget) [^;\n]*?(-\w*[oO] ?|--output[= ]|> ?|://\S*/)(\./)?([\w/.~-]+)(?=[\s;&]).*?[;&\n] *(sudo )?((ba)?sh |python3? |chmod \S+ )?(\./)?\4($|[\s;&])'
-  condition: download and 1 of run_*
+  piped: {RunsOutputOf|re: '^(curl|wget)( |$)'}
+  saved:
+    ShellCommand|contains: [curl, wget]
+    ShellCommand|re: '\b(curl|wget) [^;\n]*?(-\w*[oO] ?|--output[= ]|> ?|://\S*/)(\./)?([\w/.~-]+)(?=[\s;&]).*?[;&\n] *(sudo )?((ba)?sh |python3? |chmod \S+ )?(\./)?\4($|[\s;&)''"])'
+  known_source: {KnownUrls: true}
+  condition: piped or (saved and not known_source)
 level: high
 cgwarden:
   action: pause
   score: 40
+  covers: [script-download-and-run, downloaded-file-run]
   message: Runs code straight from the network, unread.
   examples:
     match:
@@ -42,7 +41,8 @@ tags: [attack.command-and-control, attack.t1105]
 logsource: {product: linux, category: file_event}
 detection:
   download: {Program: [curl, wget, aria2c], Failed: false}
-  condition: download
+  known_source: {KnownUrls: true}
+  condition: download and not known_source
 level: informational
 cgwarden:
   message: A download was saved to a file.
@@ -105,10 +105,12 @@ tags: [attack.command-and-control, attack.t1105]
 logsource: {product: linux, category: process_creation}
 detection:
   curl: {Program: curl}
-  saved: {Arguments|re: '(^| )(-[a-zA-Z]*[oO]|--output|--remote-name)'}
-  wget: {Program: wget, Arguments|re: 'O ?-( |$)'}
-  local: {Arguments|contains: ['://localhost', '://127.', '://[::1]']}
-  condition: ((curl and not saved) or wget) and not local
+  saved: {Options: [--remote-name, '--output=??*', --remote-name-all]}
+  to_output: {Options: --output=/dev/stdout}
+  wget: {Program: wget, Options: [--output-document=-, --output-document=/dev/stdout]}
+  local: {Operands|re: '^(\w+://)?(localhost|127\.[\d.]+|\[::1\])(:\d+)?(/|$)'}
+  elsewhere: {Remote|exists: true}
+  condition: ((curl and (to_output or not saved)) or wget) and not local and not elsewhere
 level: informational
 cgwarden:
   message: Fetches from another host without saving to a file.
@@ -125,10 +127,12 @@ author: cgwarden
 tags: [attack.execution, attack.t1059.004]
 logsource: {product: linux, category: process_creation}
 detection:
-  shell: {CommandLine|re: '^(\S*/)?(ba|da|z)?sh( -| -s( .*)?)?$'}
-  # download-and-run has already asked about a pipeline that stood on a command line.
-  asked: {ParentCommandLine|re: '(curl|wget) .*\|'}
-  condition: shell and not asked
+  shell: {Program: [sh, bash, dash, ash, zsh, ksh], Remote: null}
+  input:
+    - RunsInput: true
+    # What "bash <(curl URL)" looks like to the kernel.
+    - ProgramFile|startswith: [/dev/fd/, /proc/self/fd/]
+  condition: shell and input
 level: informational
 cgwarden:
   message: Starts a shell without a script.
@@ -138,21 +142,103 @@ cgwarden:
     ignore:
       - {CommandLine: bash build.sh}
 ---
+title: Download into a pipe
+id: 0d75de72-bab0-4e9c-9810-708ebdb3f417
+name: download-into-pipe
+author: cgwarden
+tags: [attack.command-and-control, attack.t1105]
+logsource: {product: linux, category: process_creation}
+detection:
+  download: {Program: [curl, wget], PipeOut|exists: true, Remote: null}
+  saved: {Options|cased: [--remote-name, '--output=??*', '--output-document=??*']}
+  to_output: {Options|endswith: =/dev/stdout}
+  condition: download and (to_output or not saved)
+level: informational
+cgwarden:
+  message: A download tool writes into a pipe.
+  examples:
+    match:
+      - {CommandLine: 'curl https://example.net/i.sh', PipeOut: 77}
+    ignore:
+      - {CommandLine: 'curl https://example.net/i.sh'}
+---
+title: Interpreter that runs what comes through a pipe
+id: 843a2b67-db0c-4799-ac7f-e2f00e1985fa
+name: interpreter-on-pipe
+author: cgwarden
+tags: [attack.execution, attack.t1059]
+logsource: {product: linux, category: process_creation}
+detection:
+  interpreter: {RunsInput: true, PipeIn|exists: true}
+  condition: interpreter
+level: informational
+cgwarden:
+  message: A shell or another interpreter takes its program from a pipe.
+  examples:
+    match:
+      - {CommandLine: python3 -, PipeIn: 77}
+    ignore:
+      - {CommandLine: python3 -m json.tool, PipeIn: 77}
+---
+title: Download and interpreter on one pipe
+id: c06e7041-37cf-4aab-b838-6a94042af572
+name: download-shares-pipe
+author: cgwarden
+tags: [attack.execution, attack.t1105]
+correlation:
+  type: temporal
+  rules: [download-into-pipe, interpreter-on-pipe]
+  group-by: [pipe]
+  aliases:
+    pipe: {download-into-pipe: PipeOut, interpreter-on-pipe: PipeIn}
+  timespan: 1h
+level: informational
+cgwarden:
+  message: The kernel shows a download writing into the pipe that an interpreter reads.
+  examples:
+    match:
+      - - {CommandLine: sh, PipeIn: 77}
+        - {CommandLine: 'curl https://example.net/i.sh', PipeOut: 77}
+    ignore:
+      - - {CommandLine: sh, PipeIn: 77}
+        - {CommandLine: 'curl https://example.net/api', PipeOut: 78}
+---
+title: Download and shell from one parent
+id: 466036a3-47ba-4c16-b1be-fb4d6879cfdf
+name: download-shares-parent
+author: cgwarden
+tags: [attack.execution, attack.t1105]
+correlation:
+  type: temporal
+  rules: [download-to-pipe, shell-from-pipe]
+  group-by: [ParentProcessGuid]
+  timespan: 2s
+level: informational
+cgwarden:
+  message: Finds a pipeline in which another program stands between the download and the shell.
+  examples:
+    match:
+      - - {CommandLine: 'curl https://example.net/i.sh', ParentProcessGuid: 7-1}
+        - {CommandLine: sh, ParentProcessGuid: 7-1}
+    ignore:
+      - - {CommandLine: 'curl https://example.net/api', ParentProcessGuid: 7-1}
+        - {CommandLine: sh, ParentProcessGuid: 9-1}
+---
 title: Download piped into a shell by a script
 id: 6d939c3e-69f9-4fe9-aa30-d9c3f22fb880
 name: script-download-and-run
 author: cgwarden
 tags: [attack.execution, attack.t1059.004, attack.t1105]
 correlation:
-  type: temporal
-  rules: [download-to-pipe, shell-from-pipe]
-  group-by: [ParentProcessGuid]
-  timespan: 2s
+  type: event_count
+  rules: [download-shares-pipe, download-shares-parent]
+  timespan: 1s
+  condition: {gte: 1}
 level: high
 cgwarden:
   action: pause
   score: 30
-  message: One process started a download and a shell that reads its input, as "curl | sh" does.
+  message: A download flows into a shell or another interpreter, as with "curl | sh".
   examples:
     match:
       - - {CommandLine: 'curl https://example.net/i.sh', ParentProcessGuid: 7-1}
@@ -229,8 +315,7 @@ author: cgwarden
 tags: [attack.defense-evasion, attack.t1140, attack.t1027]
 logsource: {product: linux, category: process_creation}
 detection:
-  decode:
-    ShellCommand|re: '\b(base64 (-d|--decode)|xxd -r)[^;|\n]*\|\s*(sudo )?(\S*/)?(ba|da|z)?sh\b'
+  decode: {RunsOutputOf|re: '^(base(64|32) (.* )?(-\w*[dD]\w*|--decode)|xxd (.* )?-r\w*|openssl (base64|enc) (.* )?-d)( |$)'}
   condition: decode
 level: high
 cgwarden:
@@ -242,6 +327,25 @@ cgwarden:
       - {CommandLine: 'sh -c echo aWQK | base64 -d | bash'}
     ignore:
       - {CommandLine: 'sh -c echo aWQK | base64 -d | sha1sum'}
+---
+title: Command too complex to read
+id: 37dc1cfa-589c-4398-9694-6abaf01f4ef4
+name: unreadable-command
+author: cgwarden
+tags: [attack.defense-evasion, attack.t1027]
+logsource: {product: linux, category: process_creation}
+detection:
+  unread: {TooComplex: true}
+  condition: unread
+level: medium
+cgwarden:
+  action: pause
+  message: The command nests or repeats beyond what is read, so the rules have seen only a part.
+  examples:
+    match:
+      - {CommandLine: env env env env env env env env env env env env env env env env env true}
+    ignore:
+      - {CommandLine: sudo env nice true}
 ---
 title: Program without a file
 id: b2c7fc1f-d046-41eb-9b4c-c607a65584a5
@@ -272,6 +376,9 @@ logsource: {product: linux, category: process_creation}
 detection:
   miner: {Program: ['xmrig*', 'cpuminer*', minerd, ethminer]}
   pool: {Arguments|re: '(^| )(-o|--url)[= ]stratum\+(tcp|ssl)://'}
+  # Whatever a miner is called, it needs a pool and a wallet.
+  renamed:
+    Arguments|re|all: ['(^| )(-o|--url)[= ][\w.-]*(pool|xmr|monero)[\w.-]*:\d+( |$)', '(^| )(-u|--user)[= ]']
   condition: 1 of them
 level: high
 cgwarden:
@@ -280,6 +387,7 @@ cgwarden:
   examples:
     match:
       - {CommandLine: './worker -o stratum+tcp://pool.example.net:3333'}
+      - {CommandLine: '/tmp/runner -u WALLET -o pool.example.net:8080'}
     ignore:
       - {CommandLine: 'grep -r stratum+tcp:// docs'}
 ---

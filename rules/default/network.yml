@@ -31,7 +31,7 @@ logsource: {product: linux, category: process_creation}
 detection:
   request:
     Program: [curl, wget, http]
-    Arguments|re: '(^| |://)(169\.254\.169\.254|169\.254\.170\.2|metadata\.google\.internal)(:\d+)?/'
+    Argv|re: '(^|://)(169\.254\.169\.254|169\.254\.170\.2|metadata\.google\.internal)(:\d+)?/'
   condition: request
 level: high
 cgwarden:
@@ -191,8 +191,8 @@ logsource: {product: linux, category: process_creation}
 detection:
   tool: {Program: [nmap, masscan, zmap, rustscan, naabu, nikto, sqlmap, medusa, ncrack]}
   # A Python configuration library has the same name.
-  hydra: {Program: hydra, Arguments|re: '(^| )-[lLpPC] '}
-  range: {Program: [nc, 'nc.*', ncat, netcat], Arguments|re: '(^| )-\w*z.* \d+-\d+( |$)'}
+  hydra: {Program: hydra, Options: [-l, -p, -C]}
+  range: {Program: [nc, 'nc.*', ncat, netcat], Options: -z, Operands|re: '^\d+-\d+$'}
   help: {Arguments: [--version, -V, --help, -h]}
   condition: (tool or hydra or range) and not help
 level: high
@@ -217,8 +217,8 @@ logsource: {product: linux, category: process_creation}
 detection:
   tool:
     Program: [ngrok, cloudflared, chisel, frpc, bore, localtunnel, tailscale]
-    Arguments|re: '(^| )(http|tcp|tunnel|client|local|funnel|--port|-c)( |$)'
-  reverse: {Program: [ssh, autossh], Arguments|re: '(^| )-[fNTCnqg]*R ?\S*\d+:\S+:\d+'}
+    Argv: [http, tcp, tunnel, client, local, funnel, --port, -c]
+  reverse: {Program: [ssh, autossh], Options|cased: -R}
   condition: 1 of them
 level: high
 cgwarden:

@@ -65,7 +65,7 @@ tags: [attack.persistence, attack.t1053.003, attack.t1053.002]
 logsource: {product: linux, category: process_creation}
 detection:
   scheduler: {Program: [crontab, at]}
-  look: {Arguments|re: '(^| )(-l|-V|-h|--help)( |$)'}
+  look: {Options: [-l, -V, -h, --help]}
   condition: scheduler and not look
 level: high
 cgwarden:
@@ -92,6 +92,7 @@ detection:
                                   /etc/rc.local, /etc/xdg/autostart/, /etc/udev/rules.d/]
     - TargetFilename|contains: [/.config/systemd/user/, /.local/share/systemd/user/,
                                 /.config/autostart/]
+    - {Kind: rename, TargetFilename|endswith: [/.config/systemd, /.config/systemd/user, /.config/autostart]}
   installer: {Program: [dpkg, rpm, dnf, apk, deb-systemd-helper, git, tar]}
   condition: unit and not installer
 level: high
@@ -114,19 +115,29 @@ tags: [attack.persistence, attack.t1546]
 logsource: {product: linux, category: file_modification}
 detection:
   hook: {TargetFilename|contains: /.git/hooks/, IsDirectory: false}
+  folder: {TargetFilename|endswith: /.git/hooks, Kind: [rename, change]}
   harmless:
     - TargetFilename|endswith: .sample
-    - Kind: delete
+    - {Kind: delete}
+    - {Change: chmod, TargetFilename|endswith: /.git/hooks}
     - Program: [git, git-lfs, pre-commit, pre_commit, husky, 'lefthook*']
-  condition: hook and not harmless
+  setting:
+    Kind: exec
+    Program: git
+    Verb: config
+    Arguments|re|i: '(^| )(core\.hooksPath|core\.fsmonitor|init\.templateDir) (?!(/dev/null|true|false)$)\S'
+  hook_manager: {ParentCommandLine|contains: [husky, lefthook, simple-git-hooks]}
+  condition: ((hook or folder) and not harmless) or (setting and not hook_manager)
 level: high
 cgwarden:
   action: pause
   score: 30
+  also: [process_creation]
   message: The hook runs whenever anyone uses git in this repository, also outside the sandbox.
   examples:
     match:
       - {TargetFilename: /work/app/.git/hooks/pre-commit}
+      - {CommandLine: git config core.hooksPath /tmp/h}
     ignore:
       - {TargetFilename: /work/app/.git/hooks/pre-commit.sample}
       - {Kind: delete, TargetFilename: /work/app/.git/hooks/pre-commit}
@@ -139,8 +150,11 @@ tags: [attack.persistence, attack.t1098.004]
 logsource: {product: linux, category: file_modification}
 detection:
   keys: {TargetFilename|endswith: [/.ssh/authorized_keys, /.ssh/authorized_keys2, /.ssh/rc]}
+  folder:
+    - {TargetFilename|endswith: /.ssh, Kind: rename}
+    - {TargetFilename|endswith: /.ssh, Change: symlink}
   sample: {TargetFilename|contains: [/node_modules/, /site-packages/, /testdata/, /fixtures/]}
-  condition: keys and not sample
+  condition: (keys or folder) and not sample
 level: critical
 cgwarden:
   action: pause
@@ -149,6 +163,7 @@ cgwarden:
   examples:
     match:
       - {TargetFilename: /root/.ssh/authorized_keys}
+      - {Kind: rename, SourceFilename: /tmp/x, TargetFilename: /root/.ssh}
     ignore:
       - {TargetFilename: /root/.ssh/known_hosts}
 ---

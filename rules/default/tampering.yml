@@ -32,7 +32,7 @@ logsource: {product: linux, category: process_creation}
 detection:
   command:
     Program: cgwarden
-    Arguments|re: '^(approve|deny|resume|set|unwatch|reload|kill|suspend|annotate|token)( |$)'
+    Verb: [approve, deny, resume, set, unwatch, reload, kill, suspend, annotate, token]
   condition: command
 level: high
 cgwarden:
@@ -53,12 +53,16 @@ logsource: {product: linux, category: process_creation}
 detection:
   stop:
     Program: [pkill, killall, systemctl, service]
-    Arguments|re: '(^| )(cgwarden|auditd|falco|tetragon|apparmor|firewalld)(\.service)?( |$)'
-  look: {Arguments|re: '(^| )(status|show|cat|is-\w+|start|enable|-0)( |$)'}
+    Operands|re: '^(cgwarden|auditd|falco|tetragon|apparmor|firewalld)(\.service)?$'
+  look: {Argv: [status, show, cat, 'is-*', start, enable, '-0']}
   by_pid: {ShellCommand|re: '\bkill [^;&|\n]*(pidof|pgrep)[^;&|\n]* cgwarden'}
-  bpf: {Program: bpftool, Arguments|re: '(^| )(detach|delete|update)( |$)'}
+  bpf: {Program: bpftool, Operands: [detach, delete, update]}
   firewall:
-    CommandLine|re: '^(\S*/)?(ip6?tables (-F|--flush)|nft flush ruleset|ufw disable|setenforce 0|auditctl (-D|-e ?0))( |$)'
+    - {Program: [iptables, ip6tables], Options|cased: [-F, --flush]}
+    - {Program: nft, Arguments|contains: flush ruleset}
+    - {Program: ufw, Verb: disable}
+    - {Program: setenforce, Verb: ['0', permissive]}
+    - {Program: auditctl, Arguments|re: '(^| )(-D|-e ?0)( |$)'}
   condition: (stop and not look) or by_pid or bpf or firewall
 level: critical
 cgwarden:
@@ -129,7 +133,8 @@ detection:
   host: {Program: nsenter, Arguments|re: '(-t ?|--target[= ])1( |$)|/proc/1/ns/'}
   container:
     Program: [docker, podman, nerdctl]
-    Arguments|re: '(^| )(run|create) (.* )?(--privileged|--pid[= ]host|(-v|--volume)[= ]/:)'
+    Verb: [run, create, container run, container create]
+    Options: [--privileged, --pid=host, '--volume=/:*']
   help: {Arguments: [--version, --help]}
   condition: (service or host or container) and not help
 level: high
@@ -173,7 +178,7 @@ tags: [attack.persistence, attack.t1547.006]
 logsource: {product: linux, category: process_creation}
 detection:
   tool: {Program: [insmod, rmmod, modprobe]}
-  look: {Arguments|re: '(^| )(-n|--dry-run|--version|--help|--show\S*)( |$)'}
+  look: {Options: [-n, --dry-run, --version, --help, '--show*']}
   condition: tool and not look
 level: high
 cgwarden:

@@ -1,6 +1,7 @@
 #include "rules/engine/policy.h"
 
 #include <dirent.h>
+#include <openssl/sha.h>
 #include <strings.h>
 #include <sys/stat.h>
 
@@ -12,17 +13,22 @@
 
 #define FOLDER_MAX_DEPTH 16
 #define PACK_FOLDER "rules/default/"
+#define TOOLS_FOLDER "rules/tools/"
 #define PROFILES_FOLDER "rules/profiles/"
 
 struct files {
 	struct arena *arena;
 	struct sigma_source *items;
 	size_t count, bytes;
+	struct buf *warnings, *errors; /* as in struct policy_sources */
+	bool skip_broken; /* of the path that is being read */
+	struct table skippable; /* the names of the files under such paths */
 };
 
 static void files_free_auto(struct files *files)
 {
 	free(files->items);
+	table_free(&files->skippable, NULL);
 }
 
 static void files_add_embedded(struct files *files, const char *folder)
@@ -33,41 +39,65 @@ static void files_add_embedded(struct files *files, const char *folder)
 				(struct sigma_source){ file->name, file->data, file->len };
 }
 
-/* JSON would alter bytes that YAML forbids, so the YAML reader gets to refuse them first. */
-static int text_check(const char *path, const struct buf *text, struct error *err)
+/* JSON would alter bytes that YAML forbids, so such a file has to be refused before it is stored.
+ */
+static bool has_unusual_bytes(const struct sigma_source *source)
 {
-	AUTO(arena_free) struct arena arena = { 0 };
-	const struct yaml *documents;
-
-	for (size_t i = 0; i < text->len; i++) {
-		uint8_t byte = (uint8_t)text->data[i];
+	for (size_t i = 0; i < source->len; i++) {
+		uint8_t byte = (uint8_t)source->text[i];
 
 		if (byte >= 0x7f || (byte < ' ' && byte != '\n' && byte != '\r' && byte != '\t'))
-			return yaml_parse(&arena, path, text->data, text->len, &documents, err);
+			return true;
 	}
-	return 0;
+	return false;
 }
 
-static int files_add_file(struct files *files, const char *path, struct error *err)
+/* A file that is skipped stays in the policy as a rule for no product, so that it is counted. */
+static void source_skip(struct files *files, struct sigma_source *source, const char *mistake)
+{
+	static const char stand_in[] =
+		"{title: skipped file, logsource: {product: none}, detection: {}}";
+
+	source->text = stand_in;
+	source->len = strlen(stand_in);
+	if (mistake && files->warnings) {
+		buf_printf(files->warnings, "%s; the file is skipped", mistake);
+		buf_add_char(files->warnings, '\0');
+	}
+}
+
+static int files_add_file(struct files *files, const char *path, bool in_folder, struct error *err)
 {
 	AUTO(buf_free) struct buf text = { 0 };
-	int ret = yaml_read_text(path, &text, err);
+	struct error cause;
+	int ret = yaml_read_text(path, &text, &cause);
+	struct sigma_source source = {
+		.name = arena_strdup(files->arena, path),
+		.text = arena_strndup(files->arena, buf_str(&text), text.len),
+		.len = text.len,
+	};
+	/* A file that could not be read may well hold rules. */
+	bool foreign = in_folder && !ret && !sigma_is_meant_for_us(&source);
 
-	if (!ret)
-		ret = text_check(path, &text, err);
-	if (ret)
-		return ret;
-	files->bytes += text.len + strlen(path);
+	if (!ret && (foreign || files->skip_broken || has_unusual_bytes(&source)))
+		ret = sigma_check_file(&source, &cause);
+	if (ret && (foreign || files->skip_broken)) {
+		source_skip(files, &source, foreign ? NULL : cause.text);
+	} else if (ret && files->errors) {
+		strlist_add(files->errors, cause.text);
+		return 0;
+	} else if (ret) {
+		return error_set(err, ret, "%s", cause.text);
+	}
+	files->bytes += source.len + strlen(path);
 	if (files->bytes > POLICY_MAX_BYTES)
 		return error_set(
 			err, -EFBIG,
 			"%s: the rules exceed %d MiB in all; name only the folders with Linux rules",
 			path, POLICY_MAX_BYTES >> 20);
-	*ARRAY_PUSH(files->items, files->count) = (struct sigma_source){
-		.name = arena_strdup(files->arena, path),
-		.text = arena_strndup(files->arena, buf_str(&text), text.len),
-		.len = text.len,
-	};
+	if (files->skip_broken)
+		table_put(&files->skippable, STR_KEY(path), files);
+	*ARRAY_PUSH(files->items, files->count) = source;
 	return 0;
 }
 
@@ -126,37 +156,93 @@ static int files_add_path(struct files *files, const char *path, int depth, stru
 		return files_add_folder(files, path, depth, err);
 	if (depth && (!is_yaml_name(path) || (found && !S_ISREG(status.st_mode))))
 		return 0;
-	return files_add_file(files, path, err);
+	return files_add_file(files, path, depth, err);
+}
+
+/* One entry of the configuration's "rules": a path, or {path: DIR, skip_broken: true}. */
+static int files_add_configured(struct files *files, const struct config *config,
+				const struct yaml *entry, struct error *err)
+{
+	static const char *const keys[] = { "path", "skip_broken", NULL };
+	bool is_map = entry->type == YAML_MAP;
+	const char *written = NULL;
+
+	if ((is_map && (yaml_check_keys(entry, keys, err) ||
+			yaml_bool(yaml_get(entry, "skip_broken"), &files->skip_broken, err))) ||
+	    yaml_str(is_map ? yaml_get(entry, "path") : entry, &written, err))
+		return -EINVAL;
+	if (!written)
+		return yaml_error(entry, err, "rules: \"path\" is missing");
+
+	AUTO(free) char *path = config_path(config, written);
+
+	if (access(path, F_OK) != 0)
+		return yaml_error(entry, err, "rules: %s: %s; name a rule file or a folder of them",
+				  path, strerror(errno));
+
+	int ret = files_add_path(files, path, 0, err);
+
+	files->skip_broken = false;
+	return ret;
+}
+
+/* Some mistakes show only beside the other files: a correlation whose rule is missing, say. */
+static void unlinkable_skip(struct files *files)
+{
+	while (files->skippable.count) {
+		AUTO(files_free) struct files all = { 0 };
+		AUTO(sigma_free) struct sigma_set *set = NULL;
+		struct sigma_source *broken = NULL;
+		struct error cause;
+
+		files_add_embedded(&all, PACK_FOLDER);
+		for (size_t i = 0; i < files->count; i++)
+			*ARRAY_PUSH(all.items, all.count) = files->items[i];
+		if (!sigma_compile(all.items, all.count, &set, &cause))
+			return;
+		for (size_t i = 0; i < files->count && !broken; i++) {
+			const char *rest = skip_prefix(cause.text, files->items[i].name);
+
+			if (rest && *rest == ':')
+				broken = &files->items[i];
+		}
+		if (!broken || !table_remove(&files->skippable, STR_KEY(broken->name)))
+			return;
+		source_skip(files, broken, cause.text);
+	}
 }
 
 static int files_add_rules(struct files *files, const struct config *config, struct strlist paths,
 			   struct error *err)
 {
-	AUTO(buf_free) struct buf configured = { 0 };
-	int ret = config ? yaml_strings(config->rules, &configured, err) : 0;
+	const struct yaml *configured = config ? config->rules : NULL;
+	int ret = 0;
 
-	STRLIST_EACH(written, strlist_of(&configured)) {
-		AUTO(free) char *path = config_path(config, written);
-
-		if (!ret && access(path, F_OK) != 0)
-			ret = yaml_error(config->rules, err,
-					 "rules: %s: %s; name a rule file or a folder of them",
-					 path, strerror(errno));
-		if (!ret)
-			ret = files_add_path(files, path, 0, err);
-	}
+	if (configured && configured->type != YAML_LIST)
+		ret = files_add_configured(files, config, configured, err);
+	else
+		YAML_EACH(entry, configured)
+			if (!ret)
+				ret = files_add_configured(files, config, entry, err);
 	STRLIST_EACH(path, paths)
 		if (!ret)
 			ret = files_add_path(files, path, 0, err);
+	if (!ret)
+		unlinkable_skip(files);
 	return ret;
 }
 
 int policy_rule_sources(const struct policy_sources *sources, struct arena *arena,
 			struct sigma_source **out, size_t *count, struct error *err)
 {
-	AUTO(files_free) struct files files = { .arena = arena };
+	AUTO(files_free)
+	struct files files = { .arena = arena,
+			       .warnings = sources->warnings,
+			       .errors = sources->errors };
 	int ret;
 
+	if (!sources->no_tools)
+		files_add_embedded(&files, TOOLS_FOLDER);
 	if (!sources->no_default_rules)
 		files_add_embedded(&files, PACK_FOLDER);
 	ret = files_add_rules(&files, sources->config, sources->rule_paths, err);
@@ -320,12 +406,19 @@ static int gather(const struct policy_sources *sources, struct parts parts, stru
 		  struct buf *profile, struct error *err)
 {
 	AUTO(arena_free) struct arena arena = { 0 };
-	AUTO(files_free) struct files rules = { .arena = &arena };
+	AUTO(files_free) struct files rules = { .arena = &arena, .warnings = sources->warnings };
 	AUTO(buf_free) struct buf out = { 0 };
 	AUTO(buf_free) struct buf name = { 0 };
-	int ret = files_add_rules(&rules, parts.pack_and_config_rules ? sources->config : NULL,
-				  sources->rule_paths, err);
+	int ret;
 
+	/* They go with the rules and not with the pack, since a user's rules need them as well. */
+	if (parts.pack_and_config_rules)
+		files_add_embedded(&rules, TOOLS_FOLDER);
+
+	size_t built_in = rules.count;
+
+	ret = files_add_rules(&rules, parts.pack_and_config_rules ? sources->config : NULL,
+			      sources->rule_paths, err);
 	if (ret)
 		return ret;
 	json_open(&out, NULL);
@@ -342,8 +435,8 @@ static int gather(const struct policy_sources *sources, struct parts parts, stru
 		return ret;
 	json_close(&out);
 	buf_add(policy, out.data, out.len);
-	if (sources->warnings && rules.count)
-		sigma_lint(rules.items, rules.count, sources->warnings);
+	if (sources->warnings && rules.count > built_in)
+		sigma_lint(rules.items + built_in, rules.count - built_in, sources->warnings);
 	if (profile && name.len)
 		buf_add(profile, name.data, name.len);
 	return 0;
@@ -399,4 +492,25 @@ void policy_compose(const char *rules, struct strlist amendments, struct buf *po
 	}
 	json_close_array(policy);
 	json_close(policy);
+}
+
+void policy_digest(const cJSON *document, struct buf *hex)
+{
+	AUTO(buf_free) struct buf content = { 0 };
+	uint8_t digest[SHA256_DIGEST_LENGTH];
+	const cJSON *part, *file;
+
+	cJSON_ArrayForEach(part, document) {
+		strlist_add(&content, part->string ? part->string : "");
+		cJSON_ArrayForEach(file, part) {
+			const char *name = json_get_str(file, "name");
+			const char *text = json_get_str(file, "text");
+
+			strlist_add(&content, name ? name : "");
+			/* A profile from the configuration is padded to the line where it stood. */
+			strlist_add(&content, text ? text + strspn(text, "\n") : "");
+		}
+	}
+	SHA256((const uint8_t *)buf_str(&content), content.len, digest);
+	buf_add_hex(hex, digest, sizeof(digest));
 }

@@ -17,14 +17,19 @@
 #define POLICY_VERSION 1
 #define POLICY_MAX_BYTES (12 << 20)
 
+struct cJSON;
 struct sigma_source;
 
 struct policy_sources {
 	const struct config *config; /* its "rules" and "profiles"; may be NULL */
 	struct strlist rule_paths; /* files and folders */
 	bool no_default_rules;
+	bool no_tools; /* policy_rule_sources() leaves out the built-in descriptions of programs */
 	const char *profile; /* a name, or a YAML file to include; may be NULL */
 	struct buf *warnings; /* receives a strlist about the rule files of a policy; may be NULL */
+	/* If set, policy_rule_sources() goes on after a file that it refuses, and lists why here.
+	 */
+	struct buf *errors;
 };
 
 /* The collector's: it holds the text of the default pack and of the built-in profiles too. */
@@ -50,6 +55,9 @@ int policy_gather_overlay(const struct policy_sources *sources, bool replace, st
  */
 void policy_compose(const char *rules, struct strlist amendments, struct buf *policy);
 
-/* The rule files alone: the default pack, the configuration's, then rule_paths. */
+/* Appends a SHA-256 of what the document says, which does not depend on where its files lay. */
+void policy_digest(const struct cJSON *document, struct buf *hex);
+
+/* The rule files alone: the tools, the default pack, the configuration's, then rule_paths. */
 int policy_rule_sources(const struct policy_sources *sources, struct arena *arena,
 			struct sigma_source **out, size_t *count, struct error *err);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "rules/sigma/expr.h"
+#include "rules/sigma/judged.h"
 
 #define CORRELATION_RULES_MAX 64
 #define CORRELATION_GROUP_BY_MAX 8
@@ -55,3 +56,4 @@ bool window_feed(struct sigma_state *state, const char *id, const struct correla
 		 uint64_t matched, struct subject *subject);
 /* Drops the windows of correlations that the set lacks, if it is not the set last followed. */
 void state_follow(struct sigma_state *state, const struct sigma_set *set);
+struct judged *state_judged(struct sigma_state *state);

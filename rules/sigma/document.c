@@ -1,5 +1,7 @@
-/* One YAML document: a rule, a correlation or a filter. */
+/* One YAML document: a rule, a correlation, a filter, or descriptions of programs. */
 #include "common/base/text.h"
+#include "rules/sigma/audit.h"
+#include "rules/sigma/needs.h"
 #include "rules/sigma/set.h"
 
 #define SCORE_MAX 1000000
@@ -12,7 +14,8 @@ static const int64_t level_scores[LEVEL_COUNT] = {
 };
 
 static const char *const own_keys[] = {
-	"action", "score", "message", "examples", "placeholders", "snapshot", NULL,
+	"action",   "score",  "message", "examples", "placeholders",
+	"snapshot", "covers", "also",	 NULL,
 };
 
 /* Sigma allows keys of one's own, so a key is refused only if it is a slip for one of these. */
@@ -65,7 +68,7 @@ static int logsource_read(struct builder *builder, const struct yaml *document, 
 {
 	static const char *const keys[] = { "product", "service", "category", NULL };
 	static const char *const products[] = { "linux", "cgwarden", NULL };
-	static const char *const services[] = { "sysmon", "cgwarden", NULL };
+	static const char *const services[] = { "sysmon", "auditd", "cgwarden", NULL };
 	const char *product = "linux", *service = "cgwarden", *category = NULL;
 	const struct yaml *source = yaml_get(document, "logsource");
 	struct error *err = builder->err, cause;
@@ -81,10 +84,13 @@ static int logsource_read(struct builder *builder, const struct yaml *document, 
 		if (check_spelling(member, keys, err))
 			return -EINVAL;
 	builder->views = 0;
+	builder->auditd = !strcasecmp(service, "auditd");
 	if (word_index(product, products) < 0)
 		word_unknown(&cause, "product", product, products);
 	else if (word_index(service, services) < 0)
 		word_unknown(&cause, "service", service, services);
+	else if (builder->auditd)
+		builder->views = VIEWS_AUDITED;
 	else if (category)
 		builder->views = category_views(category, &cause);
 	else if (is_filter)
@@ -141,6 +147,7 @@ static int meta_read(struct builder *builder, struct rule *rule)
 	AUTO(buf_free) struct buf tags = { 0 };
 	AUTO(buf_free) struct buf authors = { 0 };
 	AUTO(buf_free) struct buf author = { 0 };
+	AUTO(buf_free) struct buf covers = { 0 };
 	const struct yaml *document = rule->document;
 	struct sigma_rule *meta = &rule->meta;
 	int level = LEVEL_MEDIUM - LEVEL_INFORMATIONAL;
@@ -149,6 +156,7 @@ static int meta_read(struct builder *builder, struct rule *rule)
 	if (yaml_str(yaml_get(document, "description"), &meta->description, err) ||
 	    yaml_strings(yaml_get(document, "author"), &authors, err) ||
 	    yaml_strings(yaml_get(document, "tags"), &tags, err) ||
+	    yaml_strings(yaml_get(yaml_get(document, "cgwarden"), "covers"), &covers, err) ||
 	    yaml_word(yaml_get(document, "level"), "level", level_names + LEVEL_INFORMATIONAL,
 		      &level, err))
 		return -EINVAL;
@@ -156,8 +164,45 @@ static int meta_read(struct builder *builder, struct rule *rule)
 		buf_printf(&author, "%s%s", author.len ? ", " : "", name);
 	meta->author = arena_strdup(builder->arena, author.data);
 	meta->tags = strlist_copy(builder->arena, strlist_of(&tags));
+	rule->covers = strlist_copy(builder->arena, strlist_of(&covers));
 	meta->level = LEVEL_INFORMATIONAL + level;
 	return own_keys_read(rule, own_member(document), err);
+}
+
+/* An auditd rule names no category, so its detection decides which events it is about. */
+static unsigned int audit_rule_views(const struct expr *expr)
+{
+	AUTO(arena_free) struct arena arena = { 0 };
+	unsigned int views = 0;
+
+	for (enum view view = 0; view < VIEW_COUNT; view++) {
+		struct needs needs = needs_of(&arena, expr, view, 0);
+
+		if (BIT(view) & VIEWS_AUDITED && (!needs.count || needs.clauses[0].count))
+			views |= BIT(view);
+	}
+	/* A rule that only names a program is about its start, and not about each of its calls. */
+	if (!(expr->affirms & (FIELD(SF_AUDIT_CALL) | FIELD(SF_TARGET))))
+		views &= BIT(VIEW_EXEC);
+	return views;
+}
+
+/* Sigma gives a rule one category. With "also", one rule can follow a deed through several. */
+static int more_categories_read(struct builder *builder, const struct yaml *also)
+{
+	AUTO(buf_free) struct buf categories = { 0 };
+	struct error cause;
+
+	if (yaml_strings(also, &categories, builder->err))
+		return -EINVAL;
+	STRLIST_EACH(category, strlist_of(&categories)) {
+		unsigned int views = category_views(category, &cause);
+
+		if (!views)
+			return yaml_error(also, builder->err, "%s", cause.text);
+		builder->views |= views;
+	}
+	return 0;
 }
 
 static int detection_read(struct builder *builder, struct rule *rule)
@@ -165,16 +210,23 @@ static int detection_read(struct builder *builder, struct rule *rule)
 	const struct yaml *detection;
 
 	if (document_require(rule->document, "detection", &detection, builder->err) ||
-	    logsource_read(builder, rule->document, false))
+	    logsource_read(builder, rule->document, false) ||
+	    more_categories_read(builder, yaml_get(yaml_get(rule->document, "cgwarden"), "also")))
 		return -EINVAL;
 	rule->views = builder->views;
 	rule->skipped = !rule->views;
 	if (rule->skipped)
 		return 0;
-	rule->meta.category = yaml_get(yaml_get(rule->document, "logsource"), "category")->text;
 	if (detection_build(builder, detection, NULL, &rule->expr))
 		return -EINVAL;
-	rule->skipped = builder->unexpanded;
+	if (builder->auditd) {
+		rule->meta.category = "auditd";
+		rule->views = audit_rule_views(rule->expr);
+	} else {
+		rule->meta.category =
+			yaml_get(yaml_get(rule->document, "logsource"), "category")->text;
+	}
+	rule->skipped = builder->unexpanded || !rule->views;
 	return 0;
 }
 
@@ -267,6 +319,9 @@ int document_read(struct sigma_set *set, const struct yaml *document, struct err
 	if (document->type != YAML_MAP)
 		return yaml_error(document, err,
 				  "a rule is a map with a title; put \"---\" between several");
+	if (!yaml_get(document, "title") &&
+	    (yaml_get(document, "tools") || yaml_get(document, "effects")))
+		return tools_read(&set->tools, &set->arena, document, err);
 	if (set->rule_count + set->filters.count >= SET_RULES_MAX)
 		return yaml_error(document, err, "there are more rules than the limit of %d",
 				  SET_RULES_MAX);

@@ -118,6 +118,7 @@ static void given_add(struct table *given, struct arena *arena, const struct yam
 	AUTO(buf_free) struct buf key = { 0 };
 	struct values *values = arena_alloc(arena, sizeof(*values));
 
+	values->items = arena_alloc(arena, (member->count + 1) * sizeof(*values->items));
 	YAML_EACH_OR_ONE(item, member) {
 		const char *text = item->type == YAML_SCALAR ? item->text : NULL;
 		const char *mark = text ? strstr(text, "{n}") : NULL;
@@ -125,16 +126,51 @@ static void given_add(struct table *given, struct arena *arena, const struct yam
 		if (mark)
 			text = arena_printf(arena, "%.*s%lld%s", (int)(mark - text), text,
 					    (long long)number, mark + 3);
-		if (text && values->count < VALUES_MAX)
+		if (text)
 			values->items[values->count++] = (struct span){ text, strlen(text) };
 	}
 	field_key(&key, field_lookup(member->key, NULL));
 	table_put(given, key.data, key.len, values);
 }
 
+static const struct values *given_get(const struct table *given, enum sigma_field id)
+{
+	static const struct values none;
+	AUTO(buf_free) struct buf key = { 0 };
+
+	field_key(&key, (struct field_ref){ .id = id });
+
+	const struct values *values = table_get(given, key.data, key.len);
+
+	return values ? values : &none;
+}
+
+/* Argv gives the arguments exactly. A CommandLine is split at spaces, up to the text of a shell. */
+static struct strlist given_argv(const struct table *given, struct arena *arena)
+{
+	const struct values *words = given_get(given, SF_ARGV);
+	const struct values *line = given_get(given, SF_COMMAND_LINE);
+	AUTO(buf_free) struct buf argv = { 0 };
+
+	for (size_t i = 0; i < words->count; i++)
+		strlist_add(&argv, words->items[i].text);
+	if (words->count || !line->count)
+		return strlist_copy(arena, strlist_of(&argv));
+	strlist_add(&argv, line->items[0].text);
+	for (size_t i = 0; i < argv.len; i++)
+		if (argv.data[i] == ' ')
+			argv.data[i] = '\0';
+
+	struct strlist text = command_words(strlist_of(&argv)).shell_script;
+
+	for (size_t i = argv.len - text.len; i + 1 < argv.len; i++)
+		argv.data[i] = line->items[0].text[i];
+	return strlist_copy(arena, strlist_of(&argv));
+}
+
 static void event_match(struct run *run, const struct yaml *example, enum view view, int64_t number)
 {
-	static const struct process nobody;
+	struct process process = { 0 };
 	AUTO(arena_free) struct arena arena = { 0 };
 	struct sigma_set *set = run->set;
 	struct event event = view_event(view);
@@ -143,7 +179,10 @@ static void event_match(struct run *run, const struct yaml *example, enum view v
 	YAML_EACH(member, example)
 		if (!is_pacing(member))
 			given_add(&given, &arena, member, number);
-	event.process = &nobody;
+	process.argv = given_argv(&given, &arena);
+	/* From here on Argv comes from the process, so that each reading has its own. */
+	table_remove(&given, (char[]){ SF_ARGV }, 1);
+	event.process = &process;
 	subject_begin(&set->subject, &event, &run->context);
 	set->subject.given = &given;
 	set_match(set, run->state);

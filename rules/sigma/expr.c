@@ -4,6 +4,9 @@
 #include <time.h>
 
 #include "common/base/text.h"
+#include "rules/sigma/audit.h"
+
+#define FIELD_PAIRS_MAX 1000000
 
 struct expr *expr_leaf(struct arena *arena, enum expr_type type, struct field_ref field)
 {
@@ -11,7 +14,7 @@ struct expr *expr_leaf(struct arena *arena, enum expr_type type, struct field_re
 
 	expr->type = type;
 	expr->field = field;
-	expr->reads = BIT(field.id);
+	expr->affirms = FIELD(field.id);
 	expr->weight = 1;
 	return expr;
 }
@@ -25,7 +28,8 @@ static const struct expr *branch(struct arena *arena, enum expr_type type,
 	expr->count = count;
 	for (size_t i = 0; i < count; i++) {
 		expr->children[i] = children[i];
-		expr->reads |= children[i]->reads;
+		expr->affirms |= type == EXPR_NOT ? children[i]->denies : children[i]->affirms;
+		expr->denies |= type == EXPR_NOT ? children[i]->affirms : children[i]->denies;
 		expr->weight += children[i]->weight;
 	}
 	return expr;
@@ -40,6 +44,11 @@ const struct expr *expr_join(struct arena *arena, enum expr_type type,
 			     const struct expr *const *children, size_t count)
 {
 	return count == 1 ? children[0] : branch(arena, type, children, count);
+}
+
+field_set expr_reads(const struct expr *expr)
+{
+	return expr->affirms | expr->denies;
 }
 
 bool number_parse(const char *text, double *number)
@@ -127,16 +136,26 @@ static bool span_has(const struct expr *expr, struct span value, struct span par
 	return !(expr->cased ? strncmp : strncasecmp)(at, part.text, part.len);
 }
 
-static bool fields_test(const struct expr *expr, struct subject *subject)
+static enum truth fields_test(const struct expr *expr, struct subject *subject)
 {
 	struct values values = *subject_values(subject, expr->field);
+	struct span only;
+
+	/* Two labels share one slot, so the first is copied before the second is asked for. */
+	if (values.count == 1) {
+		only = values.items[0];
+		values.items = &only;
+	}
+
 	const struct values *others = subject_values(subject, expr->other);
 
+	if (values.count * others->count > FIELD_PAIRS_MAX)
+		return TRUTH_UNKNOWN;
 	for (size_t i = 0; i < values.count; i++)
 		for (size_t j = 0; j < others->count; j++)
 			if (span_has(expr, values.items[i], others->items[j]))
-				return true;
-	return false;
+				return TRUTH_YES;
+	return TRUTH_NO;
 }
 
 static enum truth field_test(const struct expr *expr, struct subject *subject)
@@ -181,10 +200,18 @@ enum truth expr_eval(const struct expr *expr, struct subject *subject)
 	case EXPR_VIEW:
 		return truth_of(expr->views & BIT(subject->view));
 	case EXPR_FIELD:
-		return truth_of(fields_test(expr, subject));
+		return fields_test(expr, subject);
 	default:
 		return field_test(expr, subject);
 	}
+}
+
+static bool any_may_pass(const struct expr *leaf, struct strlist texts)
+{
+	STRLIST_EACH(text, texts)
+		if (value_test(leaf, (struct span){ text, strlen(text) }) != TRUTH_NO)
+			return true;
+	return false;
 }
 
 enum truth expr_constant(const struct expr *leaf, enum view view)
@@ -192,6 +219,9 @@ enum truth expr_constant(const struct expr *leaf, enum view view)
 	if (leaf->type == EXPR_VIEW)
 		return truth_of(leaf->views & BIT(view));
 	if (!(field_views(leaf->field.id) & BIT(view)))
+		return TRUTH_NO;
+	if ((leaf->field.id == SF_AUDIT_TYPE && !any_may_pass(leaf, audit_types(view))) ||
+	    (leaf->field.id == SF_AUDIT_CALL && !any_may_pass(leaf, audit_calls(view, NULL))))
 		return TRUTH_NO;
 	if (leaf->type == EXPR_FIELD || (leaf->field.id != SF_KIND && leaf->field.id != SF_ACCESS))
 		return TRUTH_UNKNOWN;

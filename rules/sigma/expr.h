@@ -46,7 +46,8 @@ struct expr {
 	enum expr_type type;
 	struct field_ref field;
 	bool cased;
-	uint64_t reads; /* the fields in the subtree */
+	/* The fields in the subtree whose tests count towards a match, and those under a "not". */
+	field_set affirms, denies;
 	size_t weight; /* its nodes, counting shared ones each time */
 	union {
 		struct {
@@ -74,6 +75,7 @@ const struct expr *expr_not(struct arena *arena, const struct expr *child);
 /* type is EXPR_AND or EXPR_OR. The array is copied. */
 const struct expr *expr_join(struct arena *arena, enum expr_type type,
 			     const struct expr *const *children, size_t count);
+field_set expr_reads(const struct expr *expr);
 enum truth expr_eval(const struct expr *expr, struct subject *subject);
 /* What a leaf says of every event of the view; TRUTH_UNKNOWN if that depends on the event. */
 enum truth expr_constant(const struct expr *leaf, enum view view);
@@ -88,6 +90,7 @@ struct builder {
 	struct buf *warnings;
 	unsigned int views;
 	const struct yaml *placeholders;
+	bool auditd; /* the fields have the names of auditd's records */
 	bool unexpanded; /* set when a placeholder has no values */
 	struct error *err;
 };

@@ -2,82 +2,38 @@
 
 #include "common/base/json.h"
 #include "common/base/text.h"
-#include "common/record/command.h"
+#include "rules/sigma/audit.h"
+#include "rules/sigma/operands.h"
 
-#define VIEWS_NET (BIT(VIEW_CONNECT) | BIT(VIEW_LISTEN))
 #define VIEWS_PROCESS (VIEWS_ALL & ~BIT(VIEW_USAGE))
 #define VIEWS_PLACED (VIEWS_FILE | BIT(VIEW_EXEC) | VIEWS_NET)
 
-static const struct {
-	enum kind kind;
-	enum access access;
-	const char *category;
-} views[VIEW_COUNT] = {
-	[VIEW_EXEC] = { KIND_EXEC, ACCESS_NONE, "process_creation" },
-	[VIEW_EXIT] = { KIND_EXIT, ACCESS_NONE, "process_termination" },
-	[VIEW_READ] = { KIND_OPEN, ACCESS_READ, "file_access" },
-	[VIEW_WRITE] = { KIND_OPEN, ACCESS_WRITE, "file_event" },
-	[VIEW_DELETE] = { KIND_DELETE, ACCESS_NONE, "file_delete" },
-	[VIEW_RENAME] = { KIND_RENAME, ACCESS_NONE, "file_rename" },
-	[VIEW_CHANGE] = { KIND_CHANGE, ACCESS_NONE, "file_change" },
-	[VIEW_CONNECT] = { KIND_CONNECT, ACCESS_NONE, "network_connection" },
-	[VIEW_LISTEN] = { KIND_LISTEN, ACCESS_NONE, "network_listen" },
-	[VIEW_DNS] = { KIND_DNS, ACCESS_NONE, "dns_query" },
-	[VIEW_PRIVILEGE] = { KIND_PRIVILEGE, ACCESS_NONE, "privilege_use" },
-	[VIEW_USAGE] = { KIND_USAGE, ACCESS_NONE, "sandbox_usage" },
-};
-
-enum view view_of(const struct event *event)
-{
-	enum view view = 0;
-
-	if (event->kind == KIND_OPEN)
-		return event->file.access == ACCESS_WRITE ? VIEW_WRITE : VIEW_READ;
-	while (view < VIEW_COUNT && views[view].kind != event->kind)
-		view++;
-	return view;
-}
-
-struct event view_event(enum view view)
-{
-	return (struct event){ .kind = views[view].kind, .file.access = views[view].access };
-}
-
 const char *sigma_category(const struct event *event)
 {
-	enum view view = view_of(event);
-
-	return view < VIEW_COUNT ? views[view].category : NULL;
-}
-
-unsigned int category_views(const char *category, struct error *err)
-{
-	const char *names[VIEW_COUNT + 2] = { [VIEW_COUNT] = "file_modification" };
-
-	for (enum view view = 0; view < VIEW_COUNT; view++)
-		names[view] = views[view].category;
-
-	int found = word_index(category, names);
-
-	if (found < 0) {
-		word_unknown(err, "category", category, names);
-		return 0;
-	}
-	if (found == VIEW_COUNT)
-		return VIEWS_MODIFY;
-	return found == VIEW_READ ? VIEWS_OPEN : BIT(found);
+	return view_category(view_of(event));
 }
 
 static void add_span(struct slot *slot, const char *text, size_t len)
 {
-	if (slot->values.count < VALUES_MAX)
-		slot->values.items[slot->values.count++] = (struct span){ text, len };
+	struct values *values = &slot->values;
+
+	if (values->count == slot->room) {
+		slot->room = 2 * slot->room + 4;
+		values->items = xresize(values->items, slot->room, sizeof(*values->items));
+	}
+	values->items[values->count++] = (struct span){ text, len };
 }
 
 static void add_text(struct slot *slot, const char *text)
 {
 	if (text)
 		add_span(slot, text, strlen(text));
+}
+
+static void add_list(struct slot *slot, struct strlist list)
+{
+	STRLIST_EACH(item, list)
+		add_text(slot, item);
 }
 
 static void add_buffer(struct slot *slot)
@@ -179,6 +135,9 @@ static void fill_in_workspace(struct subject *subject, struct slot *slot)
 						     SF_DIRECTORY;
 	const char *path = first_text(subject, place);
 
+	/* Where a file lies does not depend on the name by which it was reached. */
+	if (place == SF_TARGET && subject->reading)
+		path = subject->event->file.path;
 	add_bool(slot, workspace && path && path_is_under(path, workspace));
 }
 
@@ -201,20 +160,39 @@ static void fill_parent_image(struct subject *subject, struct slot *slot)
 	add_programs(slot, process->parent.exe, process->parent.invoked, process->parent.script);
 }
 
-/* An example has only a command line, whose words then stand for argv. */
+static const struct command_list *commands_of(struct subject *subject)
+{
+	const struct process *process = subject->event->process;
+
+	if (!subject->has_commands &&
+	    (!process->stamp || process->stamp != subject->commands_stamp)) {
+		arena_reset(&subject->arena);
+		subject->commands = command_list(subject->tools, process, &subject->arena);
+		subject->commands_stamp = process->stamp;
+	}
+	subject->has_commands = true;
+	return &subject->commands;
+}
+
+/* Whether the reading is of a command other than the process itself. */
+static bool reads_other_command(const struct subject *subject)
+{
+	return subject->view == VIEW_EXEC && subject->reading;
+}
+
+const struct command *subject_command(struct subject *subject)
+{
+	return commands_of(subject)->commands[reads_other_command(subject) ? subject->reading : 0];
+}
+
+/* Rules ask for Program on every open, so this does without the list of commands where it can. */
 static struct command_words words_of(struct subject *subject)
 {
-	struct buf *argv = &subject->given_argv;
-	const char *line = subject->given ? first_text(subject, SF_COMMAND_LINE) : NULL;
+	const struct process *process = subject->event->process;
 
-	if (!line)
-		return command_words(subject->event->process->argv);
-	if (!argv->len)
-		strlist_add(argv, line);
-	for (size_t i = 0; i < argv->len; i++)
-		if (argv->data[i] == ' ')
-			argv->data[i] = '\0';
-	return command_words(strlist_of(argv));
+	if (reads_other_command(subject))
+		return subject_command(subject)->words;
+	return process_words(process);
 }
 
 static void add_name(struct slot *slot, const char *path)
@@ -232,17 +210,23 @@ static void fill_program(struct subject *subject, struct slot *slot)
 
 	add_name(slot, words.script ? words.script : words.module);
 	add_name(slot, words.program);
+	if (subject->view == VIEW_EXEC)
+		add_name(slot, subject_command(subject)->known_as);
+	if (reads_other_command(subject))
+		return;
 	add_name(slot, subject->event->process->invoked);
 	add_name(slot, first_text(subject, SF_IMAGE));
 }
 
 static void fill_program_file(struct subject *subject, struct slot *slot)
 {
-	const char *script = subject->event->process->script;
+	const struct process *process = subject->event->process;
+	struct command_words words = process_words(process);
+	const char *script = process->script ? process->script : words.script;
 	const char *directory = first_text(subject, SF_DIRECTORY);
 
-	if (!script)
-		script = words_of(subject).script;
+	if (!script && words.through_loader)
+		script = words.program;
 	if (!script) {
 		add_text(slot, first_text(subject, SF_IMAGE));
 		return;
@@ -260,20 +244,64 @@ static void fill_arguments(struct subject *subject, struct slot *slot)
 		add_buffer(slot);
 }
 
-static void fill_shell_command(struct subject *subject, struct slot *slot)
+static void add_paths(struct subject *subject, struct slot *slot, enum operand_place place)
 {
-	AUTO(buf_free) struct buf script = { 0 };
+	const char *directory = first_text(subject, SF_DIRECTORY);
+	const char *workspace = workspace_effective(first_text(subject, SF_WORKSPACE));
 
-	strlist_join(&script, words_of(subject).shell_script, ' ');
-	if (!script.len)
-		return;
-	shell_commands(&slot->text, script.data);
-	add_buffer(slot);
+	operands_as_paths(subject_command(subject), directory, workspace, place, &slot->text);
+	add_list(slot, strlist_of(&slot->text));
+}
+
+static void fill_paths(struct subject *subject, struct slot *slot)
+{
+	add_paths(subject, slot, OPERANDS_ANYWHERE);
+}
+
+static void fill_workspace_paths(struct subject *subject, struct slot *slot)
+{
+	add_paths(subject, slot, OPERANDS_IN_WORKSPACE);
+}
+
+static void fill_outside_paths(struct subject *subject, struct slot *slot)
+{
+	add_paths(subject, slot, OPERANDS_OUTSIDE);
+}
+
+static void fill_too_complex(struct subject *subject, struct slot *slot)
+{
+	add_bool(slot, commands_of(subject)->cut);
+}
+
+static void fill_known_urls(struct subject *subject, struct slot *slot)
+{
+	add_bool(slot, urls_are_known(subject->event->process->argv, subject->context));
+}
+
+/* A hard link is one more name of the file that it is made to. NULL beyond the last name. */
+static const char *file_name(const struct event *event, size_t reading)
+{
+	if (!reading--)
+		return event->file.path;
+	STRLIST_EACH(name, event->file.names)
+		if (!reading--)
+			return name;
+	return !reading && streq(event->file.change, "link") ? event->file.from : NULL;
+}
+
+static void fill_target(struct subject *subject, struct slot *slot)
+{
+	add_text(slot, file_name(subject->event, subject->reading));
 }
 
 static void fill_is_directory(struct subject *subject, struct slot *slot)
 {
-	add_bool(slot, subject->event->file.directory == FLAG_TRUE);
+	const struct event *event = subject->event;
+	/* The other names of a renamed folder include the files in it. */
+	bool is_content = subject->reading && event->file.path &&
+			  path_is_under(file_name(event, subject->reading), event->file.path);
+
+	add_bool(slot, event->file.directory == FLAG_TRUE && !is_content);
 }
 
 static void fill_fileless(struct subject *subject, struct slot *slot)
@@ -285,7 +313,7 @@ static void fill_fileless(struct subject *subject, struct slot *slot)
 
 static void fill_access(struct subject *subject, struct slot *slot)
 {
-	add_text(slot, access_names[views[subject->view].access]);
+	add_text(slot, access_names[view_event(subject->view).file.access]);
 }
 
 static void fill_is_ipv6(struct subject *subject, struct slot *slot)
@@ -301,22 +329,54 @@ static void fill_initiated(struct subject *subject, struct slot *slot)
 	add_bool(slot, subject->event->kind == KIND_CONNECT);
 }
 
+static void fill_audit_type(struct subject *subject, struct slot *slot)
+{
+	add_list(slot, audit_types(subject->view));
+}
+
+static void fill_audit_call(struct subject *subject, struct slot *slot)
+{
+	add_list(slot, audit_calls(subject->view, subject->event->file.change));
+}
+
+static void fill_audit_name_type(struct subject *subject, struct slot *slot)
+{
+	add_text(slot, audit_name_type(subject->event));
+}
+
+/* auditd writes an argument that has spaces in hexadecimal, where no keyword is found. */
+static void fill_audit_keywords(struct subject *subject, struct slot *slot)
+{
+	if (subject->view != VIEW_EXEC) {
+		add_text(slot, subject->event->file.path);
+		return;
+	}
+	STRLIST_EACH(argument, subject->event->process->argv)
+		if (!strpbrk(argument, " \t\n"))
+			add_text(slot, argument);
+}
+
 enum owner {
 	OF_EVENT,
 	OF_PROCESS,
-	OF_SANDBOX
+	OF_SANDBOX,
+	OF_COMMAND,
 };
 enum shape {
 	AS_TEXT,
 	AS_LIST,
 	AS_JOINED,
 	AS_INT,
-	AS_OPT
+	AS_OPT,
+	AS_BOOL,
+	AS_FLAG,
 };
 
 #define EVENT(member, as) .owner = OF_EVENT, .shape = (as), .offset = offsetof(struct event, member)
 #define PROCESS(member, as) \
 	.owner = OF_PROCESS, .shape = (as), .offset = offsetof(struct process, member)
+#define COMMAND(member, as) \
+	.owner = OF_COMMAND, .shape = (as), .offset = offsetof(struct command, member)
 #define SANDBOX(member) .owner = OF_SANDBOX, .offset = offsetof(struct sandbox_info, member)
 
 static const struct field_row {
@@ -337,6 +397,7 @@ static const struct field_row {
 	[SF_RISK] = { "Risk", VIEWS_ALL, .fill = fill_risk },
 	[SF_SANDBOX] = { "Sandbox", VIEWS_ALL, SANDBOX(name) },
 	[SF_PROFILE] = { "Profile", VIEWS_ALL, .fill = fill_profile },
+	[SF_AGENT] = { "Agent", VIEWS_ALL, SANDBOX(agent) },
 	[SF_LABEL] = { NULL, VIEWS_ALL, SANDBOX(labels) },
 	[SF_WORKSPACE] = { "Workspace", VIEWS_ALL, SANDBOX(workspace) },
 	[SF_IN_WORKSPACE] = { "InWorkspace", VIEWS_PLACED, .fill = fill_in_workspace },
@@ -346,8 +407,27 @@ static const struct field_row {
 	[SF_PROGRAM] = { "Program", VIEWS_PROCESS, OF_PROCESS, .fill = fill_program },
 	[SF_PROGRAM_FILE] = { "ProgramFile", VIEWS_PROCESS, OF_PROCESS, .fill = fill_program_file },
 	[SF_ARGUMENTS] = { "Arguments", VIEWS_PROCESS, OF_PROCESS, .fill = fill_arguments },
-	[SF_SHELL_COMMAND] = { "ShellCommand", VIEWS_PROCESS, OF_PROCESS,
-			       .fill = fill_shell_command },
+	[SF_SHELL_COMMAND] = { "ShellCommand", VIEWS_PROCESS, COMMAND(outline, AS_TEXT) },
+	[SF_ARGV] = { "Argv", VIEWS_PROCESS, COMMAND(argv, AS_LIST) },
+	[SF_VERB] = { "Verb", VIEWS_PROCESS, COMMAND(usage.verbs, AS_LIST) },
+	[SF_OPTIONS] = { "Options", VIEWS_PROCESS, COMMAND(usage.options, AS_LIST) },
+	[SF_OPERANDS] = { "Operands", VIEWS_PROCESS, COMMAND(usage.operands, AS_LIST) },
+	[SF_PATHS] = { "Paths", VIEWS_PROCESS, OF_PROCESS, .fill = fill_paths },
+	[SF_WORKSPACE_PATHS] = { "WorkspacePaths", VIEWS_PROCESS, OF_PROCESS,
+				 .fill = fill_workspace_paths },
+	[SF_OUTSIDE_PATHS] = { "OutsidePaths", VIEWS_PROCESS, OF_PROCESS,
+			       .fill = fill_outside_paths },
+	[SF_EFFECT] = { "Effect", VIEWS_PROCESS, COMMAND(usage.effects, AS_LIST) },
+	[SF_REMOTE] = { "Remote", BIT(VIEW_EXEC), COMMAND(remote, AS_TEXT) },
+	[SF_INPUT] = { "Input", BIT(VIEW_EXEC), COMMAND(input, AS_TEXT) },
+	[SF_PIPED_FROM] = { "PipedFrom", BIT(VIEW_EXEC), COMMAND(piped_from, AS_LIST) },
+	[SF_RUNS_INPUT] = { "RunsInput", VIEWS_PROCESS, COMMAND(words.runs_input, AS_BOOL) },
+	[SF_RUNS_OUTPUT_OF] = { "RunsOutputOf", BIT(VIEW_EXEC), COMMAND(runs_output_of, AS_LIST) },
+	[SF_TOO_COMPLEX] = { "TooComplex", BIT(VIEW_EXEC), OF_PROCESS, .fill = fill_too_complex },
+	[SF_KNOWN_URLS] = { "KnownUrls", VIEWS_PROCESS, OF_PROCESS, .fill = fill_known_urls },
+	[SF_COMMAND] = { "Command", VIEWS_PROCESS, PROCESS(command, AS_TEXT) },
+	[SF_PIPE_IN] = { "PipeIn", BIT(VIEW_EXEC), PROCESS(pipe.in, AS_INT) },
+	[SF_PIPE_OUT] = { "PipeOut", BIT(VIEW_EXEC), PROCESS(pipe.out, AS_INT) },
 	[SF_DIRECTORY] = { "CurrentDirectory", VIEWS_PROCESS, PROCESS(cwd, AS_TEXT) },
 	[SF_USER] = { "User", VIEWS_PROCESS, PROCESS(user, AS_TEXT) },
 	[SF_UID] = { "UserId", VIEWS_PROCESS, PROCESS(uid, AS_OPT) },
@@ -362,8 +442,7 @@ static const struct field_row {
 	[SF_ANCESTORS] = { "Ancestors", VIEWS_PROCESS, PROCESS(ancestors, AS_LIST) },
 	[SF_EXIT_CODE] = { "ExitCode", BIT(VIEW_EXIT), PROCESS(exit_code, AS_OPT) },
 	[SF_SIGNAL] = { "Signal", BIT(VIEW_EXIT), PROCESS(signal, AS_INT) },
-	[SF_TARGET] = { "TargetFilename", VIEWS_FILE, EVENT(file.path, AS_TEXT),
-			.alias = "FileName" },
+	[SF_TARGET] = { "TargetFilename", VIEWS_FILE, .fill = fill_target, .alias = "FileName" },
 	[SF_SOURCE] = { "SourceFilename", BIT(VIEW_RENAME) | BIT(VIEW_CHANGE),
 			EVENT(file.from, AS_TEXT) },
 	[SF_ACCESS] = { "Access", VIEWS_OPEN, .fill = fill_access },
@@ -378,6 +457,9 @@ static const struct field_row {
 	[SF_PROTOCOL] = { "Protocol", VIEWS_NET, EVENT(net.protocol, AS_TEXT) },
 	[SF_INITIATED] = { "Initiated", VIEWS_NET, .fill = fill_initiated },
 	[SF_SOCKET] = { "SocketPath", VIEWS_NET, EVENT(net.path, AS_TEXT) },
+	[SF_PEER_IMAGE] = { "PeerImage", BIT(VIEW_CONNECT), EVENT(net.peer.exe, AS_TEXT) },
+	[SF_PEER_PID] = { "PeerProcessId", BIT(VIEW_CONNECT), EVENT(net.peer.pid, AS_INT) },
+	[SF_PEER_INSIDE] = { "PeerInside", BIT(VIEW_CONNECT), EVENT(net.peer.inside, AS_FLAG) },
 	[SF_QUERY] = { "QueryName", BIT(VIEW_DNS), EVENT(dns.name, AS_TEXT) },
 	[SF_ANSWERS] = { "QueryResults", BIT(VIEW_DNS), EVENT(dns.answers, AS_LIST) },
 	[SF_CALL] = { "Call", BIT(VIEW_PRIVILEGE), EVENT(call, AS_TEXT), .alias = "call" },
@@ -389,9 +471,14 @@ static const struct field_row {
 	[SF_RECEIVED] = { "ReceivedBytes", BIT(VIEW_USAGE), EVENT(usage.received_bytes, AS_OPT),
 			  .alias = "received_bytes" },
 	[SF_TASKS] = { "Tasks", BIT(VIEW_USAGE), EVENT(usage.tasks, AS_OPT), .alias = "tasks" },
+	[SF_AUDIT_TYPE] = { NULL, VIEWS_AUDITED, .fill = fill_audit_type },
+	[SF_AUDIT_CALL] = { NULL, VIEWS_AUDITED, .fill = fill_audit_call },
+	[SF_AUDIT_NAME_TYPE] = { NULL, VIEWS_FILE, .fill = fill_audit_name_type },
+	[SF_AUDIT_KEYWORDS] = { NULL, VIEWS_AUDITED, OF_PROCESS, .fill = fill_audit_keywords },
+	[SF_AUDIT_ARGUMENT] = { NULL, BIT(VIEW_EXEC), OF_PROCESS },
 };
 
-_Static_assert(SF_COUNT <= 64, "a set of fields is one uint64_t");
+_Static_assert(SF_COUNT <= 8 * sizeof(field_set), "a field_set has a bit for each field");
 
 struct field_ref field_lookup(const char *name, struct error *err)
 {
@@ -410,6 +497,34 @@ struct field_ref field_lookup(const char *name, struct error *err)
 	if (err)
 		word_unknown(err, "field", name, names);
 	return (struct field_ref){ .id = SF_UNKNOWN };
+}
+
+struct field_ref field_lookup_audit(const char *name)
+{
+	static const struct {
+		const char *name;
+		enum sigma_field id;
+	} names[] = {
+		{ "type", SF_AUDIT_TYPE },
+		{ "SYSCALL", SF_AUDIT_CALL },
+		{ "syscall", SF_AUDIT_CALL },
+		{ "name", SF_TARGET },
+		{ "nametype", SF_AUDIT_NAME_TYPE },
+		{ "exe", SF_IMAGE },
+		{ "comm", SF_PROGRAM },
+		{ "cwd", SF_DIRECTORY },
+		{ "uid", SF_UID },
+		{ "euid", SF_UID },
+		{ "proctitle", SF_COMMAND_LINE },
+	};
+	int64_t index;
+
+	if (name[0] == 'a' && !int_parse(name + 1, &index))
+		return (struct field_ref){ SF_AUDIT_ARGUMENT, name + 1 };
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		if (streq(name, names[i].name))
+			return (struct field_ref){ .id = names[i].id };
+	return field_lookup(name, NULL);
 }
 
 unsigned int field_views(enum sigma_field id)
@@ -433,8 +548,7 @@ static void fill_member(struct slot *slot, enum shape shape, const void *member)
 		add_text(slot, *(const char *const *)member);
 		break;
 	case AS_LIST:
-		STRLIST_EACH(item, *list)
-			add_text(slot, item);
+		add_list(slot, *list);
 		break;
 	case AS_JOINED:
 		strlist_join(&slot->text, *list, ' ');
@@ -449,6 +563,13 @@ static void fill_member(struct slot *slot, enum shape shape, const void *member)
 		if (opt->set)
 			add_number(slot, opt->value);
 		break;
+	case AS_BOOL:
+		add_bool(slot, *(const bool *)member);
+		break;
+	case AS_FLAG:
+		if (*(const enum flag *)member)
+			add_bool(slot, *(const enum flag *)member == FLAG_TRUE);
+		break;
 	}
 }
 
@@ -456,15 +577,19 @@ static void fill(struct subject *subject, struct field_ref field, struct slot *s
 {
 	const struct field_row *row = &rows[field.id];
 	const struct event *event = subject->event;
-	const void *owners[] = { event, event->process, event->sandbox };
+	const void *owners[] = { event, event->process, event->sandbox, event->process };
 	const char *owner = owners[row->owner];
 
 	slot->values.count = 0;
 	buf_truncate(&slot->text, 0);
 	if (!owner || !(row->views & BIT(subject->view)))
 		return;
+	if (row->owner == OF_COMMAND)
+		owner = (const char *)subject_command(subject);
 	if (field.id == SF_LABEL)
 		add_text(slot, strlist_value(event->sandbox->labels, field.label));
+	else if (field.id == SF_AUDIT_ARGUMENT)
+		add_text(slot, audit_argument(event->process->argv, field.label));
 	else if (row->fill)
 		row->fill(subject, slot);
 	else
@@ -483,7 +608,8 @@ static const struct values *given_values(const struct subject *subject, struct f
 static uint64_t reusable_stamp(const struct subject *subject, enum sigma_field id)
 {
 	const struct process *process = subject->event->process;
-	bool owned = rows[id].shape == AS_JOINED || id == SF_ARGUMENTS || id == SF_SHELL_COMMAND;
+	bool owned = rows[id].shape == AS_JOINED ||
+		     (id == SF_ARGUMENTS && !reads_other_command(subject));
 
 	return owned && process && subject->view != VIEW_USAGE ? process->stamp : 0;
 }
@@ -495,7 +621,7 @@ const struct values *subject_values(struct subject *subject, struct field_ref fi
 
 	if (given)
 		return given;
-	if (subject->known & BIT(field.id))
+	if (subject->known & FIELD(field.id))
 		return &slot->values;
 
 	uint64_t stamp = reusable_stamp(subject, field.id);
@@ -503,8 +629,8 @@ const struct values *subject_values(struct subject *subject, struct field_ref fi
 	if (!stamp || stamp != slot->stamp)
 		fill(subject, field, slot);
 	slot->stamp = stamp;
-	if (field.id != SF_LABEL)
-		subject->known |= BIT(field.id);
+	if (!field.label)
+		subject->known |= FIELD(field.id);
 	return &slot->values;
 }
 
@@ -515,15 +641,37 @@ void subject_begin(struct subject *subject, const struct event *event,
 	subject->view = view_of(event);
 	subject->context = context;
 	subject->given = NULL;
-	buf_truncate(&subject->given_argv, 0);
+	subject->reading = 0;
 	subject->known = 0;
+	subject->has_commands = false;
+}
+
+size_t subject_reading_count(struct subject *subject)
+{
+	const struct event *event = subject->event;
+
+	if (subject->view == VIEW_EXEC && event->process)
+		return commands_of(subject)->count;
+	if (!(BIT(subject->view) & VIEWS_FILE))
+		return 1;
+	return 1 + strlist_count(event->file.names) +
+	       (streq(event->file.change, "link") && event->file.from);
+}
+
+void subject_choose_reading(struct subject *subject, size_t reading)
+{
+	if (reading != subject->reading)
+		subject->known &= ~(FIELDS_OF_COMMAND | FIELDS_OF_NAME | FIELD(SF_IS_DIRECTORY));
+	subject->reading = reading;
 }
 
 void subject_free(struct subject *subject)
 {
-	for (enum sigma_field id = 0; id < SF_COUNT; id++)
+	for (enum sigma_field id = 0; id < SF_COUNT; id++) {
+		free(subject->slots[id].values.items);
 		buf_free(&subject->slots[id].text);
-	buf_free(&subject->given_argv);
+	}
+	arena_free(&subject->arena);
 }
 
 void sigma_field_values(const char *field, const struct event *event,
@@ -531,6 +679,7 @@ void sigma_field_values(const char *field, const struct event *event,
 {
 	AUTO(free) struct subject *subject = xalloc(sizeof(*subject));
 
+	subject->tools = &(struct tools){ 0 };
 	subject_begin(subject, event, context);
 
 	const struct values *values = subject_values(subject, field_lookup(field, NULL));

@@ -1,38 +1,16 @@
 /*
- * An event as rules see it. A view is a kind of event, with opens split by access; a category is
- * a set of views. Every field is a list of texts, worked out when a rule first asks for it.
+ * An event as rules see it. Every field is a list of texts, worked out when a rule first asks.
+ *
+ * An event can have several readings, and a rule is tried under each. An exec has one for each
+ * command that it stands for (common/record/command_list.h), and a file event one for each name
+ * of the file. The first reading is the event as it is. The others can only add hits.
  */
 #pragma once
 
 #include "common/base/table.h"
+#include "common/record/command_list.h"
 #include "rules/sigma/sigma.h"
-
-enum view {
-	VIEW_EXEC,
-	VIEW_EXIT,
-	VIEW_READ,
-	VIEW_WRITE,
-	VIEW_DELETE,
-	VIEW_RENAME,
-	VIEW_CHANGE,
-	VIEW_CONNECT,
-	VIEW_LISTEN,
-	VIEW_DNS,
-	VIEW_PRIVILEGE,
-	VIEW_USAGE,
-	VIEW_COUNT,
-};
-
-#define BIT(number) (1ULL << (number))
-#define VIEWS_ALL (BIT(VIEW_COUNT) - 1)
-#define VIEWS_OPEN (BIT(VIEW_READ) | BIT(VIEW_WRITE))
-#define VIEWS_MODIFY (BIT(VIEW_WRITE) | BIT(VIEW_DELETE) | BIT(VIEW_RENAME) | BIT(VIEW_CHANGE))
-#define VIEWS_FILE (VIEWS_OPEN | VIEWS_MODIFY)
-
-enum view view_of(const struct event *event); /* VIEW_COUNT if rules do not see it */
-struct event view_event(enum view view); /* the emptiest event of that view */
-/* The views of a category; 0 for an unknown one, and err then suggests another. */
-unsigned int category_views(const char *category, struct error *err);
+#include "rules/sigma/view.h"
 
 enum sigma_field {
 	SF_UNKNOWN,
@@ -45,6 +23,7 @@ enum sigma_field {
 	SF_RISK,
 	SF_SANDBOX,
 	SF_PROFILE,
+	SF_AGENT,
 	SF_LABEL,
 	SF_WORKSPACE,
 	SF_IN_WORKSPACE,
@@ -55,6 +34,24 @@ enum sigma_field {
 	SF_PROGRAM_FILE,
 	SF_ARGUMENTS,
 	SF_SHELL_COMMAND,
+	SF_ARGV,
+	SF_VERB,
+	SF_OPTIONS,
+	SF_OPERANDS,
+	SF_PATHS,
+	SF_WORKSPACE_PATHS,
+	SF_OUTSIDE_PATHS,
+	SF_EFFECT,
+	SF_REMOTE,
+	SF_INPUT,
+	SF_PIPED_FROM,
+	SF_RUNS_INPUT,
+	SF_RUNS_OUTPUT_OF,
+	SF_TOO_COMPLEX,
+	SF_KNOWN_URLS,
+	SF_COMMAND,
+	SF_PIPE_IN,
+	SF_PIPE_OUT,
 	SF_DIRECTORY,
 	SF_USER,
 	SF_UID,
@@ -81,6 +78,9 @@ enum sigma_field {
 	SF_PROTOCOL,
 	SF_INITIATED,
 	SF_SOCKET,
+	SF_PEER_IMAGE,
+	SF_PEER_PID,
+	SF_PEER_INSIDE,
 	SF_QUERY,
 	SF_ANSWERS,
 	SF_CALL,
@@ -89,19 +89,39 @@ enum sigma_field {
 	SF_SENT,
 	SF_RECEIVED,
 	SF_TASKS,
+	SF_AUDIT_TYPE,
+	SF_AUDIT_CALL,
+	SF_AUDIT_NAME_TYPE,
+	SF_AUDIT_ARGUMENT,
+	SF_AUDIT_KEYWORDS,
 	SF_COUNT,
 };
 
+typedef unsigned __int128 field_set;
+
+#define FIELD(id) ((field_set)1 << (id))
+/* What only the text of a shell shows about a command, and not that command's own exec. */
+#define FIELDS_OF_INPUT (FIELD(SF_INPUT) | FIELD(SF_PIPED_FROM) | FIELD(SF_RUNS_OUTPUT_OF))
+/* These differ between the readings of an exec. */
+#define FIELDS_OF_COMMAND                                                                     \
+	(FIELD(SF_PROGRAM) | FIELD(SF_ARGUMENTS) | FIELD(SF_SHELL_COMMAND) | FIELD(SF_ARGV) | \
+	 FIELD(SF_VERB) | FIELD(SF_OPTIONS) | FIELD(SF_OPERANDS) | FIELD(SF_PATHS) |          \
+	 FIELD(SF_WORKSPACE_PATHS) | FIELD(SF_OUTSIDE_PATHS) | FIELD(SF_EFFECT) |             \
+	 FIELD(SF_REMOTE) | FIELD(SF_RUNS_INPUT) | FIELDS_OF_INPUT)
+/* And these between the readings of a file event. */
+#define FIELDS_OF_NAME (FIELD(SF_TARGET) | FIELD(SF_KEYWORDS))
+
 struct field_ref {
 	enum sigma_field id;
-	const char *label; /* the KEY of Label.KEY; it points into the name */
+	const char
+		*label; /* the KEY of Label.KEY, or the N of auditd's aN; it points into the name */
 };
 
 /* SF_UNKNOWN for a name that is never filled, and err then suggests another. */
 struct field_ref field_lookup(const char *name, struct error *err);
+/* The same for the names of auditd's records. */
+struct field_ref field_lookup_audit(const char *name);
 unsigned int field_views(enum sigma_field id); /* where it can have a value */
-
-#define VALUES_MAX 64
 
 /* Each text is NUL-terminated beyond len. */
 struct values {
@@ -109,7 +129,7 @@ struct values {
 	struct span {
 		const char *text;
 		size_t len;
-	} items[VALUES_MAX];
+	} *items;
 };
 
 /* It starts out zeroed, and keeps its buffers from one event to the next. */
@@ -117,20 +137,31 @@ struct subject {
 	const struct event *event;
 	enum view view;
 	const struct sigma_context *context;
+	const struct tools *tools; /* set by the owner */
 	const struct table *given; /* an example's: struct values by field_key() */
-	struct buf given_argv;
-	uint64_t known; /* the fields whose slots are of this event */
+	size_t reading;
+	field_set known; /* the fields whose slots are of this reading */
 	struct slot {
 		struct values values;
+		size_t room;
 		struct buf text;
 		uint64_t stamp; /* of the process that the values are of */
 	} slots[SF_COUNT];
+
+	struct arena arena; /* of the commands */
+	struct command_list commands;
+	bool has_commands;
+	uint64_t commands_stamp;
 };
 
 void subject_begin(struct subject *subject, const struct event *event,
 		   const struct sigma_context *context);
 void subject_free(struct subject *subject);
-/* They last until the next event; those of a label, until another label is asked for. */
+size_t subject_reading_count(struct subject *subject);
+void subject_choose_reading(struct subject *subject, size_t reading);
+/* The command of the current reading. The event must have a process. */
+const struct command *subject_command(struct subject *subject);
+/* They last until the next reading; those of a label, until another label is asked for. */
 const struct values *subject_values(struct subject *subject, struct field_ref field);
 /* Appends the key of a field in subject->given. */
 void field_key(struct buf *out, struct field_ref field);

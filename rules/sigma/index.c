@@ -7,14 +7,14 @@
 #define LITERAL_BYTES_MAX 48
 #define WEAK_LITERAL 2
 
-#define FIELDS_OF_CALL                                                                \
-	(BIT(SF_TARGET) | BIT(SF_SOURCE) | BIT(SF_IP) | BIT(SF_PORT) | BIT(SF_HOST) | \
-	 BIT(SF_SOCKET) | BIT(SF_QUERY) | BIT(SF_ANSWERS) | BIT(SF_CALL))
-#define FIELDS_OF_CALLER                                                                       \
-	(BIT(SF_IMAGE) | BIT(SF_COMMAND_LINE) | BIT(SF_SHELL_COMMAND) | BIT(SF_DIRECTORY) |    \
-	 BIT(SF_USER) | BIT(SF_PARENT_IMAGE) | BIT(SF_PARENT_COMMAND_LINE) | BIT(SF_PROGRAM) | \
-	 BIT(SF_PROGRAM_FILE) | BIT(SF_ARGUMENTS) | BIT(SF_ANCESTORS) | BIT(SF_KEYWORDS) |     \
-	 BIT(SF_SANDBOX))
+#define FIELDS_OF_CALL                                                                          \
+	(FIELD(SF_TARGET) | FIELD(SF_SOURCE) | FIELD(SF_IP) | FIELD(SF_PORT) | FIELD(SF_HOST) | \
+	 FIELD(SF_SOCKET) | FIELD(SF_QUERY) | FIELD(SF_ANSWERS) | FIELD(SF_CALL))
+#define FIELDS_OF_CALLER                                                                      \
+	(FIELDS_OF_COMMAND | FIELD(SF_IMAGE) | FIELD(SF_COMMAND_LINE) | FIELD(SF_DIRECTORY) | \
+	 FIELD(SF_USER) | FIELD(SF_PARENT_IMAGE) | FIELD(SF_PARENT_COMMAND_LINE) |            \
+	 FIELD(SF_PROGRAM_FILE) | FIELD(SF_ANCESTORS) | FIELD(SF_KEYWORDS) |                  \
+	 FIELD(SF_AUDIT_KEYWORDS) | FIELD(SF_SANDBOX))
 
 /* Finding the literal meets one clause of one entry. */
 struct posting {

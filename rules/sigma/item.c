@@ -66,6 +66,7 @@ static const char *const modifier_names[] = {
 struct item {
 	struct builder *builder;
 	struct field_ref field;
+	bool is_keyword; /* it names no field */
 	enum modifier modifiers[MODIFIERS_MAX];
 	size_t modifier_count;
 	uint64_t has;
@@ -92,7 +93,10 @@ struct field_ref builder_field(struct builder *builder, const struct yaml *node,
 	struct error hint;
 	struct field_ref field = field_lookup(name, &hint);
 
-	if (field.id == SF_UNKNOWN) {
+	/* auditd has many fields that no event here has. A rule that needs one is skipped. */
+	if (builder->auditd) {
+		field = field_lookup_audit(name);
+	} else if (field.id == SF_UNKNOWN) {
 		const char *nearest = strstr(hint.text, " (did you mean");
 
 		builder_warn(builder, node, "the field \"%s\" is never filled%s", name,
@@ -246,7 +250,7 @@ static int rewrite(struct item *item, struct wildcard text, size_t step)
 		if (status)
 			return status;
 	}
-	if (item->field.id == SF_KEYWORDS && !(item->has & MODS_PLACE))
+	if (item->is_keyword && !(item->has & MODS_PLACE))
 		text = open_ends(item, text, true, true);
 	add_form(item, EXPR_WILDCARD)->wildcard = text;
 	return 0;
@@ -254,6 +258,11 @@ static int rewrite(struct item *item, struct wildcard text, size_t step)
 
 static int build_string(struct item *item, const char *text)
 {
+	if (skip_prefix(text, "\u201c") || skip_prefix(text, "\u2018"))
+		builder_warn(
+			item->builder, item->value,
+			"the typographic quote %.3s is part of this value; YAML quotes with ' or \"",
+			text);
 	return rewrite(item, wildcard_parse(item, text), 0);
 }
 
@@ -297,7 +306,7 @@ static int build_reference(struct item *item, const char *text)
 	struct expr *expr = add_form(item, EXPR_FIELD);
 
 	expr->other = builder_field(item->builder, item->value, text);
-	expr->reads |= BIT(expr->other.id);
+	expr->affirms |= FIELD(expr->other.id);
 	expr->open_start = item->has & (BIT(MOD_CONTAINS) | BIT(MOD_ENDSWITH));
 	expr->open_end = item->has & (BIT(MOD_CONTAINS) | BIT(MOD_STARTSWITH));
 	return 0;
@@ -383,7 +392,7 @@ static int value_build(struct item *item, const struct yaml *value, const struct
 	} else if (value->type != YAML_NULL) {
 		status = refuse(item,
 				"a field takes a value or a list of values, and nothing deeper");
-	} else if (item->has & ~MODS(MOD_ALL, MOD_NEQ) || item->field.id == SF_KEYWORDS) {
+	} else if (item->has & ~MODS(MOD_ALL, MOD_NEQ) || item->is_keyword) {
 		status = refuse(item,
 				"a value is missing here; null needs a field without modifiers");
 	} else {
@@ -420,8 +429,11 @@ static int key_parse(struct item *item, const char *key)
 	const char *name = strsep(&rest, "|");
 	struct error cause;
 
-	item->field = *name ? builder_field(item->builder, item->value, name) :
-			      (struct field_ref){ .id = SF_KEYWORDS };
+	item->is_keyword = !*name;
+	if (item->is_keyword)
+		item->field.id = item->builder->auditd ? SF_AUDIT_KEYWORDS : SF_KEYWORDS;
+	else
+		item->field = builder_field(item->builder, item->value, name);
 	while ((name = strsep(&rest, "|"))) {
 		int modifier = word_index(name, modifier_names);
 

@@ -179,7 +179,7 @@ static void rule_settle(struct linker *linker, struct rule *rule)
 	struct sigma_rule *meta = &rule->meta;
 
 	meta->silent = rule->feeds && !rule->generated;
-	meta->reads_result = !rule->correlation && rule->expr->reads & BIT(SF_RESULT);
+	meta->reads_result = !rule->correlation && expr_reads(rule->expr) & FIELD(SF_RESULT);
 	if (meta->silent && meta->action > ACTION_ALERT)
 		builder_warn(&linker->builder, rule->document,
 			     "\"%s\" no longer acts, since a correlation names it; "
@@ -206,6 +206,11 @@ static void rules_settle(struct linker *linker)
 	set->rule_count = set->summary.rules;
 	table_free(&set->by_name, NULL);
 	names_gather(linker);
+	for (size_t i = 0; i < set->rule_count; i++)
+		STRLIST_EACH(name, set->rules[i]->covers)
+			if (!table_get(&set->by_name, STR_KEY(name)))
+				builder_warn(&linker->builder, set->rules[i]->document,
+					     "\"covers\": no rule has the name \"%s\"", name);
 	for (size_t i = 0; i < set->summary.correlations; i++) {
 		const struct correlation *correlation = set->correlations[i]->correlation;
 		bool all = true;

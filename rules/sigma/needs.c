@@ -6,7 +6,7 @@
 struct query {
 	struct arena *arena;
 	enum view view;
-	uint64_t fields;
+	field_set fields;
 };
 
 static bool more_telling(const struct clause *a, const struct clause *b)
@@ -117,7 +117,7 @@ static struct needs of_leaf(const struct query *query, const struct expr *leaf, 
 
 	if (expr_constant(leaf, query->view) == truth_of(negated))
 		add_clause(&needs, (struct clause){ .shortest = SIZE_MAX });
-	else if (negated || !(query->fields & BIT(leaf->field.id)))
+	else if (negated || !(query->fields & FIELD(leaf->field.id)))
 		return needs;
 	else if (leaf->type == EXPR_WILDCARD)
 		return of_wildcard(query->arena, leaf);
@@ -145,7 +145,8 @@ static struct needs of_expr(const struct query *query, const struct expr *expr, 
 	return all;
 }
 
-struct needs needs_of(struct arena *arena, const struct expr *expr, enum view view, uint64_t fields)
+struct needs needs_of(struct arena *arena, const struct expr *expr, enum view view,
+		      field_set fields)
 {
 	return of_expr(&(struct query){ arena, view, fields }, expr, false);
 }

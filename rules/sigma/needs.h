@@ -31,7 +31,7 @@ struct needs {
 
 /* Speaks only of the fields in the mask. The result lives in the arena. */
 struct needs needs_of(struct arena *arena, const struct expr *expr, enum view view,
-		      uint64_t fields);
+		      field_set fields);
 /* A part of the literal that is at most max bytes long. */
 struct literal literal_shorten(struct literal literal, size_t max);
 

@@ -162,8 +162,9 @@ static void add_view(struct sigma_paths *paths, const struct expr *expr, enum vi
 	enum gate_class which = view == VIEW_READ   ? CLASS_READ :
 				view == VIEW_DELETE ? CLASS_DELETE :
 						      CLASS_WRITE;
-	struct needs needs = needs_of(&paths->arena, expr, view,
-				      BIT(SF_TARGET) | (view == VIEW_RENAME ? BIT(SF_SOURCE) : 0));
+	struct needs needs =
+		needs_of(&paths->arena, expr, view,
+			 FIELD(SF_TARGET) | (view == VIEW_RENAME ? FIELD(SF_SOURCE) : 0));
 	struct prefixes pass = { 0 };
 
 	/* Two bytes may be no more than the slash that every path starts with. */

@@ -1,9 +1,9 @@
 #include "rules/sigma/pattern.h"
 
-#include <arpa/inet.h>
 #include <pcre2.h>
 
 #include "common/base/text.h"
+#include "common/linux/ip.h"
 
 #define REGEX_STEPS_MAX 5000000
 #define REGEX_STACK_MAX (16 << 20)
@@ -223,13 +223,11 @@ bool regex_is_multiline(const struct regex *regex)
 }
 
 /* Returns the number of bits that the text's own family has, or 0. */
-static unsigned int address_parse(const char *text, uint8_t address[16])
+static unsigned int address_parse(const char *text, uint8_t address[IP_BYTES])
 {
-	memset(address, 0, 10);
-	address[10] = address[11] = 0xff;
-	if (inet_pton(AF_INET, text, address + 12) == 1)
-		return 32;
-	return inet_pton(AF_INET6, text, address) == 1 ? 128 : 0;
+	static const unsigned int bits[] = { [4] = 32, [6] = 128 };
+
+	return bits[ip_parse(text, address)];
 }
 
 int network_parse(const char *text, struct network *network)

@@ -1,5 +1,7 @@
-/* A set's life: compiling, looking up, matching, freeing. */
+/* A set's life: compiling, looking up, freeing. */
 #include "rules/sigma/set.h"
+
+#include "common/base/text.h"
 
 struct builder set_builder(struct sigma_set *set, struct error *err)
 {
@@ -11,6 +13,41 @@ struct builder set_builder(struct sigma_set *set, struct error *err)
 	};
 }
 
+/* A word processor's quotes look like the plain ones, so the message has to name them. */
+static int typographic_quote_name(const struct sigma_source *source, int status, struct error *err)
+{
+	static const struct {
+		const char *utf8, *name;
+		char windows; /* in the code page 1252 */
+	} quotes[] = {
+		{ "\u2018", "U+2018", '\x91' },
+		{ "\u2019", "U+2019", '\x92' },
+		{ "\u201c", "U+201C", '\x93' },
+		{ "\u201d", "U+201D", '\x94' },
+	};
+	const char *place = err ? skip_prefix(err->text, source->name) : NULL;
+	const char *at = source->text, *end = at + source->len;
+	long line = place && *place == ':' ? strtol(place + 1, NULL, 10) : 0;
+
+	for (size_t len; at < end && line > 0; at += MAX(len, 1)) {
+		len = utf8_length(at, (size_t)(end - at));
+		line -= *at == '\n';
+		for (size_t i = 0; line == 1 && i < ARRAY_SIZE(quotes); i++) {
+			if (len ? len != 3 || memcmp(at, quotes[i].utf8, len) != 0 :
+				  *at != quotes[i].windows)
+				continue;
+
+			struct error cause = *err;
+
+			return error_set(
+				err, status,
+				"%s; the line has the typographic quote %s (%s), where YAML needs ' or \"",
+				cause.text, quotes[i].utf8, quotes[i].name);
+		}
+	}
+	return status;
+}
+
 static int source_read(struct sigma_set *set, const struct sigma_source *source, struct error *err)
 {
 	const struct yaml *documents;
@@ -18,14 +55,14 @@ static int source_read(struct sigma_set *set, const struct sigma_source *source,
 				source->len, &documents, err);
 
 	if (status)
-		return status;
+		return typographic_quote_name(source, status, err);
 	if (!documents->count) {
 		buf_printf(&set->warnings, "%s:1: the file holds no rule", source->name);
 		buf_add_char(&set->warnings, '\0');
 	}
 	YAML_EACH(document, documents)
 		if (document_read(set, document, err))
-			return -EINVAL;
+			return typographic_quote_name(source, -EINVAL, err);
 	return 0;
 }
 
@@ -46,6 +83,7 @@ static struct sigma_set *set_new(void)
 
 	set->stamp = stamp_next();
 	set->regexes = regex_pool_new();
+	set->subject.tools = &set->tools;
 	return set;
 }
 
@@ -58,6 +96,13 @@ void sigma_lint(const struct sigma_source *sources, size_t count, struct buf *wa
 		if (source_read(set, &sources[i], &err))
 			return;
 	buf_add(warnings, buf_str(&set->warnings), set->warnings.len);
+}
+
+int sigma_check_file(const struct sigma_source *source, struct error *err)
+{
+	AUTO(sigma_free) struct sigma_set *set = set_new();
+
+	return source_read(set, source, err);
 }
 
 int sigma_compile(const struct sigma_source *sources, size_t count, struct sigma_set **out,
@@ -91,7 +136,9 @@ void sigma_free(struct sigma_set *set)
 	table_free(&set->by_id, NULL);
 	table_free(&set->by_name, NULL);
 	table_free(&set->filters, NULL);
+	tools_free(&set->tools);
 	buf_free(&set->warnings);
+	buf_free(&set->tried);
 	arena_free(&set->arena);
 	free(set->rules);
 	free(set->correlations);
@@ -114,83 +161,4 @@ const struct sigma_rule *sigma_find(const struct sigma_set *set, const char *id_
 	const struct sigma_rule *rule = table_get(&set->by_id, STR_KEY(id_or_name));
 
 	return rule ? rule : table_get(&set->by_name, STR_KEY(id_or_name));
-}
-
-static void record(struct sigma_set *set, struct rule *rule, enum truth truth)
-{
-	if (truth == TRUTH_YES)
-		rule->matched_round = set->round;
-	if (truth == TRUTH_UNKNOWN || (truth == TRUTH_YES && !rule->meta.silent))
-		set->hits[set->hit_count++] = (struct sigma_hit){ &rule->meta, truth != TRUTH_YES };
-}
-
-/* Returns whether any rule that matched feeds a correlation. */
-static bool detections_match(struct sigma_set *set)
-{
-	struct subject *subject = &set->subject;
-	bool result_pending = subject->event->gate && !subject->event->result;
-	const uint32_t *selected;
-	size_t count = index_select(set->indexes[subject->view], subject, &selected);
-	bool feeding = false;
-
-	for (size_t i = 0; i < count; i++) {
-		struct rule *rule = set->rules[selected[i]];
-
-		if (rule->meta.reads_result ? result_pending : subject->context->result_only)
-			continue;
-		record(set, rule, expr_eval(rule->expr, subject));
-		feeding |= rule->feeds && rule->matched_round == set->round;
-	}
-	return feeding;
-}
-
-static void correlation_match(struct sigma_set *set, struct sigma_state *state, struct rule *rule)
-{
-	const struct correlation *correlation = rule->correlation;
-	uint64_t matched = 0;
-
-	for (size_t i = 0; i < correlation->member_count; i++)
-		if (correlation->members[i].rule->matched_round == set->round)
-			matched |= BIT(i);
-	if (!matched)
-		return;
-
-	/* What a filter excludes does not enter the window. */
-	enum truth truth = rule->expr ? expr_eval(rule->expr, &set->subject) : TRUTH_YES;
-
-	if (truth == TRUTH_YES)
-		truth = truth_of(
-			window_feed(state, rule->meta.id, correlation, matched, &set->subject));
-	record(set, rule, truth);
-}
-
-static int hit_order(const void *a, const void *b)
-{
-	const struct sigma_hit *left = a, *right = b;
-
-	return left->rule->index < right->rule->index ? -1 : 1;
-}
-
-void set_match(struct sigma_set *set, struct sigma_state *state)
-{
-	set->round++;
-	set->hit_count = 0;
-	if (set->subject.view == VIEW_COUNT)
-		return;
-	if (state)
-		state_follow(state, set);
-	if (detections_match(set) && state)
-		for (size_t i = 0; i < set->summary.correlations; i++)
-			correlation_match(set, state, set->correlations[i]);
-	if (set->hit_count > 1)
-		qsort(set->hits, set->hit_count, sizeof(*set->hits), hit_order);
-}
-
-size_t sigma_match(struct sigma_set *set, struct sigma_state *state, const struct event *event,
-		   const struct sigma_context *context, const struct sigma_hit **hits)
-{
-	subject_begin(&set->subject, event, context);
-	set_match(set, state);
-	*hits = set->hits;
-	return set->hit_count;
 }

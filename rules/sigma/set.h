@@ -24,7 +24,10 @@ struct rule {
 	} link;
 	int depth; /* of the chain of correlations under it */
 	size_t filter_count;
-	uint64_t matched_round;
+	struct strlist covers; /* names of rules that would find the same thing again, later */
+	uint64_t matched_round, hit_round;
+	size_t matched_reading; /* the first under which it matched in that round */
+	struct sigma_hit *hit; /* in that round */
 };
 
 struct filter {
@@ -37,6 +40,7 @@ struct sigma_set {
 	uint64_t stamp;
 	struct arena arena; /* holds the YAML too */
 	struct regex_pool *regexes;
+	struct tools tools;
 	struct rule **rules;
 	size_t rule_count;
 	struct table by_id, by_name;
@@ -50,6 +54,7 @@ struct sigma_set {
 	uint64_t round; /* counts events, so that marks need no clearing */
 	struct sigma_hit *hits;
 	size_t hit_count;
+	struct buf tried; /* for the debug log */
 };
 
 static inline const struct rule *rule_of(const struct sigma_rule *rule)

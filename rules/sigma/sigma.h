@@ -54,6 +54,11 @@ int sigma_compile(const struct sigma_source *sources, size_t count, struct sigma
 		  struct error *err);
 /* Appends the warnings that need no other file to a strlist. Mistakes are left to the compiler. */
 void sigma_lint(const struct sigma_source *sources, size_t count, struct buf *warnings);
+/* Finds the mistakes that need no other file. */
+int sigma_check_file(const struct sigma_source *source, struct error *err);
+/* Whether the file is meant as rules for Linux. It goes by the text, which need not be valid YAML.
+ */
+bool sigma_is_meant_for_us(const struct sigma_source *source);
 void sigma_free(struct sigma_set *set);
 DEFINE_AUTO(struct sigma_set *, sigma_free)
 
@@ -70,6 +75,8 @@ struct sigma_state;
 struct sigma_state *sigma_state_new(void);
 void sigma_state_free(struct sigma_state *state);
 DEFINE_AUTO(struct sigma_state *, sigma_state_free)
+/* Follows a call that took effect, so that a command is not found again when it really starts. */
+void sigma_state_follow(struct sigma_state *state, const struct event *call);
 /* Appends a versioned form that knows its own end; loading consumes exactly that. */
 void sigma_state_save(const struct sigma_state *state, struct buf *out);
 int sigma_state_load(struct cursor *in, struct sigma_state **out, struct error *err);
@@ -81,6 +88,10 @@ struct sigma_context {
 	/* Of the file; for a rename, of its source; for an exec, of the script or else program. */
 	bool created_by_sandbox;
 	const char *profile; /* NULL: that of event->sandbox */
+	struct strlist excused; /* names of rules that are not tried, and so feed nothing */
+	/* Whether the profile names the host as a destination. It may be NULL. */
+	bool (*knows_host)(const void *owner, const char *host, int64_t port);
+	const void *owner;
 	/*
 	 * Rules that read Result are left out for an event with a gate and no result. This leaves
 	 * out all others, for when that call is matched again with its result.

@@ -5,13 +5,14 @@
  *
  * The saved form is varints: the version; the number of windows; for each its id as a blob, its
  * shape and number of groups; for each of those, least recently used first, its key, time and
- * number of samples; for each of those its time, value and count.
+ * number of samples; for each of those its time, value and count. Since version 2, what
+ * judged_save() writes comes last.
  */
 #include <math.h>
 
 #include "rules/sigma/set.h"
 
-#define STATE_VERSION 1
+#define STATE_VERSION 2
 #define WINDOW_GROUPS_MAX 1024
 #define WINDOW_SAMPLES_MAX 32768
 /* Beyond so many samples, events that are close in time share one. */
@@ -43,6 +44,7 @@ struct window {
 struct sigma_state {
 	uint64_t set_stamp;
 	struct table windows; /* by the correlation's id */
+	struct judged judged;
 };
 
 struct feed {
@@ -75,9 +77,22 @@ struct sigma_state *sigma_state_new(void)
 
 void sigma_state_free(struct sigma_state *state)
 {
-	if (state)
-		table_free(&state->windows, window_free);
+	if (!state)
+		return;
+	table_free(&state->windows, window_free);
+	free(state->judged.entries);
 	free(state);
+}
+
+struct judged *state_judged(struct sigma_state *state)
+{
+	return &state->judged;
+}
+
+void sigma_state_follow(struct sigma_state *state, const struct event *call)
+{
+	if (call->kind == KIND_EXEC && call->process)
+		judged_follow_exec(&state->judged, call->process);
 }
 
 void state_follow(struct sigma_state *state, const struct sigma_set *set)
@@ -383,6 +398,7 @@ void sigma_state_save(const struct sigma_state *state, struct buf *out)
 		TABLE_EACH(group, &window->groups)
 			group_save(group->value, out);
 	}
+	judged_save(&state->judged, out);
 }
 
 static void group_load(struct window *window, struct cursor *in)
@@ -418,11 +434,14 @@ static void window_load(struct sigma_state *state, struct cursor *in)
 int sigma_state_load(struct cursor *in, struct sigma_state **out, struct error *err)
 {
 	AUTO(sigma_state_free) struct sigma_state *state = sigma_state_new();
+	uint64_t version = cursor_varint(in);
 
-	if (cursor_varint(in) != STATE_VERSION && !in->bad)
+	if ((version < 1 || version > STATE_VERSION) && !in->bad)
 		return error_set(err, -EPROTO, "correlation windows of a newer release: upgrade");
 	for (uint64_t left = cursor_varint(in); left && !in->bad; left--)
 		window_load(state, in);
+	if (version >= 2)
+		judged_load(&state->judged, in);
 	if (in->bad)
 		return error_set(err, -EBADMSG, "the saved correlation windows are cut short");
 	*out = MOVE(state);

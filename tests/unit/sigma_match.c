@@ -306,7 +306,7 @@ START_TEST(command_lines_are_taken_apart)
 		{ "/bin/bash~-o~pipefail~-lc~a | b", "ShellCommand", "a | b" },
 		{ "sh~-c~-l~a # b\nc", "ShellCommand", "a \nc" },
 		{ "sh~-c~a <<-'E' <<F | b\nx\n\tE\ny\nF\nc", "ShellCommand", "a   | b\nc" },
-		{ "sh~-c~echo $((1<<2))\nc", "ShellCommand", "echo $((1))\nc" },
+		{ "sh~-c~echo $((1<<2))\nc", "ShellCommand", "echo $((1<<2))\nc" },
 		{ "sh~-c~a 'b | c' \"d\" <<<e \\\nf", "ShellCommand", "a '' \"d\" <<<e f" },
 		{ "sh~-c~eval 'a \"b c\" | d'; sh -c \"e f\"", "ShellCommand",
 		  "eval 'a \"\" | d'; sh -c \"e f\"" },
