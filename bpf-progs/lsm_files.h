@@ -258,11 +258,12 @@ LSM_HOOK(path_rmdir, security_path_rmdir)
 
 static __always_inline int gate_rename(int index, struct file_call *call)
 {
+	struct dentry *from = (void *)call->from;
 	__u64 mount = call->mount;
 	int state = rename_source_alias(index, call) ? gate_file(index, call) : GATE_PASS;
 
 	call->mount = mount;
-	call->brings_files = is_directory(BPF_CORE_READ((struct dentry *)call->from, d_inode));
+	call->brings_files = is_directory(BPF_CORE_READ(from, d_inode));
 	return state == GATE_PASS ? gate_file(index, call) : state;
 }
 
@@ -300,7 +301,8 @@ LSM_HOOK(path_symlink, security_path_symlink)
 	struct file_call call =
 		file_call_at(ARGUMENT(0), ARGUMENT(1), RECORD_CHANGE, DETAIL_SYMLINK);
 
-	const unsigned char *name = BPF_CORE_READ((struct dentry *)ARGUMENT(1), d_name.name);
+	struct dentry *link = (void *)call.dentry;
+	const unsigned char *name = BPF_CORE_READ(link, d_name.name);
 	char first = 0;
 
 	/* Packages make links by the thousand, so only those with a hidden name are looked into. */

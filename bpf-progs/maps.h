@@ -36,7 +36,8 @@ MAP(yielded, PERCPU_ARRAY, __u32, __u32, 1, 0);
 
 /*
  * A field of a kernel object of which the verifier knows only the address. Where the kernel can
- * cast, this is a plain load and not a helper call, which halves the cost of walking a path.
+ * cast, this is a plain load and not a helper call, which halves the cost of walking a path. object
+ * must be a plain variable: libbpf would look any field in it up in the kernel's types.
  */
 #define PEEK(type, object, field)                                                                  \
 	(settings.direct_reads ? ((struct type *)bpf_rdonly_cast(                                  \

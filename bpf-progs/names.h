@@ -26,11 +26,12 @@ __noinline int given_name_prepare(struct scratch *s)
 	if (!s)
 		return 0;
 	int fd = dir_arg(s, layout_of(s->args.call)->dir);
+	__u64 file = file_of(fd);
 
 	if (fd == AT_FDCWD)
 		s->walk.base = (__u64)bpf_get_current_task_btf()->fs->pwd.dentry;
 	else
-		s->walk.base = (__u64)PEEK(file, file_of(fd), f_path.dentry);
+		s->walk.base = (__u64)PEEK(file, file, f_path.dentry);
 	return 0;
 }
 
@@ -116,9 +117,11 @@ __noinline int mount_is_moved(struct scratch *s, __u64 vfsmount)
 
 	if (!s || top != (__u64)PEEK(vfsmount, vfsmount, mnt_root))
 		return true;
-	if (vfsmount == s->walk.root_mount)
+	__u64 root_mount = s->walk.root_mount;
+
+	if (vfsmount == root_mount)
 		return top != s->walk.root_dentry;
-	return file_system == PEEK(vfsmount, s->walk.root_mount, mnt_sb);
+	return file_system == PEEK(vfsmount, root_mount, mnt_sb);
 }
 
 __noinline int put_other_names(struct scratch *s, __u64 vfsmount, __u64 dentry)

@@ -131,7 +131,8 @@ __noinline int put_exe(struct scratch *s, __u64 file)
 
 static __always_inline __u64 pipe_of(int fd)
 {
-	struct inode *inode = BPF_CORE_READ((struct file *)file_of(fd), f_inode);
+	struct file *file = (void *)file_of(fd);
+	struct inode *inode = BPF_CORE_READ(file, f_inode);
 
 	return BPF_CORE_READ(inode, i_sb, s_magic) == PIPEFS_MAGIC ? BPF_CORE_READ(inode, i_ino) :
 								     0;

@@ -116,9 +116,20 @@ def test_a_bind_mount_under_another_name_does_not_hide_a_file(sandbox, then):
     script = f"mount --bind real other; cd other; {then}; read -r line <secret; echo $line"
     process = sandbox.start("unshare", "--mount", "sh", "-ec", script)
     request = sandbox.request(process)
-    assert request["event"]["file"]["path"] == str(secret)
+    assert str(secret) in request["event"]["file"]["names"]
     sandbox.warden.control("approve", id=request["id"])
     assert outcomes(process) == ["the secret"]
+
+
+def test_a_rename_is_refused_for_its_source_in_another_mount(sandbox):
+    for folder in ("real", "other"):
+        (sandbox.work / folder).mkdir()
+    kept = sandbox.work / "real/kept"
+    kept.touch()
+    sandbox.use(rule("away", "file_rename", {"SourceFilename": str(kept)}, "deny"))
+    script = "mount --bind real other; mv other/kept other/moved 2>/dev/null; echo $?"
+    assert outcomes(sandbox.start("unshare", "--mount", "sh", "-c", script)) == ["1"]
+    assert kept.exists()
 
 
 def test_a_thread_that_rewrites_the_path_changes_nothing(sandbox):
@@ -293,8 +304,8 @@ def test_a_build_asks_about_under_one_file_operation_in_a_hundred(sandbox):
     archive = sandbox.work / "source.tar"
     folders = ["Makefile", "mk", "scripts", "common", "journal", "rules", "collector", "cli"]
     subprocess.run(["tar", "cf", archive, "-C", ROOT, *folders], check=True)
-    sources = sorted((ROOT / "common").glob("*.c"), key=lambda path: path.stat().st_size)
-    objects = [f"build/obj/common/{source.stem}.o" for source in sources[: scaled(len(sources))]]
+    sources = sorted((ROOT / "common/base").glob("*.c"), key=lambda path: path.stat().st_size)
+    objects = [f"build/obj/common/base/{source.stem}.o" for source in sources[: scaled(len(sources))]]
     # The last file is one that the rules do want to see, and then allow.
     script = """mkdir -p tree/.git/hooks; cd tree; tar xf "$0"; make -s CFLAGS=-O0 "$@"
         : >.git/hooks/pre-push.sample"""
