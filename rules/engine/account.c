@@ -267,8 +267,10 @@ void account_approve(struct account *account, struct request *request, const str
 	limits_excuse(account, request);
 	if (terms.duration)
 		grant_make(account, request, terms, grounds);
-	if (request->holds_call)
-		created_follow(&account->created, event);
+	if (!request->holds_call)
+		return;
+	created_follow(&account->created, event);
+	sigma_state_follow(account->correlations, event);
 }
 
 void account_refuse(struct account *account, struct request *request, enum answer answer,

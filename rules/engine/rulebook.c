@@ -1,7 +1,5 @@
 #include "rules/engine/rulebook.h"
 
-#include <openssl/sha.h>
-
 #include "common/base/json.h"
 #include "common/base/text.h"
 #include "rules/engine/policy.h"
@@ -364,7 +362,6 @@ void rulebook_describe(const struct rulebook *book, struct buf *json)
 	const struct policy *policy = book->layers[LAYER_COLLECTOR];
 	AUTO(buf_free) struct buf out = { 0 };
 	AUTO(buf_free) struct buf hex = { 0 };
-	unsigned char digest[SHA256_DIGEST_LENGTH];
 	struct error stray;
 
 	json_open(&out, NULL);
@@ -383,9 +380,7 @@ void rulebook_describe(const struct rulebook *book, struct buf *json)
 		if (!profile_is_hidden(book, &book->profiles[i]))
 			json_str(&out, NULL, book->profiles[i].name);
 	json_close_array(&out);
-	SHA256((const unsigned char *)(policy ? policy->text : ""), policy ? policy->len : 0,
-	       digest);
-	buf_add_hex(&hex, digest, sizeof(digest));
+	policy_digest(policy ? policy->document : NULL, &hex);
 	json_str(&out, "digest", hex.data);
 	json_close(&out);
 	buf_add(json, out.data, out.len);

@@ -300,6 +300,19 @@ static bool made_by_sandbox(const struct account *account, const struct event *c
 	return created_has(&account->created, path);
 }
 
+/* A list that allows every host says nothing about any of them. */
+static bool profile_knows_host(const void *owner, const char *host, int64_t port)
+{
+	const struct allow_list *egress = &((const struct profile *)owner)->allow.lists[ALLOW_EGRESS];
+	const struct event connect = { .kind = KIND_CONNECT, .net.host = host, .net.port = OPT(port) };
+
+	for (size_t i = 0; i < egress->count; i++)
+		if (egress->entries[i].written[0] != '*' || egress->entries[i].written[1] == '.')
+			if (allow_entry_used(&egress->entries[i], ALLOW_EGRESS, &connect))
+				return true;
+	return false;
+}
+
 /* Tries the rules on the call as if that process made it. state is NULL to leave no trace. */
 static size_t rules_match(struct scoring *scoring, const struct process *process,
 			  struct sigma_state *state, bool result_only,
@@ -312,6 +325,8 @@ static size_t rules_match(struct scoring *scoring, const struct process *process
 		.risk = scoring->risk_before,
 		.created_by_sandbox = made_by_sandbox(account, call),
 		.profile = account->profile_name,
+		.knows_host = profile_knows_host,
+		.owner = scoring->profile,
 		.result_only = result_only,
 	};
 	struct event changed;
@@ -712,8 +727,10 @@ static void call_score(struct account *account, struct scratch *scratch, const s
 	if (!first_sight || (scoring.holdable && event->action >= ACTION_PAUSE && !event->enforced))
 		return;
 	limits_charge(account, call);
-	if (!scoring.failed)
+	if (!scoring.failed) {
 		created_follow(&account->created, call);
+		sigma_state_follow(account->correlations, call);
+	}
 	/* The agent deletes the empty files that its helper made to mount on, by their outer names.
 	 */
 	if (has_preset && !scoring.failed && strlist_has(scoring.excused, "*"))
