@@ -5,7 +5,7 @@
 #pragma once
 
 #include "rules/engine/allow.h"
-#include "rules/engine/engine.h"
+#include "rules/engine/decision.h"
 #include "rules/engine/limit.h"
 
 #define PROFILE_DEFAULT "standard"
