@@ -12,9 +12,9 @@ static const struct {
 	{                                            \
 		#name, offsetof(struct config, name) \
 	}
-	SECTION(sandboxes), SECTION(rules),	SECTION(profiles),
-	SECTION(journal),   SECTION(exporters), SECTION(hooks),
-	SECTION(console),   SECTION(redact),	SECTION(collector),
+	SECTION(sandboxes), SECTION(rules),  SECTION(profiles), SECTION(journal),
+	SECTION(exporters), SECTION(hooks),  SECTION(console),	SECTION(redact),
+	SECTION(collector), SECTION(agents),
 };
 
 static int config_read(struct config *config, const char *path, struct error *err)

@@ -12,6 +12,7 @@ struct config {
 	struct arena arena;
 	const char *path; /* absolute; NULL if there is no file */
 	const struct yaml *sandboxes, *rules, *profiles, *journal, *exporters, *hooks, *console;
+	const struct yaml *agents; /* more presets: files, folders, or a map by name */
 	const struct yaml *redact; /* more patterns of secrets */
 	const struct yaml *collector; /* gate, ring_size, heartbeat, usage_interval */
 };

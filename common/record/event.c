@@ -186,6 +186,10 @@ static void exec_describe(struct buf *out, const struct event *event)
 
 	if (!process)
 		return;
+	if (process->command) {
+		buf_add_str(out, process->command);
+		return;
+	}
 	if (!process->argv.len) {
 		word_add(out, "", process->exe, "");
 		return;
