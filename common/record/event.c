@@ -271,6 +271,8 @@ static void result_describe(struct buf *out, const struct event *event)
 
 static void note_describe(struct buf *out, const struct event *event)
 {
+	if (event->kind == KIND_CONFIG && (event->op == OP_START || event->op == OP_STOP))
+		word_add(out, "", "collector", "");
 	if (event->op != OP_STATE)
 		word_add(out, "", event->op ? op_names[event->op] : NULL, "");
 	word_add(out, "", event->state ? state_names[event->state] : NULL, "");
@@ -280,7 +282,18 @@ static void note_describe(struct buf *out, const struct event *event)
 	if (event->justified)
 		word_add(out, "", event->justified == FLAG_TRUE ? "true" : "false", "");
 	word_add(out, "", event->cgroup, "");
+	word_add(out, "", event->stored.id, "");
+	word_add(out, "for ", event->stored.cause, "");
 	word_add(out, "by ", event->by, "");
+	if (event->kind == KIND_SANDBOX && event->op == OP_START && event->sandbox &&
+	    !streq(event->sandbox->started_by, event->by))
+		word_add(out, "for ", event->sandbox->started_by, "");
+	/* An approval "once" makes no grant, whatever its scope. */
+	if (event->op == OP_APPROVE && !streq(event->duration, "once") &&
+	    (event->duration || (event->scope && !streq(event->scope, "action")))) {
+		word_add(out, "with a grant (", event->scope ?: "action", ",");
+		word_add(out, "for ", event->duration ?: "sandbox", ")");
+	}
 	word_add(out, "(", event->reason, ")");
 }
 
