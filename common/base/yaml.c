@@ -2,12 +2,12 @@
 #include "common/base/yaml.h"
 
 #include <fcntl.h>
-#include <iconv.h>
 #include <yaml.h>
 
 #include "common/base/file.h"
 #include "common/base/table.h"
 #include "common/base/text.h"
+#include "common/base/utf16.h"
 
 /* What an alias adds to the tree each time it is used. */
 struct weight {
@@ -336,36 +336,21 @@ int yaml_parse(struct arena *arena, const char *file, const char *text, size_t l
 	return ret;
 }
 
-static int utf16_convert(const char *path, struct buf *raw, struct buf *text, struct error *err)
-{
-	iconv_t converter = iconv_open("UTF-8", "UTF-16");
-	size_t left = raw->len, room = raw->len * 2;
-	char *from = raw->data, *to = buf_reserve(text, room);
-
-	if ((intptr_t)converter != -1) {
-		iconv(converter, &from, &left, &to, &room);
-		iconv_close(converter);
-	}
-	if (left)
-		return error_set(err, -EINVAL, "%s: not valid UTF-16; save the file as UTF-8",
-				 path);
-	buf_truncate(text, to - text->data);
-	return 0;
-}
-
 int yaml_read_text(const char *path, struct buf *text, struct error *err)
 {
 	AUTO(buf_free) struct buf raw = { 0 };
 	int ret = file_read(AT_FDCWD, path, YAML_MAX_BYTES, &raw);
-	const char *start = buf_str(&raw);
 	size_t line = 1;
 
 	if (ret == -EFBIG)
 		return error_too_large(path, err);
 	if (ret)
 		return error_set(err, ret, "%s: cannot read it: %s", path, strerror(-ret));
-	if (skip_prefix(start, "\xff\xfe") || skip_prefix(start, "\xfe\xff"))
-		return utf16_convert(path, &raw, text, err);
+	if (utf16_decode(path, &raw, err))
+		return -EINVAL;
+
+	const char *start = buf_str(&raw);
+
 	for (size_t at = 0, size; at < raw.len; at += size) {
 		size = start[at] ? utf8_length(start + at, raw.len - at) : 0;
 		if (!size)
