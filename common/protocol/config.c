@@ -8,13 +8,21 @@ static const struct {
 	const char *key;
 	size_t offset;
 } sections[] = {
-#define SECTION(name)                                \
-	{                                            \
-		#name, offsetof(struct config, name) \
-	}
-	SECTION(sandboxes), SECTION(rules),  SECTION(profiles), SECTION(journal),
-	SECTION(exporters), SECTION(hooks),  SECTION(console),	SECTION(redact),
-	SECTION(collector), SECTION(agents),
+/* clang-format off */
+#define SECTION(name) { #name, offsetof(struct config, name) }
+	SECTION(sandboxes),
+	SECTION(rules),
+	SECTION(profiles),
+	SECTION(agents),
+	SECTION(journal),
+	SECTION(exporters),
+	SECTION(hooks),
+	SECTION(console),
+	SECTION(redact),
+	SECTION(collector),
+	SECTION(members),
+	SECTION(snapshots),
+	/* clang-format on */
 };
 
 static int config_read(struct config *config, const char *path, struct error *err)

@@ -13,6 +13,8 @@ struct config {
 	const char *path; /* absolute; NULL if there is no file */
 	const struct yaml *sandboxes, *rules, *profiles, *journal, *exporters, *hooks, *console;
 	const struct yaml *agents; /* more presets: files, folders, or a map by name */
+	const struct yaml *members; /* what the members of the cgwarden group may do */
+	const struct yaml *snapshots;
 	const struct yaml *redact; /* more patterns of secrets */
 	const struct yaml *collector; /* gate, ring_size, heartbeat, usage_interval */
 };
