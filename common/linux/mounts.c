@@ -49,20 +49,14 @@ void mounts_update(struct mounts *mounts, pid_t pid)
 {
 	AUTO(free) char *line = NULL;
 
-	if (!mounts->file) {
-		AUTO(free) char *path = pid ? xprintf("/proc/%d/mountinfo", pid) : NULL;
+	if (mounts->file && poll(&(struct pollfd){ fileno(mounts->file), POLLPRI, 0 }, 1, 0) == 0)
+		return;
+	AUTO(free) char *path = pid ? xprintf("/proc/%d/mountinfo", pid) : NULL;
 
-		mounts->file = fopen(path ? path : "/proc/self/mountinfo", "re");
-	} else if (poll(&(struct pollfd){ fileno(mounts->file), POLLPRI, 0 }, 1, 0) == 0) {
-		return;
-	}
-	if (!mounts->file)
-		return;
-	free(MOVE(mounts->items));
-	mounts->count = 0;
-	arena_reset(&mounts->strings);
-	rewind(mounts->file);
-	for (size_t size = 0; getline(&line, &size, mounts->file) > 0;)
+	/* An open file goes on showing the old root after a pivot_root(). */
+	mounts_free(mounts);
+	mounts->file = fopen(path ? path : "/proc/self/mountinfo", "re");
+	for (size_t size = 0; mounts->file && getline(&line, &size, mounts->file) > 0;)
 		mount_add(mounts, line);
 }
 
