@@ -31,13 +31,12 @@ static EVP_MD_CTX *part_context(struct digester *digester, int part)
 	return *context;
 }
 
-void digester_add(struct digester *digester, int64_t seq, bool routine_read,
-		  const uint8_t hash[HASH_SIZE])
+void digester_add(struct digester *digester, int64_t seq, bool routine_read, const void *bytes,
+		  size_t len)
 {
 	int index = routine_read ? DIGEST_READS : DIGEST_OTHERS;
 	struct digest_part *part = &digester->digest.parts[index];
-	struct cursor start = cursor_over(hash, HASH_SIZE);
-	uint64_t number = cursor_le(&start, 8);
+	uint64_t number = hash_bytes(bytes, len, 0);
 
 	if (!digester->digest.first_seq)
 		digester->digest.first_seq = seq;
@@ -45,8 +44,20 @@ void digester_add(struct digester *digester, int64_t seq, bool routine_read,
 	part->count++;
 	part->sum += number;
 	part->weighted_sum += number * (uint64_t)seq;
-	if (!EVP_DigestUpdate(part_context(digester, index), hash, HASH_SIZE))
+
+	/* Hashing is most of the cost, and a record begins with much that the one before had too.
+	 */
+	struct buf *previous = &digester->previous[index];
+	size_t shared = 0, limit = MIN(MIN(len, previous->len), UINT8_MAX);
+
+	while (shared < limit && previous->data[shared] == ((const char *)bytes)[shared])
+		shared++;
+	if (!EVP_DigestUpdate(part_context(digester, index), &(uint8_t){ shared }, 1) ||
+	    !EVP_DigestUpdate(part_context(digester, index), (const char *)bytes + shared,
+			      len - shared))
 		abort();
+	buf_truncate(previous, 0);
+	buf_add(previous, bytes, MIN(len, UINT8_MAX));
 }
 
 struct digest digester_finish(struct digester *digester)
@@ -57,6 +68,7 @@ struct digest digester_finish(struct digester *digester)
 		if (!EVP_DigestFinal_ex(part_context(digester, i), digest.parts[i].hash, NULL))
 			abort();
 		EVP_MD_CTX_free(digester->contexts[i]);
+		buf_free(&digester->previous[i]);
 	}
 	*digester = (struct digester){ 0 };
 	return digest;
@@ -134,10 +146,10 @@ int digest_extract(struct arena *arena, struct event *event, const struct buf *k
 
 static void writer_add(struct digest_writer *writer, const struct event *event)
 {
-	uint8_t hash[HASH_SIZE];
+	const struct buf *bytes = canonical_bytes(&writer->canonical, event);
 
-	record_hash(&writer->hasher, event, hash);
-	digester_add(&writer->digester, event->seq, event_is_routine_read(event), hash);
+	digester_add(&writer->digester, event->seq, event_is_routine_read(event), bytes->data,
+		     bytes->len);
 }
 
 /* The seq of the last seal's record from that segment on, or 0. */
@@ -207,8 +219,7 @@ const struct event *digest_writer_pass(struct digest_writer *writer, const struc
 
 void digest_writer_free(struct digest_writer *writer)
 {
-	for (int i = 0; i < DIGEST_PARTS; i++)
-		EVP_MD_CTX_free(writer->digester.contexts[i]);
-	record_hasher_free(&writer->hasher);
+	digester_finish(&writer->digester);
+	canonical_free(&writer->canonical);
 	buf_free(&writer->detail);
 }

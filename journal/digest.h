@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "journal/record_hash.h"
+#include "journal/canonical.h"
 #include "journal/seal.h"
 
 /* Routine reads have a part of their own, so that a copy without them can be checked too. */
@@ -19,7 +19,7 @@ struct digest_part {
 	int64_t count;
 	/* These two prove nothing. They tell which record it was, if only one is wrong. */
 	uint64_t sum, weighted_sum;
-	uint8_t hash[HASH_SIZE]; /* of the records' hashes, in order */
+	uint8_t hash[HASH_SIZE]; /* of the records' canonical bytes, in order */
 };
 
 struct digest {
@@ -31,10 +31,11 @@ struct digest {
 struct digester {
 	struct digest digest;
 	struct evp_md_ctx_st *contexts[DIGEST_PARTS];
+	struct buf previous[DIGEST_PARTS]; /* the bytes of each part's last record */
 };
 
-void digester_add(struct digester *digester, int64_t seq, bool routine_read,
-		  const uint8_t hash[HASH_SIZE]);
+void digester_add(struct digester *digester, int64_t seq, bool routine_read, const void *bytes,
+		  size_t len);
 /* Yields the digest of what was added, and frees and zeroes the digester. */
 struct digest digester_finish(struct digester *digester);
 
@@ -50,7 +51,7 @@ int digest_extract(struct arena *arena, struct event *event, const struct buf *k
 
 /* The writer's side. It starts out zeroed. */
 struct digest_writer {
-	struct record_hasher hasher;
+	struct canonical canonical;
 	struct digester digester;
 	struct event seal;
 	struct buf detail;

@@ -1,8 +1,8 @@
 #include "journal/text_reader.h"
 
 #include "common/base/table.h"
+#include "journal/canonical.h"
 #include "journal/lines.h"
-#include "journal/record_hash.h"
 #include "journal/sorter.h"
 
 #define REPEATS_KNOWN 100000
@@ -12,7 +12,7 @@ struct text_reader {
 	char *name;
 	struct lines *lines;
 	struct arena arena, sorted_arena;
-	struct record_hasher hasher;
+	struct canonical canonical;
 	struct sorter sorter;
 	struct buf packed;
 	bool told_of_conflict;
@@ -43,7 +43,7 @@ void text_reader_free(struct text_reader *reader)
 	lines_free(reader->lines);
 	arena_free(&reader->arena);
 	arena_free(&reader->sorted_arena);
-	record_hasher_free(&reader->hasher);
+	canonical_free(&reader->canonical);
 	sorter_free(&reader->sorter);
 	buf_free(&reader->packed);
 	table_free(&reader->released, NULL);
@@ -59,12 +59,9 @@ int64_t text_reader_position(const struct text_reader *reader)
 
 static uint64_t fingerprint_of(struct text_reader *reader, const struct event *event)
 {
-	uint8_t hash[HASH_SIZE];
-	uint64_t fingerprint;
+	const struct buf *bytes = canonical_bytes(&reader->canonical, event);
 
-	record_hash(&reader->hasher, event, hash);
-	memcpy(&fingerprint, hash, sizeof(fingerprint));
-	return fingerprint;
+	return hash_bytes(bytes->data, bytes->len, 0);
 }
 
 static void release_start(struct text_reader *reader)

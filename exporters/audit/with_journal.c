@@ -5,15 +5,15 @@
 #include "common/base/table.h"
 #include "exporters/formats/remainder.h"
 #include "exporters/shorten.h"
+#include "journal/canonical.h"
 #include "journal/filter.h"
 #include "journal/reader.h"
-#include "journal/record_hash.h"
 #include "journal/sorter.h"
 
 struct comparison {
 	struct audit *audit;
 	const struct sink_selection *selection;
-	struct record_hasher hasher;
+	struct canonical canonical;
 
 	/* Of the journal. */
 	struct table origins; /* the hosts' names and the ids' prefixes in it */
@@ -147,11 +147,12 @@ static int journal_advance(struct comparison *c, int64_t seq, struct error *err)
 
 static bool same_record(struct comparison *c, const struct event *a, const struct event *b)
 {
-	uint8_t first[HASH_SIZE], second[HASH_SIZE];
+	AUTO(buf_free) struct buf first = { 0 };
+	const struct buf *bytes = canonical_bytes(&c->canonical, a);
 
-	record_hash(&c->hasher, a, first);
-	record_hash(&c->hasher, b, second);
-	return memcmp(first, second, HASH_SIZE) == 0;
+	buf_add(&first, bytes->data, bytes->len);
+	bytes = canonical_bytes(&c->canonical, b);
+	return first.len == bytes->len && !memcmp(first.data, bytes->data, first.len);
 }
 
 static void name_difference(const struct event *original, const struct event *copy,
@@ -271,7 +272,7 @@ int audit_with_journal(struct audit *audit, const char *journal,
 	int ret = comparison_run(&c, journal, err);
 
 	reader_close(c.reader);
-	record_hasher_free(&c.hasher);
+	canonical_free(&c.canonical);
 	table_free(&c.origins, NULL);
 	table_free(&c.sandboxes, NULL);
 	sorter_free(&c.documents);

@@ -10,7 +10,8 @@
 struct entry {
 	int64_t seq;
 	const char *id;
-	uint8_t hash[HASH_SIZE];
+	const char *bytes; /* canonical */
+	size_t len;
 	bool routine_read, other_version;
 };
 
@@ -24,8 +25,8 @@ struct host {
 struct check {
 	struct audit *audit;
 	const struct buf *keys;
-	struct record_hasher hasher;
-	struct arena ids;
+	struct canonical canonical;
+	struct arena kept;
 	struct table hosts; /* by name */
 };
 
@@ -57,13 +58,15 @@ static int record_keep(void *context, struct arena *arena, const cJSON *document
 	if (!digest_extract(arena, event, check->keys, &digest))
 		*ARRAY_PUSH(host->digests, host->digest_count) = digest;
 
+	const struct buf *bytes = canonical_bytes(&check->canonical, event);
 	struct entry *entry = ARRAY_PUSH(host->entries, host->entry_count);
 
 	entry->seq = event->seq;
-	entry->id = arena_strdup(&check->ids, event->id);
+	entry->id = arena_strdup(&check->kept, event->id);
 	entry->routine_read = event_is_routine_read(event);
 	entry->other_version = document_is_of_other_version(document);
-	record_hash(&check->hasher, event, entry->hash);
+	entry->bytes = arena_strndup(&check->kept, bytes->data, bytes->len);
+	entry->len = bytes->len;
 	host->has_reads |= entry->routine_read;
 	return 0;
 }
@@ -72,7 +75,8 @@ static int compare_entries(const void *first, const void *second)
 {
 	const struct entry *a = first, *b = second;
 
-	return (a->seq > b->seq) - (a->seq < b->seq) ?: memcmp(a->hash, b->hash, HASH_SIZE);
+	return (a->seq > b->seq) - (a->seq < b->seq) ?:
+		       memcmp(a->bytes, b->bytes, MIN(a->len, b->len));
 }
 
 static int compare_digests(const void *first, const void *second)
@@ -122,7 +126,8 @@ static void check_range(struct audit *audit, const struct host *host, struct dig
 	int64_t other_version = 0, left_out = 0;
 
 	for (size_t i = 0; i < count; i++) {
-		digester_add(&digester, entries[i].seq, entries[i].routine_read, entries[i].hash);
+		digester_add(&digester, entries[i].seq, entries[i].routine_read, entries[i].bytes,
+			     entries[i].len);
 		other_version += entries[i].other_version;
 	}
 
@@ -205,7 +210,7 @@ int audit_with_seals(struct audit *audit, const struct buf *keys, struct error *
 			audit, NULL, 0,
 			"no seal with this key covers any of its records; export all of the host's records, or all but routine reads, with the heartbeats");
 	table_free(&check.hosts, host_free);
-	record_hasher_free(&check.hasher);
-	arena_free(&check.ids);
+	canonical_free(&check.canonical);
+	arena_free(&check.kept);
 	return ret;
 }

@@ -1,12 +1,14 @@
-#include "journal/record_hash.h"
+#include "journal/canonical.h"
 
-#include <openssl/evp.h>
 #include <pthread.h>
 
 #include "common/base/json.h"
 #include "common/record/field.h"
 
-/* The exported fields of each part by rising tag, since the table's own order may change. */
+/*
+ * The exported fields of each part by tag, since the table's own order may change. Tags 1 to 3 come
+ * last: as a record's id, seq and time they always differ, and the digest skips a shared beginning.
+ */
 static const struct field *by_tag[PART_FINDING + 1][UINT8_MAX + 1];
 
 static void sort_fields(void)
@@ -14,9 +16,9 @@ static void sort_fields(void)
 	for (enum part part = 0; part <= PART_FINDING; part++) {
 		const struct field **next = by_tag[part];
 
-		for (int tag = 1; tag <= UINT8_MAX; tag++)
+		for (int tag = 4; tag <= UINT8_MAX + 4; tag++)
 			for (const struct field *field = part_fields(part); field->tag; field++)
-				if (field->tag == tag && field->key)
+				if (field->tag == (uint8_t)tag && field->key)
 					*next++ = field;
 	}
 }
@@ -77,24 +79,29 @@ static void add_pairs(struct buf *out, struct strlist pairs)
 	buf_add_blob(out, sorted.data, sorted.len);
 }
 
-static void hash_part(struct record_hasher *hasher, enum part part, const void *base,
-		      uint8_t hash[HASH_SIZE]);
+static void add_part(struct canonical *canonical, enum part part, const void *base);
 
-static void add_nested(struct record_hasher *hasher, enum part part, const void *base,
+/* A sandbox, a process or a finding stands in its record as the hash of its own bytes. */
+static void add_nested(struct canonical *canonical, enum part part, const void *base,
 		       uint64_t stamp)
 {
-	__auto_type known = &hasher->parts[stamp % HASHED_PARTS];
+	__auto_type known = &canonical->parts[stamp % CANONICAL_PARTS];
+	struct buf *bytes = &canonical->bytes;
+	size_t start = bytes->len;
 
-	if (!stamp || known->stamp != stamp)
-		hash_part(hasher, part, base, known->hash);
-	known->stamp = stamp;
-	buf_add(&hasher->bytes, known->hash, HASH_SIZE);
+	if (!stamp || known->stamp != stamp) {
+		add_part(canonical, part, base);
+		sha256(bytes->data + start, bytes->len - start, known->hash);
+		known->stamp = stamp;
+		buf_truncate(bytes, start);
+	}
+	buf_add(bytes, known->hash, HASH_SIZE);
 }
 
-static void add_value(struct record_hasher *hasher, const struct field *field, const void *base)
+static void add_value(struct canonical *canonical, const struct field *field, const void *base)
 {
 	const struct event *event = base;
-	struct buf *out = &hasher->bytes;
+	struct buf *out = &canonical->bytes;
 
 	switch (field->type) {
 	case FIELD_STR:
@@ -124,55 +131,41 @@ static void add_value(struct record_hasher *hasher, const struct field *field, c
 		buf_add_varint(out, FIELD_AT(const unsigned int, field, base));
 		break;
 	case FIELD_SANDBOX:
-		add_nested(hasher, PART_SANDBOX, event->sandbox, event->sandbox->stamp);
+		add_nested(canonical, PART_SANDBOX, event->sandbox, event->sandbox->stamp);
 		break;
 	case FIELD_PROCESS:
-		add_nested(hasher, PART_PROCESS, event->process, event->process->stamp);
+		add_nested(canonical, PART_PROCESS, event->process, event->process->stamp);
 		break;
 	case FIELD_FINDINGS:
 		buf_add_varint(out, event->finding_count);
 		for (size_t i = 0; i < event->finding_count; i++)
-			add_nested(hasher, PART_FINDING, &event->findings[i], 0);
+			add_nested(canonical, PART_FINDING, &event->findings[i], 0);
 		break;
 	}
 }
 
-/* The part's bytes go after those of the record around it, and are taken away again. */
-static void hash_part(struct record_hasher *hasher, enum part part, const void *base,
-		      uint8_t hash[HASH_SIZE])
+static void add_part(struct canonical *canonical, enum part part, const void *base)
 {
-	struct buf *bytes = &hasher->bytes;
-	size_t start = bytes->len;
-
 	for (const struct field *const *field = by_tag[part]; *field; field++) {
 		if (!field_present(*field, base))
 			continue;
-		buf_add_char(bytes, (char)(*field)->tag);
-		add_value(hasher, *field, base);
+		buf_add_char(&canonical->bytes, (char)(*field)->tag);
+		add_value(canonical, *field, base);
 	}
-	if (!EVP_DigestInit_ex(hasher->context, NULL, NULL) ||
-	    !EVP_DigestUpdate(hasher->context, buf_str(bytes) + start, bytes->len - start) ||
-	    !EVP_DigestFinal_ex(hasher->context, hash, NULL))
-		abort();
-	buf_truncate(bytes, start);
+	buf_add_char(&canonical->bytes, '\0');
 }
 
-void record_hash(struct record_hasher *hasher, const struct event *event, uint8_t hash[HASH_SIZE])
+const struct buf *canonical_bytes(struct canonical *canonical, const struct event *event)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
-	/* One context serves all records: to make one costs more than to hash a record. */
-	if (!hasher->context) {
-		pthread_once(&once, sort_fields);
-		hasher->context = EVP_MD_CTX_new();
-		if (!hasher->context || !EVP_DigestInit_ex(hasher->context, EVP_sha256(), NULL))
-			abort();
-	}
-	hash_part(hasher, PART_EVENT, event, hash);
+	pthread_once(&once, sort_fields);
+	buf_truncate(&canonical->bytes, 0);
+	add_part(canonical, PART_EVENT, event);
+	return &canonical->bytes;
 }
 
-void record_hasher_free(struct record_hasher *hasher)
+void canonical_free(struct canonical *canonical)
 {
-	EVP_MD_CTX_free(MOVE(hasher->context));
-	buf_free(&hasher->bytes);
+	buf_free(&canonical->bytes);
 }
