@@ -5,12 +5,13 @@ import contextlib
 import functools
 import json
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from harness import ROOT, TIMEOUT, Warden, json_lines, rule, wait_for
+from harness import ROOT, TIMEOUT, Listener, Warden, json_lines, rule, wait_for
 
 # Line ends, quotes, CEF's separators, a terminal escape, Slack markup, a forged syslog frame, and
 # a byte that is not UTF-8.
@@ -37,6 +38,35 @@ while [ $((number += 1)) -le "$1" ]; do
     [ $((number % 10000)) != 0 ] || /bin/true marked $number
 done
 """
+
+
+EVENTFUL_RULES = [
+    MARKED | {"level": "low", "cgwarden": {"score": 3}},
+    rule("ask", "process_creation", {"CommandLine": "touch asked"}, "pause", score=10),
+    rule("refuse", "process_creation", {"Image|endswith": "/rm"}, "deny", score=5),
+    rule("secret", "file_access", {"TargetFilename|endswith": "/secret"}),
+    rule("out", "network_connection", {"DestinationIp": "127.0.0.1"}),
+    {
+        "title": "Secret sent",
+        "name": "leak",
+        "correlation": {"type": "temporal_ordered", "rules": ["secret", "out"], "timespan": "1h"},
+        "cgwarden": {"action": "alert", "score": 15},
+    },
+]
+
+EVENTFUL_JOB = """
+echo x > secret; cat secret; : > /dev/tcp/127.0.0.1/$1
+touch asked; touch asked; /bin/rm secret; mv secret "two words"; ln -s asked link
+/bin/true marked "$2" "" 'a\\x41'; : > "$2"
+"""
+
+
+def lines(records):
+    return "".join(json.dumps(record) + "\n" for record in records)
+
+
+def decisions(records):
+    return {r["id"]: (r["findings"], r["risk"], r["action"]) for r in records if "findings" in r}
 
 
 def opens_job(warden, count):
@@ -79,11 +109,11 @@ class Server:
 class Journal:
     """The journal of one collector's life, to be copied into other state folders."""
 
-    def __init__(self, work):
+    def __init__(self, work, rules=(MARKED,)):
         folder = Path(tempfile.mkdtemp(prefix="cgw-")).resolve()
         atexit.register(shutil.rmtree, folder)
         with contextlib.closing(Warden(folder)) as warden:
-            warden.daemon("--no-default-rules", "--rules", warden.rules(MARKED))
+            warden.daemon("--no-default-rules", "--rules", warden.rules(*rules))
             work(warden)
             warden.stop()
             self.text = warden.cli("events", "--json").stdout
@@ -93,7 +123,8 @@ class Journal:
 
     def give(self, warden, *sinks, **config):
         """Makes it the warden's journal, and these the sinks."""
-        shutil.copytree(self.folder, warden.state / "journal", dirs_exist_ok=True)
+        for name in ("journal", "keys"):
+            shutil.copytree(self.folder.parent / name, warden.state / name, dirs_exist_ok=True)
         warden.configure({"exporters": sinks, **config})
         return self
 
@@ -111,6 +142,27 @@ def small_journal():
         warden.run(sys.executable, "-I", "-S", "job.py", flags=["--name", "small"])
 
     return Journal(work)
+
+
+@functools.cache
+def eventful_journal():
+    """One collector stops, and one is killed after a sandbox. Under the third, sandbox "job" sets
+    off a correlation, is granted a command and refused another, and writes hostile text."""
+
+    def work(warden):
+        warden.stop()
+        warden.daemon("--no-default-rules", "--rules", warden.rules(*EVENTFUL_RULES))
+        warden.run("true", "marked", flags=["--name", "earlier"])
+        warden.stop(signal.SIGKILL)
+        warden.daemon("--no-default-rules", "--rules", warden.rules(*EVENTFUL_RULES))
+        (warden.work / "job").write_text(EVENTFUL_JOB)
+        flags = ["--name", "job", "--label", "z=1", "--label", "a=2"]
+        with contextlib.closing(Listener()) as listener:
+            job = warden.start("bash", "job", listener.port, HOSTILE, flags=flags)
+            warden.cli("approve", warden.request()["id"], "--for", "10m")
+            assert job.wait(TIMEOUT) == 0
+
+    return Journal(work, EVENTFUL_RULES)
 
 
 @functools.cache

@@ -39,6 +39,15 @@ def test_a_sink_gets_the_bytes_that_events_prints(warden, format):
         ({"min_level": "critical"}, lambda r: False),
         ({"kinds": ["open"], "min_level": "low"}, lambda r: False),
         (["findings", {"kinds": "sandbox"}], lambda r: "findings" in r or r["kind"] == "sandbox"),
+        ("brief", lambda r: r.get("file", {}).get("access") != "read"),
+        (
+            {"where": ["file.path=*/file-1?", "sandbox.name!=other"]},
+            lambda r: re.search(r"/file-1.$", r.get("file", {}).get("path", "")),
+        ),
+        (
+            ["findings", {"brief": True, "kinds": "open", "where": "process.exe=*python*"}],
+            lambda r: "findings" in r or r.get("file", {}).get("access") == "write",
+        ),
     ],
 )
 def test_select(warden, select, wanted):
@@ -190,6 +199,9 @@ def test_a_sink_that_retention_overtook_gets_a_gap(warden):
         ("{type: file, path: x, select: finding}", 'did you mean "findings"'),
         ("{type: file, path: x, select: {kinds: [exce]}}", 'did you mean "exec"'),
         ("{type: file, path: x, select: {min_levle: low}}", 'did you mean "min_level"'),
+        ("{type: file, path: x, select: {where: [file.pth=x]}}", 'did you mean "file.path"'),
+        ("{type: file, path: x, select: {where: []}}", "is empty"),
+        ("{type: syslog, url: 'tcp://localhost', framing: newlines}", 'did you mean "newline"'),
         ("{type: file, path: x, name: ../x}", "name"),
         ("{type: file, path: first}", "two exporters"),
         ("{type: opensearch, url: 'http://localhost', format: cef}", "JSON"),
@@ -255,6 +267,14 @@ def test_syslog_keeps_one_record_one_message(warden, rsyslog, scheme):
         else:
             assert json.loads(text) == record
     assert not set_aside(warden)
+
+
+def test_syslog_frames_by_newline_for_a_receiver_that_knows_no_other_way(warden, rsyslog):
+    sink = {"type": "syslog", "url": f"tcp://127.0.0.1:{rsyslog['lines']}", "framing": "newline"}
+    journal = small_journal().give(warden, sink)
+    warden.cli("export")
+    messages = received(rsyslog, "lines", len(journal.ids))
+    assert sorted(json.loads(message[5])["id"] for message in messages) == sorted(journal.ids)
 
 
 def test_syslog_verifies_the_certificate_and_carries_cef(warden, rsyslog):

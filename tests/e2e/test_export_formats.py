@@ -37,7 +37,7 @@ FINDINGS = [
 ]
 # Each with the OCSF class and activity that it must get.
 CALLS = [
-    ({"kind": "exec", "gate": "seccomp"}, 100701),
+    ({"kind": "exec", "gate": "seccomp", "grant": {"request": "p-1", "by": "root"}}, 100701),
     ({"kind": "exit", "process": PROCESS | {"exit_code": 0}}, 100702),
     ({"kind": "open", "file": {"path": "/a.txt", "access": "read"}, "result": "ENOENT"}, 100114),
     ({"kind": "open", "file": {"path": "/a/b", "access": "write", "created": True}}, 100101),
@@ -67,6 +67,10 @@ NOTES = [
     ({"kind": "approval", "op": "deny", "request": "p-1", "by": "root"}, 700199),
     ({"kind": "gap", "op": "lost", "count": 3, "reason": "full"}, 99),
     ({"kind": "config", "op": "reload", "detail": {"rules": 1}, "sandbox": None}, 600208),
+    ({"kind": "config", "op": "start", "reason": "it was killed", "sandbox": None}, 600203),
+    ({"kind": "config", "op": "stop", "sandbox": None}, 600204),
+    ({"kind": "snapshot", "op": "take", "stored": {"id": "s1", "files": 0}}, 700199),
+    ({"kind": "snapshot", "op": "restore", "stored": {"id": "s1"}, "by": "root"}, 700103),
     ({"kind": "heartbeat", "op": "alive", "detail": {}, "sandbox": None}, 99),
 ]
 HEAD = {"id": "p-2", "seq": 2**40, "time": "2026-01-02T03:04:05.678901234Z", "host": "build-7"}
@@ -119,7 +123,7 @@ def parse_cef(line):
 )
 def test_every_kind_validates(warden, shared_data, format, schema, folder, spoil):
     records = PLAIN + FOUND + BARE + small_journal().records[:60] + small_journal().records[-20:]
-    assert len(BARE) == 17
+    assert len(BARE) == 18
     checker = schema(shared_data / folder)
     documents = [strict_json(line) for line in formatted(warden, format, records).split("\n")[:-1]]
     assert len(documents) == len(records)
@@ -182,6 +186,8 @@ def test_a_cef_finding_has_its_rule_author_and_techniques(warden):
     assert (named["rules"], named["ruleAuthors"]) == ("r-low,r-high", "cgwarden")
     assert "attack.t1552.001" in named["tags"].split(",")
     assert (named["sandbox"], named["risk"], found["act"]) == ("fix-42", "52.5", "deny")
+    taken = next(keys for _, keys in rest if keys["cat"] == "snapshot-take")
+    assert (taken["cgwardenSnapshotId"], taken["cgwardenSnapshotFiles"]) == ("s1", "0")
 
 
 def strings(value):

@@ -251,7 +251,7 @@ def test_a_wrong_splunk_index_holds_the_records(warden, receiver):
 @only(Splunk)
 def test_splunk_records_count_only_when_the_indexers_confirm(warden, receiver):
     export_to(warden, receiver, ack=True, select="findings")
-    taken = (200, {"text": "Success", "code": 0, "ackId": 3})
+    taken = (200, {"text": "Success", "code": 0, "ackId": 3}, {"Set-Cookie": "node=b; Path=/"})
     receiver.fail_first(taken, (200, {"acks": {"3": False}}), (200, {"acks": {"3": True}}))
     warden.cli("export")
     batch, *polls = receiver.requests
@@ -260,6 +260,7 @@ def test_splunk_records_count_only_when_the_indexers_confirm(warden, receiver):
     ]
     channel = "x-splunk-request-channel"
     assert batch.headers[channel] == polls[0].headers[channel]
+    assert [poll.headers["cookie"] for poll in polls] == 2 * ["node=b"]  # for a load balancer
 
 
 @only(Otlp)
@@ -315,11 +316,15 @@ def test_a_half_accepted_bulk_request_retries_only_the_busy_items(warden, receiv
     assert [entry["id"] for entry in set_aside(warden)] == [journal.ids[3]]
 
 
-@only(Bulk)
-def test_a_200_that_is_no_bulk_answer_is_not_a_delivery(warden, receiver):
-    export_to(warden, receiver)
-    receiver.fault = lambda _: (200, b"<html>Please log in</html>")
-    assert "Please log in" in first_error(warden)[0]
+@pytest.mark.parametrize("receiver", [Bulk, Splunk, Otlp], indirect=True)
+def test_a_proxys_page_with_status_200_is_not_a_delivery(warden, receiver):
+    journal = export_to(warden, receiver)
+    for page in (b"<html>Please log in</html>", b'{"message":"Please log in"}'):
+        receiver.fault = lambda _, page=page: (200, page)
+        assert "Please log in" in first_error(warden)[0]
+    receiver.fail_first()
+    warden.cli("export")
+    assert receiver.ids == journal.ids
 
 
 @only(Bulk)

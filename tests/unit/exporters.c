@@ -1,8 +1,10 @@
 #include "common/base/json.h"
 #include "common/base/text.h"
+#include "common/record/field.h"
 #include "exporters/fleet/history.h"
 #include "exporters/formats/mapping.h"
 #include "exporters/sink.h"
+#include "journal/canonical.h"
 #include "tests/unit/unit.h"
 
 static const char *const format_names[] = { "native", "ocsf", "ecs", "cef" };
@@ -86,6 +88,102 @@ START_TEST(any_record_is_one_line_within_the_limit)
 	ck_assert(cuts > 50 && cuts <= 100);
 }
 
+static void fill_part(struct arena *arena, uint64_t *seed, enum part part, void *base);
+
+static void fill_field(struct arena *arena, uint64_t *seed, const struct field *field, void *base)
+{
+	AUTO(buf_free) struct buf list = { 0 };
+	struct event *event = base;
+	size_t names = 0;
+	void *nested;
+
+	switch (field->type) {
+	case FIELD_STR:
+		FIELD_AT(const char *, field, base) = random_text(arena, seed, 4);
+		break;
+	case FIELD_JSON:
+		FIELD_AT(const char *, field, base) = "{\"b\":[1,\"\\\\x41\"],\"a\":{}}";
+		break;
+	case FIELD_LIST:
+	case FIELD_PAIRS:
+		for (size_t left = unit_random(seed, 3); left; left--) {
+			if (field->type == FIELD_PAIRS)
+				buf_printf(&list, "key%zu=", left);
+			strlist_add(&list, random_text(arena, seed, 4));
+		}
+		FIELD_AT(struct strlist, field, base) = strlist_copy(arena, strlist_of(&list));
+		break;
+	case FIELD_INT:
+	case FIELD_TIME:
+		FIELD_AT(int64_t, field, base) = (int64_t)unit_random(seed, 1ULL << 40);
+		break;
+	case FIELD_OPT:
+	case FIELD_MILLI:
+		FIELD_AT(struct opt, field, base) = OPT(unit_random(seed, 3) * 1234567);
+		break;
+	case FIELD_ENUM:
+		while (field->names[names])
+			names++;
+		FIELD_AT(unsigned int, field, base) = unit_random(seed, names);
+		break;
+	case FIELD_FLAG:
+		FIELD_AT(unsigned int, field, base) = unit_random(seed, 3);
+		break;
+	case FIELD_SANDBOX:
+		event->sandbox = nested = arena_alloc(arena, sizeof(*event->sandbox));
+		fill_part(arena, seed, PART_SANDBOX, nested);
+		break;
+	case FIELD_PROCESS:
+		event->process = nested = arena_alloc(arena, sizeof(*event->process));
+		fill_part(arena, seed, PART_PROCESS, nested);
+		break;
+	case FIELD_FINDINGS:
+		event->findings = nested = arena_alloc(arena, sizeof(*event->findings));
+		event->finding_count = 1;
+		fill_part(arena, seed, PART_FINDING, nested);
+		break;
+	}
+}
+
+/* It goes by the field table, so that a new field is tried without a change here. */
+static void fill_part(struct arena *arena, uint64_t *seed, enum part part, void *base)
+{
+	for (const struct field *field = part_fields(part); field->tag; field++)
+		if (field->key && unit_random(seed, 3))
+			fill_field(arena, seed, field, base);
+}
+
+START_TEST(every_field_comes_back_from_every_json_format)
+{
+	struct canonical before = { 0 }, after = { 0 };
+	uint64_t seed = 1;
+
+	for (int round = 0; round < 3000; round++) {
+		AUTO(arena_free) struct arena arena = { 0 };
+		AUTO(buf_free) struct buf line = { 0 }, sent = { 0 }, returned = { 0 };
+		AUTO(cJSON_Delete) cJSON *document = NULL;
+		const struct format *format;
+		struct event event = { 0 }, back;
+
+		fill_part(&arena, &seed, PART_EVENT, &event);
+		event.kind = event.kind ?: KIND_EXEC;
+		ck_assert(!format_find(format_names[round % 3], &format, NULL));
+		format->write(&line, &event);
+		ck_assert(!json_parse(line.data, line.len, &document, NULL));
+		ck_assert_ptr_eq(format_of(document), format);
+		ck_assert_msg(!format_read(&arena, document, &back, NULL), "%.3000s", line.data);
+		event_to_json(&sent, &event);
+		event_to_json(&returned, &back);
+		ck_assert_msg(streq(sent.data, returned.data), "%s:\n%.1900s\n%.1900s",
+			      format->name, sent.data, returned.data);
+		ck_assert_uint_eq(canonical_bytes(&before, &event)->len,
+				  canonical_bytes(&after, &back)->len);
+		ck_assert(!memcmp(before.bytes.data, after.bytes.data, before.bytes.len));
+	}
+	canonical_free(&before);
+	canonical_free(&after);
+}
+
 START_TEST(attack_tags)
 {
 	struct attack attack;
@@ -157,5 +255,6 @@ START_TEST(rebuilding_starts_at_the_oldest_sandbox_in_play)
 	history_free(&history);
 }
 
-UNIT_SUITE(exporters, any_record_is_one_line_within_the_limit, attack_tags,
+UNIT_SUITE(exporters, any_record_is_one_line_within_the_limit,
+	   every_field_comes_back_from_every_json_format, attack_tags,
 	   repeats_are_known_in_any_order, rebuilding_starts_at_the_oldest_sandbox_in_play);
