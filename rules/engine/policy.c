@@ -14,6 +14,7 @@
 #define FOLDER_MAX_DEPTH 16
 #define PACK_FOLDER "rules/default/"
 #define TOOLS_FOLDER "rules/tools/"
+#define AGENTS_FOLDER "rules/agents/"
 #define PROFILES_FOLDER "rules/profiles/"
 
 struct files {
@@ -21,6 +22,7 @@ struct files {
 	struct sigma_source *items;
 	size_t count, bytes;
 	struct buf *warnings, *errors; /* as in struct policy_sources */
+	bool are_presets; /* and no rules, so that they are taken as they are */
 	bool skip_broken; /* of the path that is being read */
 	struct table skippable; /* the names of the files under such paths */
 };
@@ -69,6 +71,7 @@ static void source_skip(struct files *files, struct sigma_source *source, const 
 static int files_add_file(struct files *files, const char *path, bool in_folder, struct error *err)
 {
 	AUTO(buf_free) struct buf text = { 0 };
+	const struct yaml *documents;
 	struct error cause;
 	int ret = yaml_read_text(path, &text, &cause);
 	struct sigma_source source = {
@@ -77,9 +80,11 @@ static int files_add_file(struct files *files, const char *path, bool in_folder,
 		.len = text.len,
 	};
 	/* A file that could not be read may well hold rules. */
-	bool foreign = in_folder && !ret && !sigma_is_meant_for_us(&source);
+	bool foreign = in_folder && !files->are_presets && !ret && !sigma_is_meant_for_us(&source);
 
-	if (!ret && (foreign || files->skip_broken || has_unusual_bytes(&source)))
+	if (!ret && files->are_presets)
+		ret = yaml_parse(files->arena, source.name, source.text, source.len, &documents, &cause);
+	else if (!ret && (foreign || files->skip_broken || has_unusual_bytes(&source)))
 		ret = sigma_check_file(&source, &cause);
 	if (ret && (foreign || files->skip_broken)) {
 		source_skip(files, &source, foreign ? NULL : cause.text);
@@ -324,15 +329,10 @@ static void node_write(struct buf *out, const struct yaml *node, int *line)
 	buf_add_char(out, map ? '}' : ']');
 }
 
-static int config_profiles_write(struct buf *out, const struct config *config, struct error *err)
+/* Each member of a map in the configuration, as a source named after its key. */
+static void members_write(struct buf *out, const struct yaml *map)
 {
-	if (!config || !config->profiles)
-		return 0;
-	if (config->profiles->type != YAML_MAP)
-		return yaml_error(
-			config->profiles, err,
-			"\"profiles\" maps names to profiles, as in {ci: {extends: dev}}");
-	YAML_EACH(node, config->profiles) {
+	YAML_EACH(node, map) {
 		AUTO(buf_free) struct buf text = { 0 };
 		int line = 1;
 
@@ -341,7 +341,50 @@ static int config_profiles_write(struct buf *out, const struct config *config, s
 		source_write(out, node->key,
 			     &(struct sigma_source){ node->file, text.data, text.len });
 	}
+}
+
+static int config_profiles_write(struct buf *out, const struct config *config, struct error *err)
+{
+	if (!config || !config->profiles)
+		return 0;
+	if (config->profiles->type != YAML_MAP)
+		return yaml_error(
+			config->profiles, err,
+			"\"profiles\" maps names to profiles, as in {ci: {extends: dev}}");
+	members_write(out, config->profiles);
 	return 0;
+}
+
+/* The built-in presets come first, so that one of the configuration's can take a name over. */
+int policy_add_agents(const struct config *config, struct buf *policy, struct error *err)
+{
+	AUTO(arena_free) struct arena arena = { 0 };
+	AUTO(files_free) struct files files = { .arena = &arena, .are_presets = true };
+	AUTO(buf_free) struct buf paths = { 0 };
+	const struct yaml *agents = config ? config->agents : NULL;
+	bool by_name = agents && agents->type == YAML_MAP;
+	int ret = by_name ? 0 : yaml_strings(agents, &paths, err);
+
+	STRLIST_EACH(written, strlist_of(&paths)) {
+		AUTO(free) char *path = config_path(config, written);
+
+		if (!ret && access(path, F_OK) != 0)
+			ret = yaml_error(agents, err,
+					 "agents: %s: %s; name a preset's file or a folder of them",
+					 path, strerror(errno));
+		if (!ret)
+			ret = files_add_path(&files, path, 0, err);
+	}
+	embedded_write(policy, "builtin_agents", AGENTS_FOLDER, true);
+	json_open_array(policy, "agents");
+	for (size_t i = 0; i < files.count; i++) {
+		AUTO(free) char *name = file_stem(files.items[i].name);
+
+		source_write(policy, name, &files.items[i]);
+	}
+	members_write(policy, by_name ? agents : NULL);
+	json_close_array(policy);
+	return ret;
 }
 
 static bool is_profile_file(const char *profile)
@@ -381,7 +424,7 @@ static int profile_file_write(struct buf *out, const char *path, struct buf *nam
 
 /* What goes into a document besides rule_paths and a profile's file. */
 struct parts {
-	bool pack_and_config_rules, builtin_profiles, config_profiles, replace;
+	bool pack_and_config_rules, builtin_profiles, config_profiles, agents, replace;
 };
 
 static int profiles_write(struct buf *out, const struct policy_sources *sources, struct parts parts,
@@ -431,6 +474,8 @@ static int gather(const struct policy_sources *sources, struct parts parts, stru
 		embedded_write(&out, "pack", PACK_FOLDER, false);
 	files_write(&out, "rules", &rules, false);
 	ret = profiles_write(&out, sources, parts, &name, err);
+	if (!ret && parts.agents)
+		ret = policy_add_agents(sources->config, &out, err);
 	if (ret)
 		return ret;
 	json_close(&out);
@@ -448,6 +493,7 @@ int policy_gather(const struct policy_sources *sources, struct buf *policy, stru
 		.pack_and_config_rules = true,
 		.builtin_profiles = true,
 		.config_profiles = true,
+		.agents = true,
 	};
 
 	return gather(sources, parts, policy, NULL, err);

@@ -58,6 +58,12 @@ void policy_compose(const char *rules, struct strlist amendments, struct buf *po
 /* Appends a SHA-256 of what the document says, which does not depend on where its files lay. */
 void policy_digest(const struct cJSON *document, struct buf *hex);
 
+/*
+ * Adds the presets of coding agents to an open document, as the arrays "builtin_agents" and
+ * "agents". policy_gather() does so too. config may be NULL.
+ */
+int policy_add_agents(const struct config *config, struct buf *policy, struct error *err);
+
 /* The rule files alone: the tools, the default pack, the configuration's, then rule_paths. */
 int policy_rule_sources(const struct policy_sources *sources, struct arena *arena,
 			struct sigma_source **out, size_t *count, struct error *err);
