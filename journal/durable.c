@@ -1,36 +1,23 @@
 #include "journal/durable.h"
 
 #include <fcntl.h>
-#include <signal.h>
 #include <sys/eventfd.h>
 
 #include "common/base/file.h"
+#include "common/base/lock.h"
 #include "journal/folder.h"
 
 struct syncer {
 	pthread_mutex_t lock;
 	pthread_cond_t wake;
 	pthread_t thread;
-	bool started, stopping;
+	bool started, stopping, working;
 	const char *folder;
 	struct head *head;
 	struct sync_job waiting; /* owns its fd; -1 if there is none */
 	int done_fd, failure;
 	int64_t seq;
 };
-
-int thread_start(pthread_t *thread, void *(*run)(void *), void *context)
-{
-	sigset_t all;
-	sigset_t before;
-
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
-	int code = pthread_create(thread, NULL, run, context);
-
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	return -code;
-}
 
 static void head_text(struct head *head, struct buf *text)
 {
@@ -55,8 +42,12 @@ int head_open(struct head *head, const char *folder, const struct signing_key *k
 	AUTO(buf_free) struct buf text = { 0 };
 	int code = 0;
 
+	LOCK(&head->lock);
 	head->key = key;
-	head->seal = *seal;
+	if (seal)
+		head->seal = *seal;
+	close_auto(&head->fd);
+	head->fd = -1;
 	if (create) {
 		head_text(head, &text);
 		code = file_replace(path, text.data, text.len, 0640);
@@ -155,6 +146,7 @@ static void syncer_report(struct syncer *syncer, int code)
 {
 	pthread_mutex_lock(&syncer->lock);
 	syncer->failure = code ? code : syncer->failure;
+	syncer->working = false;
 	pthread_mutex_unlock(&syncer->lock);
 	eventfd_write(syncer->done_fd, 1);
 }
@@ -165,6 +157,7 @@ static bool syncer_take(struct syncer *syncer, struct sync_job *job)
 	while (syncer->waiting.fd < 0 && !syncer->stopping)
 		pthread_cond_wait(&syncer->wake, &syncer->lock);
 	*job = syncer->waiting;
+	syncer->working = job->fd >= 0;
 	syncer->waiting = (struct sync_job){ .fd = -1 };
 	pthread_mutex_unlock(&syncer->lock);
 	return job->fd >= 0;
@@ -202,6 +195,12 @@ void syncer_start(struct syncer *syncer, const struct sync_job *job)
 	syncer->waiting.new_name = new_name;
 	pthread_cond_signal(&syncer->wake);
 	pthread_mutex_unlock(&syncer->lock);
+}
+
+bool syncer_is_idle(struct syncer *syncer)
+{
+	LOCK(&syncer->lock);
+	return !syncer->working && syncer->waiting.fd < 0 && !syncer->failure;
 }
 
 int syncer_fd(const struct syncer *syncer)

@@ -4,8 +4,7 @@
  */
 #pragma once
 
-#include <pthread.h>
-
+#include "common/base/thread.h"
 #include "journal/seal.h"
 
 struct head {
@@ -17,7 +16,7 @@ struct head {
 
 #define HEAD_INIT ((struct head){ .lock = PTHREAD_MUTEX_INITIALIZER, .fd = -1 })
 
-/* seal is what the file holds, or with create, what it is to hold. */
+/* seal is what the file holds, or with create, what it is to hold; NULL: the last one again. */
 int head_open(struct head *head, const char *folder, const struct signing_key *key,
 	      const struct seal *seal, bool create, struct error *err);
 /* Does nothing for a seal that is older than the head. */
@@ -40,11 +39,10 @@ int syncer_new(const char *folder, struct head *head, struct syncer **out, struc
 void syncer_free(struct syncer *syncer);
 /* On the thread; the job replaces one that still waits. Then syncer_fd() turns readable. */
 void syncer_start(struct syncer *syncer, const struct sync_job *job);
+/* Whether every job so far is done, and none has failed unnoticed. */
+bool syncer_is_idle(struct syncer *syncer);
 int syncer_fd(const struct syncer *syncer);
 /* Clears the descriptor. Yields the durable seq, or how a job since the last call failed. */
 int syncer_result(struct syncer *syncer, int64_t *seq);
 /* On the caller's thread. */
 int syncer_run(struct syncer *syncer, const struct sync_job *job);
-
-/* Starts a thread that takes no signals. */
-int thread_start(pthread_t *thread, void *(*run)(void *), void *context);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "common/base/file.h"
 #include "common/base/json.h"
@@ -14,7 +15,7 @@
 #define BACKLOG_KEPT (1 << 20)
 
 struct journal {
-	char *folder;
+	char *state, *folder;
 	struct journal_settings settings;
 	struct signing_key key;
 	struct outbox outbox;
@@ -37,13 +38,16 @@ struct journal {
 
 	struct sync_job written;
 	int64_t size, checkpoint_end, started, first_seq;
+	int64_t synced_size; /* as of the start of the last sync, unless that failed */
+	bool folder_lost; /* it must be made again before the next segment */
 	bool ready, only_seals; /* nothing but records of seals is unsealed */
 };
 
-static int journal_load_key(struct journal *journal, const char *state, struct error *err)
+/* Makes whatever is missing of the folders and the key pair. */
+static int journal_prepare(struct journal *journal, struct error *err)
 {
-	AUTO(free) char *keys = xprintf("%s/" KEYS_FOLDER, state);
-	AUTO(free) char *private_path = xprintf("%s/" PRIVATE_KEY_FILE, state);
+	AUTO(free) char *keys = xprintf("%s/" KEYS_FOLDER, journal->state);
+	AUTO(free) char *private_path = xprintf("%s/" PRIVATE_KEY_FILE, journal->state);
 	AUTO(free) char *public_path = xprintf("%s/" PUBLIC_KEY_FILE, journal->folder);
 	uint8_t published[PUBLIC_KEY_SIZE];
 	int code = dir_make(journal->folder, 0700);
@@ -51,9 +55,10 @@ static int journal_load_key(struct journal *journal, const char *state, struct e
 	if (!code)
 		code = dir_make(keys, 0700);
 	if (code)
-		return error_set(err, code, "cannot make the journal in %s: %s", state,
+		return error_set(err, code, "cannot make the journal in %s: %s", journal->state,
 				 strerror(-code));
-	code = signing_key_load(private_path, &journal->key, err);
+	if (!journal->ready)
+		code = signing_key_load(private_path, &journal->key, err);
 	if (code == -ENOENT)
 		code = signing_key_create(private_path, &journal->key, err);
 	if (code || (public_key_load(public_path, published, NULL) == 0 &&
@@ -117,6 +122,7 @@ int journal_open(const char *state, const struct yaml *settings, struct journal 
 {
 	AUTO(journal_close) struct journal *journal = xalloc(sizeof(*journal));
 
+	journal->state = xstrdup(state);
 	journal->folder = xprintf("%s/" JOURNAL_FOLDER, state);
 	journal->outbox = OUTBOX_INIT;
 	journal->head = HEAD_INIT;
@@ -131,7 +137,7 @@ int journal_open(const char *state, const struct yaml *settings, struct journal 
 	int code = journal_settings_parse(settings, &journal->settings, err);
 
 	if (!code)
-		code = journal_load_key(journal, state, err);
+		code = journal_prepare(journal, err);
 	if (!code)
 		code = journal_resume(journal, err);
 	if (!code)
@@ -247,6 +253,7 @@ void journal_sync_start(struct journal *journal)
 {
 	syncer_start(journal->syncer, &journal->written);
 	journal->written.new_name = false;
+	journal->synced_size = journal->size;
 }
 
 int journal_sync_fd(const struct journal *journal)
@@ -258,8 +265,11 @@ int journal_sync_finish(struct journal *journal, int64_t *seq, struct error *err
 {
 	int code = syncer_result(journal->syncer, seq);
 
-	journal->written.new_name |= code != 0;
-	return code ? journal_failure(journal, code, err) : 0;
+	if (!code)
+		return 0;
+	journal->written.new_name = true;
+	journal->synced_size = 0;
+	return journal_failure(journal, code, err);
 }
 
 /* Nothing is added while the backlog is stuck, so that retries do not pile up seals. */
@@ -283,12 +293,18 @@ int journal_seal(struct journal *journal, struct error *err)
 	return code;
 }
 
+bool journal_is_settled(const struct journal *journal)
+{
+	return !journal->backlog.len && !journal->unsealed_since &&
+	       journal->synced_size == journal->size && syncer_is_idle(journal->syncer);
+}
+
 /* A segment is on disk before the next exists, so no crash leaves a hole between them. */
 static int journal_end_segment(struct journal *journal, struct error *err)
 {
 	int code = journal_write_seal(journal, err);
 
-	if (code)
+	if (code || journal_is_settled(journal))
 		return code;
 	journal->written.new_name = true;
 	code = syncer_run(journal->syncer, &journal->written);
@@ -322,12 +338,50 @@ static int segment_create(const char *folder, int64_t number, const struct buf *
 	return code;
 }
 
+bool journal_has_segment(const struct journal *journal)
+{
+	return journal->written.fd >= 0;
+}
+
+bool journal_notice_loss(struct journal *journal)
+{
+	AUTO(free) char *path = segment_path(journal->folder, journal->at.segment);
+	struct stat named, held;
+
+	if (journal->written.fd < 0 || fstat(journal->written.fd, &held))
+		return false;
+	if (stat(path, &named) ? errno != ENOENT :
+				 named.st_ino == held.st_ino && named.st_size >= journal->size)
+		return false;
+	/* The next checkpoint covers the records that are still in memory, so they go too. */
+	journal_end_block(journal, journal->at.mark);
+	buf_truncate(&journal->backlog, 0);
+	close(MOVE_FD(journal->written.fd));
+	journal->written.seq = journal->at.seq;
+	journal->folder_lost = true;
+	return true;
+}
+
+static int journal_remake_folder(struct journal *journal, struct error *err)
+{
+	int code = journal_prepare(journal, err);
+
+	if (!code)
+		code = head_open(&journal->head, journal->folder, &journal->key, NULL, true, err);
+	journal->folder_lost = code;
+	return code;
+}
+
 int journal_rotate(struct journal *journal, const void *checkpoint, size_t len, struct error *err)
 {
 	AUTO(buf_free) struct buf start = { 0 };
 	struct chain chain;
-	int code = journal->written.fd < 0 ? 0 : journal_end_segment(journal, err);
+	int code = 0;
 
+	if (journal->written.fd >= 0)
+		code = journal_end_segment(journal, err);
+	else if (journal->folder_lost)
+		code = journal_remake_folder(journal, err);
 	if (code)
 		return code;
 	if (len > BLOCK_MAX_UNPACKED)
@@ -351,6 +405,7 @@ int journal_rotate(struct journal *journal, const void *checkpoint, size_t len, 
 	journal->chain = chain;
 	journal->size = journal->checkpoint_end = (int64_t)start.len;
 	journal->first_seq = header.seq;
+	journal->synced_size = 0;
 	journal->started = journal->unsealed_since = clock_monotonic_ns();
 	journal->retention.due = 0;
 	return 0;
@@ -359,7 +414,7 @@ int journal_rotate(struct journal *journal, const void *checkpoint, size_t len, 
 void journal_maintain(struct journal *journal)
 {
 	/* A seal that cannot be written stays in the backlog, and the next flush says why. */
-	if (journal->unsealed_since && !journal->only_seals &&
+	if (journal->unsealed_since && !journal->only_seals && journal->written.fd >= 0 &&
 	    clock_monotonic_ns() - journal->unsealed_since >= journal->settings.seal_interval)
 		journal_seal(journal, NULL);
 	retention_poll(&journal->retention, journal->at.segment);
@@ -417,5 +472,6 @@ void journal_close(struct journal *journal)
 	buf_free(&journal->outbox.packed);
 	free(journal->retention.bundles);
 	free(journal->folder);
+	free(journal->state);
 	free(journal);
 }

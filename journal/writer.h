@@ -44,6 +44,16 @@ int journal_sync_finish(struct journal *journal, int64_t *seq, struct error *err
 
 /* Whether the segment is large or old enough to end. */
 bool journal_segment_full(const struct journal *journal);
+/* Whether all that was flushed is sealed and on disk, so that a rotation need not wait for a sync.
+ */
+bool journal_is_settled(const struct journal *journal);
+/* Whether there is one to flush to. If not, only journal_rotate() helps. */
+bool journal_has_segment(const struct journal *journal);
+/*
+ * True if the open segment has been deleted or replaced. It is then given up, with the records that
+ * were not flushed, and the next rotation makes the folder again.
+ */
+bool journal_notice_loss(struct journal *journal);
 /*
  * After a flush: seals the segment, and opens the next with the engine's state as checkpoint. On
  * failure the old segment, if there is one, goes on.

@@ -109,3 +109,15 @@ char *mount_line(const char *mountinfo, uint64_t mount_id)
 			return MOVE(line);
 	return NULL;
 }
+
+bool fd_room(size_t count)
+{
+	AUTO(free) int *taken = xalloc((count + 1) * sizeof(int));
+	size_t got = 0;
+
+	while (got < count && (taken[got] = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)) >= 0)
+		got++;
+	for (size_t i = 0; i < got; i++)
+		close(taken[i]);
+	return got == count;
+}

@@ -19,6 +19,8 @@ int fd_write_all(int fd, const void *data, size_t len);
 int dir_make(const char *path, mode_t mode);
 /* Lets this process open as many files as it may. */
 void fd_limit_raise(void);
+/* Whether this process could open that many more. */
+bool fd_room(size_t count);
 /* A mount's line in a mountinfo file, to be freed; NULL if it has none. */
 char *mount_line(const char *mountinfo, uint64_t mount_id);
 
