@@ -50,7 +50,7 @@ static const cJSON *policy_member(const struct policy *policy, const char *key)
 	return policy ? json_get(policy->document, key) : NULL;
 }
 
-static bool policy_has_rules(const struct policy *policy)
+bool policy_has_rules(const struct policy *policy)
 {
 	return cJSON_GetArraySize(policy_member(policy, "pack")) ||
 	       cJSON_GetArraySize(policy_member(policy, "rules")) ||
