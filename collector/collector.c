@@ -1,73 +1,122 @@
-/* The collector's life: taking over from the last one, the loop, and the end. */
+#include "collector/collector.h"
+
 #include <fcntl.h>
 #include <malloc.h>
 #include <signal.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 
-#include "collector/host.h"
-#include "collector/parts.h"
+#include "collector/control/notices.h"
+#include "collector/control/server.h"
 #include "collector/sandboxes/discovery.h"
+#include "collector/sandboxes/enforce.h"
+#include "collector/sandboxes/enrolment.h"
 #include "collector/sandboxes/outcome.h"
+#include "collector/sandboxes/usage.h"
+#include "collector/sandboxes/witness.h"
+#include "collector/state_lock.h"
+#include "collector/takeover.h"
 #include "common/base/file.h"
 #include "common/base/text.h"
 #include "common/linux/cgroup.h"
+#include "common/linux/host.h"
 
 #define NAP (2 * NS_PER_MS) /* between looks at a busy ring, which sends no wake-ups */
 #define TICK (500 * NS_PER_MS)
 #define FIRST_CLIENT_PATIENCE (30 * NS_PER_SEC)
 
-/* When the periodic jobs are next due, on the monotonic clock. */
-struct schedule {
-	int64_t born, tick, usage, heartbeat;
-	size_t most_sandboxes;
+/* Only this file sees it: each part gets the others that it needs. */
+struct collector {
+	const struct collector_options *options;
+	int lock, signals;
+	struct loop loop;
+	struct cpu_use cpu;
+	struct jobs changes, readings;
+	struct recorder recorder;
+	struct sandboxes sandboxes;
+	struct gatekeeper gatekeeper;
+	struct intake intake;
+	struct listeners listeners;
+	struct service service;
+	struct user_hooks hooks;
+	struct reloader reloader;
+	struct server server;
+	struct usage_round usage;
+
+	/* When each periodic task was last done, on the monotonic clock. */
+	int64_t born, last_tick, last_usage, last_heartbeat;
+	size_t most_sandboxes; /* since memory was last given back */
+	const char *stopping; /* why */
+	bool state_lost;
 };
 
-struct signals {
-	struct collector *collector;
-	int fd;
-};
-
-static int state_lock(const char *state, struct error *err)
+static void parts_wire(struct collector *collector)
 {
-	AUTO(free) char *path = xprintf("%s/lock", state);
-	AUTO(close) int fd = -1;
-	int ret = dir_make(state, 0711);
+	struct engine *engine = engine_new();
+	struct sandboxes *all = &collector->sandboxes;
 
-	if (!ret && (fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600)) < 0)
-		ret = -errno;
-	if (ret)
-		return error_set(err, ret,
-				 "cannot use the state folder %s: %s; name another with --state",
-				 state, strerror(-ret));
-	/* A lock of the process, which no child holds on to between its fork and its exec. */
-	if (lockf(fd, F_TLOCK, 0))
-		return error_set(
-			err, -EBUSY,
-			"a collector is already running on %s: stop it, or name another folder with --state",
-			state);
-	return MOVE_FD(fd);
+	collector->recorder = (struct recorder){ .engine = engine, .loop = &collector->loop };
+	*all = (struct sandboxes){ .options = collector->options,
+				   .loop = &collector->loop,
+				   .engine = engine,
+				   .recorder = &collector->recorder,
+				   .hooks = &collector->hooks,
+				   .notify = notices_send,
+				   .notify_context = &collector->server.clients };
+	collector->gatekeeper.sandboxes = all;
+	collector->intake =
+		(struct intake){ .gatekeeper = &collector->gatekeeper, .sandboxes = all };
+	collector->listeners.state = collector->service.state = collector->options->state;
+	collector->reloader = (struct reloader){ .sandboxes = all,
+						 .service = &collector->service,
+						 .jobs = &collector->changes };
+	collector->server = (struct server){ .scope = { .sandboxes = all,
+							.intake = &collector->intake,
+							.listeners = &collector->listeners,
+							.reloader = &collector->reloader,
+							.changes = &collector->changes,
+							.readings = &collector->readings,
+							.started = clock_wall_ns() },
+					     .service = &collector->service,
+					     .cpu = &collector->cpu };
+	witness_init(all);
+	cpu_use_init(&collector->cpu);
+}
+
+static void children_reap(struct collector *collector)
+{
+	int status;
+
+	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+		if (pid == collector->listeners.keeper)
+			listeners_keeper_ended(&collector->listeners);
+		else if (pid == collector->service.pid)
+			service_reaped(&collector->service, status);
+		else
+			user_hooks_reaped(&collector->hooks, pid, status);
+	}
 }
 
 static void signals_ready(void *context, UNUSED uint32_t events)
 {
-	const struct signals *signals = context;
+	struct collector *collector = context;
 	struct signalfd_siginfo info;
-	struct error err;
 
-	while (read(signals->fd, &info, sizeof(info)) == sizeof(info)) {
+	while (read(collector->signals, &info, sizeof(info)) == sizeof(info)) {
 		if (info.ssi_signo == SIGCHLD)
-			children_reap(signals->collector);
-		else if (info.ssi_signo != SIGHUP)
-			signals->collector->stopping = true;
-		else if (policy_reload(signals->collector, "SIGHUP", &err))
-			log_line("%s", err.text);
+			children_reap(collector);
+		else if (info.ssi_signo == SIGHUP)
+			reload_request(&collector->reloader, "SIGHUP", NULL, NULL);
+		else
+			collector->stopping = "it was told to stop";
 	}
 }
 
-static int signals_open(void)
+static int loop_open(struct collector *collector, struct error *err)
 {
 	sigset_t handled;
+	int ret;
 
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
@@ -78,87 +127,60 @@ static int signals_open(void)
 	sigaddset(&handled, SIGHUP);
 	sigaddset(&handled, SIGCHLD);
 	sigprocmask(SIG_BLOCK, &handled, NULL);
-	return signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK);
+	ret = loop_init(&collector->loop);
+	if (!ret && (collector->signals = signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK)) < 0)
+		ret = -errno;
+	if (!ret)
+		ret = jobs_init(&collector->changes, &collector->loop);
+	if (!ret)
+		ret = jobs_init(&collector->readings, &collector->loop);
+	if (ret)
+		return error_set(err, ret, "cannot start the event loop: %s", strerror(-ret));
+	loop_watch(&collector->loop, collector->signals, EPOLLIN, signals_ready, collector);
+	return 0;
 }
 
-/* Everything that can be refused for the user's mistake, before anything is changed. */
-static int parts_open(struct collector *collector, struct error *err)
+/* Whatever can be refused for the user's mistake comes before anything is changed. */
+static int collector_start(struct collector *collector, struct error *err)
 {
-	struct event policy = { .kind = KIND_CONFIG, .op = OP_START };
+	struct sandboxes *all = &collector->sandboxes;
 	struct tracer_options tracing = { .state = collector->options->state };
-	const struct settings *settings;
-	int ret = settings_load(collector->options, &collector->settings, err);
+	int ret = loop_open(collector, err);
 
+	if (!ret)
+		ret = reload_first_read(&collector->reloader, err);
+	if (!ret)
+		ret = redactor_new(all->settings->config->redact, &tracing.redactor, err);
 	if (ret)
 		return ret;
-	settings = collector->settings;
-	policy.payload = settings->policy.data;
-	ret = engine_check(collector->engine, &policy, NULL, err);
+	collector->gatekeeper.redactor = tracing.redactor;
+	tracing.ring_size = all->settings->ring_size;
+	tracing.no_lsm = all->settings->gate == GATE_SECCOMP || all->settings->gate == GATE_CGROUP;
+	ret = tracer_open(&tracing, &all->tracer, err);
+	collector->recorder.tracer = all->tracer;
 	if (!ret)
-		ret = redactor_new(settings->config->redact, &collector->redactor, err);
-	tracing.redactor = collector->redactor;
-	tracing.ring_size = settings->ring_size;
-	tracing.no_lsm = settings->gate == GATE_SECCOMP || settings->gate == GATE_CGROUP;
+		ret = reload_first_check(&collector->reloader, err);
+	if (!ret && collector->options->transient)
+		ret = takeover_check_owner(all, err);
 	if (!ret)
-		ret = tracer_open(&tracing, &collector->tracer, err);
-	return ret ? ret : recorder_open(collector, err);
-}
-
-static void sandboxes_review(struct collector *collector, bool all)
-{
-	AUTO(buf_free) struct buf ids = { 0 };
-
-	/* By id, since reviewing one may end others. */
-	TABLE_EACH(entry, &collector->sandboxes.by_id) {
-		const struct sandbox *sandbox = entry->value;
-
-		if (all || sandbox->frozen || sandbox->state == STATE_KILLED ||
-		    sandbox->events_fd < 0)
-			strlist_add(&ids, entry->key);
-	}
-	STRLIST_EACH(id, strlist_of(&ids))
-		if (sandbox_by_id(collector, id))
-			sandbox_review(sandbox_by_id(collector, id));
-}
-
-/* No sandbox is thawed until what waits in the ring has been scored. */
-static int take_over(struct collector *collector, struct error *err)
-{
-	int ret = recovery_read(collector, err);
-
-	if (!ret)
-		ret = recorder_start(collector, err);
+		ret = recorder_open(&collector->recorder, collector->options->state,
+				    all->settings->config->journal, err);
 	if (ret)
 		return ret;
-	intake_start(collector);
-	/* Time never runs backwards, so records made now must not outdate those in the ring. */
-	if (tracer_produced(collector->tracer) > tracer_consumed(collector->tracer))
-		collector->recorder.clock = collector->recorder.time;
-	TABLE_EACH(entry, &collector->sandboxes.by_id)
-		sandbox_resume(entry->value);
-	ret = policy_apply(collector, NULL, NULL, err);
-	if (!ret)
-		ret = tracer_start(collector->tracer, err);
-	if (ret)
-		return ret;
-	intake_drain(collector);
-	TABLE_EACH(entry, &collector->sandboxes.by_id)
-		sandbox_report_lost(entry->value);
-	sandboxes_review(collector, true);
-	discovery_scan(collector);
-	recorder_flush(collector);
-	return server_open(collector, err);
+	cpu_raise_priority();
+	ret = takeover_run(all, &collector->intake, &collector->reloader, err);
+	return ret ? ret : server_open(&collector->server, err);
 }
 
-static void readiness_announce(const struct collector *collector)
+static void readiness_announce(const struct collector_options *options)
 {
-	AUTO(free) char *path = xprintf("%s/" COLLECTOR_LOG, collector->options->state);
+	AUTO(free) char *path = xprintf("%s/" COLLECTOR_LOG, options->state);
 	AUTO(close) int log = -1;
 
 	malloc_trim(0);
 	host_notify("READY=1");
-	if (!collector->options->transient) {
-		log_line("the collector is ready on %s", collector->options->state);
+	if (!options->transient) {
+		log_line("the collector is ready on %s", options->state);
 		return;
 	}
 	/* run reads our standard error until it closes. */
@@ -168,55 +190,76 @@ static void readiness_announce(const struct collector *collector)
 	dup2(log, STDERR_FILENO);
 }
 
-static void heartbeat_record(struct collector *collector)
+static void heartbeat_record(struct sandboxes *all)
 {
 	AUTO(buf_free) struct buf detail = { 0 };
 
 	json_open(&detail, NULL);
 	json_str(&detail, "version", CGWARDEN_VERSION);
-	json_int(&detail, "interval_ms", collector->settings->heartbeat / NS_PER_MS);
-	json_int(&detail, "sandboxes", (int64_t)collector->sandboxes.by_id.count);
-	json_int(&detail, "lost", (int64_t)collector->intake.lost);
+	json_int(&detail, "interval_ms", all->settings->heartbeat / NS_PER_MS);
+	json_int(&detail, "sandboxes", (int64_t)all->by_id.count);
+	json_int(&detail, "lost", (int64_t)all->lost);
 	json_close(&detail);
 	recorder_note(
-		collector,
+		all->recorder,
 		&(struct event){ .kind = KIND_HEARTBEAT, .op = OP_ALIVE, .detail = detail.data });
 }
 
-static void misses_record(struct collector *collector)
+static void misses_record(struct sandboxes *all)
 {
-	struct tracer_misses misses = tracer_misses(collector->tracer);
-	struct event gap = { .kind = KIND_GAP, .op = OP_LOST };
+	struct tracer_misses misses = tracer_misses(all->tracer);
 
-	if (misses.runs && collector->sandboxes.by_id.count) {
-		gap.count = (int64_t)misses.runs;
-		gap.reason =
-			"the kernel skipped a probe, for tasks that may have been in a sandbox";
-		recorder_note(collector, &gap);
-	}
-	if (misses.cgroups) {
-		gap = (struct event){
-			.kind = KIND_GAP,
-			.op = OP_MISSING,
-			.count = (int64_t)misses.cgroups,
-			.reason =
-				"cgroups that match a pattern were not enrolled: there are too many sandboxes"
-		};
-		recorder_note(collector, &gap);
-	}
+	if (misses.runs && all->by_id.count)
+		recorder_note(
+			all->recorder,
+			&(struct event){
+				.kind = KIND_GAP,
+				.op = OP_LOST,
+				.count = (int64_t)misses.runs,
+				.reason =
+					"the kernel skipped a probe, for tasks that may have been in a sandbox" });
+	if (misses.cgroups)
+		recorder_note(
+			all->recorder,
+			&(struct event){
+				.kind = KIND_GAP,
+				.op = OP_MISSING,
+				.count = (int64_t)misses.cgroups,
+				.reason =
+					"cgroups that match a pattern were not enrolled: there are too many sandboxes" });
 }
 
-static void tick(struct collector *collector, struct schedule *schedule)
+static void memory_trim(UNUSED void *context)
 {
-	size_t count = collector->sandboxes.by_id.count;
+	malloc_trim(0);
+}
+
+static void tick(struct collector *collector)
+{
+	struct sandboxes *all = &collector->sandboxes;
+	size_t count = all->by_id.count;
 
 	host_notify("WATCHDOG=1");
-	tracer_tick(collector->tracer);
-	misses_record(collector);
-	sandboxes_review(collector, false);
-	if (count < schedule->most_sandboxes / 2 || (!count && schedule->most_sandboxes)) {
-		malloc_trim(0);
-		schedule->most_sandboxes = count;
+	/* The socket went with the folder, so nobody could reach us. The next collector can hold
+	 * all. */
+	collector->state_lost = !state_lock_holds(collector->options->state, collector->lock);
+	if (collector->state_lost) {
+		collector->stopping = "its state folder was deleted or replaced";
+		return;
+	}
+	if (recorder_mend(&collector->recorder))
+		service_restart(&collector->service);
+	if (!count && collector->recorder.ahead)
+		recorder_clock_reset(&collector->recorder);
+	tracer_tick(all->tracer);
+	misses_record(all);
+	sandboxes_tend(all);
+	if (count * 2 < collector->most_sandboxes && !collector->readings.first) {
+		struct job *trim = xalloc(sizeof(*trim));
+
+		*trim = (struct job){ .work = memory_trim, .done = free, .context = trim };
+		jobs_add(&collector->readings, trim);
+		collector->most_sandboxes = count;
 	}
 }
 
@@ -238,45 +281,52 @@ static void sooner(int64_t *next, int64_t due)
 		*next = MIN(*next, due);
 }
 
-/* Returns the monotonic time at which there is more to do. */
-static int64_t jobs_run(struct collector *collector, struct schedule *schedule)
+/* Does all that is due, and returns the monotonic time at which there is more. */
+static int64_t parts_poll(struct collector *collector)
 {
-	const struct settings *settings = collector->settings;
+	struct sandboxes *all = &collector->sandboxes;
+	struct recorder *recorder = &collector->recorder;
 	int64_t now = clock_monotonic_ns(), next = now + TICK, timer;
-	bool recording = !collector->recorder.failing;
 
-	schedule->most_sandboxes = MAX(schedule->most_sandboxes, collector->sandboxes.by_id.count);
-	if (interval_over(&schedule->tick, TICK, now, &next))
-		tick(collector, schedule);
-	if (interval_over(&schedule->usage, settings->usage_interval, now, &next) && recording)
-		TABLE_EACH(entry, &collector->sandboxes.by_id)
-			usage_sample(entry->value);
-	if (interval_over(&schedule->heartbeat, settings->heartbeat, now, &next) && recording)
-		heartbeat_record(collector);
-	server_poll(collector);
-	timer = outcome_run_timers(collector);
+	collector->most_sandboxes = MAX(collector->most_sandboxes, all->by_id.count);
+	if (interval_over(&collector->last_tick, TICK, now, &next))
+		tick(collector);
+	if (interval_over(&collector->last_usage, all->settings->usage_interval, now, &next))
+		usage_round_start(&collector->usage, all, &collector->readings);
+	if (interval_over(&collector->last_heartbeat, all->settings->heartbeat, now, &next) &&
+	    !recorder->failing)
+		heartbeat_record(all);
+	if (recorder->changed) {
+		recorder->changed = false;
+		intake_listen(&collector->intake);
+		sandboxes_enforce(all);
+		collector->server.clients.changed = true;
+	}
+	if (all->any_over && !all->moving) {
+		intake_drain_always(&collector->intake);
+		discovery_end_over(all);
+	}
+	server_poll(&collector->server);
+	jobs_poll(&collector->changes);
+	jobs_poll(&collector->readings);
+	timer = outcome_run_timers(all);
 	if (timer)
-		sooner(&next, now + MAX(timer - clock_wall_ns(), 0));
-	sooner(&next, sandboxes_cycle(collector, now));
+		sooner(&next, now + timer);
+	sooner(&next, sandboxes_switch_phases(all, now));
 	sooner(&next, user_hooks_poll(&collector->hooks, now));
-	sooner(&next, children_poll(collector, now));
-	sooner(&next, service_poll(&collector->service, settings->config, now));
-	sooner(&next, recorder_poll(collector, now));
-	return collector->server.changed ? now : next;
-}
-
-static bool is_finished(const struct collector *collector, const struct schedule *schedule)
-{
-	return collector->stopping ||
-	       (collector->options->transient && !collector->sandboxes.by_id.count &&
-		!server_in_use(collector, NULL) &&
-		(collector->server.used ||
-		 clock_monotonic_ns() - schedule->born > FIRST_CLIENT_PATIENCE));
+	sooner(&next, listeners_poll(&collector->listeners, now));
+	sooner(&next, service_poll(&collector->service, all->settings->config, now));
+	sooner(&next, recorder_poll(recorder, now));
+	if (recorder->changed || collector->server.clients.changed ||
+	    (all->any_over && !all->moving))
+		return now;
+	return next;
 }
 
 /* How long the loop may sleep, with more to do at next. busy: the last look found records. */
 static int64_t rest_prepare(struct collector *collector, int64_t next, bool busy)
 {
+	struct tracer *tracer = collector->sandboxes.tracer;
 	int64_t now = clock_monotonic_ns();
 
 	if (now < collector->cpu.awake_until)
@@ -287,35 +337,39 @@ static int64_t rest_prepare(struct collector *collector, int64_t next, bool busy
 	if (now - collector->cpu.asked < NAP)
 		return MIN(next - now, NAP);
 	if (!busy)
-		return collector->recorder.failing || tracer_arm(collector->tracer) ? next - now :
-										      0;
-	cpu_step_aside(&collector->cpu, tracer_last_cpu(collector->tracer), now);
+		return collector->recorder.failing || tracer_arm(tracer) ? next - now : 0;
+	cpu_step_aside(&collector->cpu, tracer_last_cpu(tracer), now);
 	return MIN(next - now, NAP);
+}
+
+static bool transient_is_done(const struct collector *collector)
+{
+	const struct server *server = &collector->server;
+
+	if (!collector->options->transient || collector->sandboxes.by_id.count)
+		return false;
+	return server->finished ||
+	       (!server_in_use(server, NULL) &&
+		(server->used || clock_monotonic_ns() - collector->born > FIRST_CLIENT_PATIENCE));
 }
 
 static void serve(struct collector *collector)
 {
-	int64_t now = clock_monotonic_ns();
-	struct schedule schedule = { now, now, now, now, 0 };
 	bool busy = false;
 
+	collector->born = clock_monotonic_ns();
+	collector->last_tick = collector->last_usage = collector->last_heartbeat = collector->born;
 	for (;;) {
-		int64_t next = jobs_run(collector, &schedule);
+		int64_t next = parts_poll(collector);
 
-		if (is_finished(collector, &schedule))
-			break;
+		if (transient_is_done(collector))
+			collector->stopping = "its last sandbox has ended";
+		if (collector->stopping)
+			return;
 		loop_wait(&collector->loop, rest_prepare(collector, next, busy));
-		busy = intake_drain(collector);
+		recorder_clock_update(&collector->recorder);
+		busy = intake_drain(&collector->intake);
 		loop_dispatch(&collector->loop);
-	}
-}
-
-static void hooks_await(struct collector *collector)
-{
-	while (collector->hooks.count) {
-		user_hooks_poll(&collector->hooks, clock_monotonic_ns());
-		usleep(NAP / 1000);
-		children_reap(collector);
 	}
 }
 
@@ -323,44 +377,52 @@ static void hooks_await(struct collector *collector)
 static void wind_down(struct collector *collector)
 {
 	host_notify("STOPPING=1");
-	intake_drain_always(collector);
-	recorder_close(collector);
-	collector->recorder.durable = collector->recorder.flushed;
+	intake_drain_always(&collector->intake);
+	recorder_note(&collector->recorder, &(struct event){ .kind = KIND_CONFIG,
+							     .op = OP_STOP,
+							     .reason = collector->stopping });
+	recorder_close(&collector->recorder);
 	TABLE_EACH(entry, &collector->sandboxes.by_id) {
 		struct sandbox *sandbox = entry->value;
 
-		sandbox->lagging = sandbox->throttle_off = false;
+		sandbox->lagging = sandbox->in_off_phase = false;
+		witness_update(sandbox);
 		sandbox_enforce(sandbox);
 	}
 }
 
 static void parts_close(struct collector *collector)
 {
-	server_close(collector);
-	recorder_close(collector);
-	if (collector->tracer)
-		tracer_close(collector->tracer);
-	children_stop(collector);
-	hooks_await(collector);
-	TABLE_EACH(entry, &collector->sandboxes.by_id)
-		sandbox_remove(entry->value);
-	table_free(&collector->sandboxes.by_id, NULL);
-	table_free(&collector->sandboxes.by_cgroup_id, NULL);
-	table_free(&collector->sandboxes.by_path, NULL);
-	table_free(&collector->sandboxes.answers, free);
-	engine_free(collector->engine);
-	if (collector->redactor)
-		redactor_free(collector->redactor);
-	settings_free(collector->settings);
+	jobs_free(&collector->changes);
+	jobs_free(&collector->readings);
+	server_close(&collector->server, !collector->state_lost);
+	recorder_close(&collector->recorder);
+	tracer_close(collector->sandboxes.tracer);
+	sandboxes_free(&collector->sandboxes);
+	listeners_close(&collector->listeners);
+	/* What is left can take a while, and gated calls wait until the next collector has the
+	 * lock. */
+	close(MOVE_FD(collector->lock));
+	service_stop(&collector->service);
+	while (collector->hooks.count) {
+		user_hooks_poll(&collector->hooks, clock_monotonic_ns());
+		usleep(NAP / 1000);
+		children_reap(collector);
+	}
+	table_free(&collector->intake.unix_callers, free);
+	gatekeeper_free(&collector->gatekeeper);
+	if (collector->gatekeeper.redactor)
+		redactor_free(collector->gatekeeper.redactor);
+	reloader_free(&collector->reloader);
+	engine_free(collector->sandboxes.engine);
 	cpu_use_free(&collector->cpu);
+	close_auto(&collector->signals);
 	loop_free(&collector->loop);
 }
 
 int collector_run(const struct collector_options *options, struct error *err)
 {
-	struct collector collector = { .options = options, .started = clock_wall_ns() };
-	AUTO(close) int lock = -1, signal_fd = -1;
-	struct signals signals = { &collector, -1 };
+	struct collector collector = { .options = options, .signals = -1 };
 	int ret;
 
 	if (geteuid() != 0)
@@ -369,27 +431,22 @@ int collector_run(const struct collector_options *options, struct error *err)
 	if (!cgroup_mount(err))
 		return -ENOENT;
 	umask(022);
-	lock = state_lock(options->state, err);
-	if (lock < 0)
-		return lock;
-	signals.fd = signal_fd = signals_open();
-	if (signal_fd < 0 || loop_init(&collector.loop))
-		return error_set(err, -errno, "cannot start the event loop: %s", strerror(errno));
-	loop_watch(&collector.loop, signal_fd, EPOLLIN, signals_ready, &signals);
-	collector.engine = engine_new();
-	collector.service.state = options->state;
-	cpu_use_init(&collector.cpu);
-	ret = parts_open(&collector, err);
+	fd_limit_raise();
+	collector.lock = state_lock(options, err);
+	if (collector.lock < 0)
+		return collector.lock;
+	parts_wire(&collector);
+	ret = collector_start(&collector, err);
 	if (!ret) {
-		cpu_raise_priority();
-		fd_limit_raise();
-		ret = take_over(&collector, err);
-	}
-	if (!ret) {
-		readiness_announce(&collector);
+		readiness_announce(options);
 		serve(&collector);
 		wind_down(&collector);
 	}
+	if (collector.state_lost)
+		ret = error_set(
+			err, -ENOENT,
+			"%s was deleted or replaced under the collector; the next one will hold the sandboxes that are live",
+			options->state);
 	parts_close(&collector);
 	return ret;
 }

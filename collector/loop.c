@@ -49,8 +49,12 @@ void loop_wait(struct loop *loop, int64_t timeout_ns)
 {
 	struct timespec timeout = { MAX(timeout_ns, 0) / NS_PER_SEC,
 				    MAX(timeout_ns, 0) % NS_PER_SEC };
-	int count = epoll_pwait2(loop->epoll_fd, loop->ready, LOOP_BATCH, &timeout, NULL);
+	int count;
 
+	if (loop->woke)
+		loop->longest_turn = MAX(loop->longest_turn, clock_monotonic_ns() - loop->woke);
+	count = epoll_pwait2(loop->epoll_fd, loop->ready, LOOP_BATCH, &timeout, NULL);
+	loop->woke = clock_monotonic_ns();
 	loop->ready_count = MAX(count, 0);
 }
 

@@ -18,6 +18,9 @@ struct loop {
 	size_t slot_count;
 	struct epoll_event ready[LOOP_BATCH];
 	int ready_count;
+	int64_t woke; /* monotonic */
+	int64_t longest_turn; /* from a wake-up to the next wait, for which every gated call waits
+			       */
 };
 
 int loop_init(struct loop *loop);

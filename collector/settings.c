@@ -9,6 +9,7 @@
 #define HEARTBEAT_DEFAULT (60 * NS_PER_SEC)
 #define USAGE_INTERVAL_DEFAULT (2 * NS_PER_SEC)
 #define INTERVAL_MIN (100 * NS_PER_MS)
+#define MEMBER_SANDBOXES_DEFAULT 64
 #define RING_MIN (1 << 20)
 #define RING_MAX (1 << 30)
 
@@ -45,8 +46,8 @@ static int glob_parse(struct arena *arena, const struct yaml *node, const char *
 static int selector_parse(struct arena *arena, const struct yaml *node, struct selector *selector,
 			  struct error *err)
 {
-	static const char *const keys[] = { "cgroup", "annotation", "profile",
-					    "labels", "workspace",  NULL };
+	static const char *const keys[] = { "cgroup",	 "annotation", "profile", "labels",
+					    "workspace", "agent",      NULL };
 
 	selector->node = node;
 	if (yaml_check_keys(node, keys, err) ||
@@ -54,6 +55,7 @@ static int selector_parse(struct arena *arena, const struct yaml *node, struct s
 	    pairs_parse(arena, yaml_get(node, "annotation"), &selector->annotations, err) ||
 	    pairs_parse(arena, yaml_get(node, "labels"), &selector->labels, err) ||
 	    yaml_str(yaml_get(node, "profile"), &selector->profile, err) ||
+	    yaml_str(yaml_get(node, "agent"), &selector->agent, err) ||
 	    yaml_str(yaml_get(node, "workspace"), &selector->workspace, err))
 		return -EINVAL;
 	if (!selector->cgroup == !selector->annotations.len)
@@ -116,6 +118,31 @@ static int collector_section_parse(struct settings *settings, struct error *err)
 	return 0;
 }
 
+static int members_parse(struct settings *settings, struct error *err)
+{
+	static const char *const keys[] = { "profiles", "may_answer", "max_sandboxes", NULL };
+	const struct yaml *section = settings->config->members;
+	struct member_rights *rights = &settings->members;
+	AUTO(buf_free) struct buf profiles = { 0 };
+
+	*rights = (struct member_rights){ .may_answer = true,
+					  .max_sandboxes = MEMBER_SANDBOXES_DEFAULT };
+	if (yaml_check_keys(section, keys, err))
+		return -EINVAL;
+	rights->node = yaml_get(section, "profiles");
+	if (yaml_strings(rights->node, &profiles, err) ||
+	    yaml_bool(yaml_get(section, "may_answer"), &rights->may_answer, err) ||
+	    yaml_int(yaml_get(section, "max_sandboxes"), 0, TRACER_MAX_SANDBOXES,
+		     &rights->max_sandboxes, err))
+		return -EINVAL;
+	if (rights->node && !profiles.len)
+		return yaml_error(
+			rights->node, err,
+			"profiles: name at least one; \"max_sandboxes: 0\" shuts members out");
+	rights->profiles = strlist_copy(&settings->config->arena, strlist_of(&profiles));
+	return 0;
+}
+
 static int sections_parse(struct settings *settings, const struct collector_options *options,
 			  struct error *err)
 {
@@ -125,6 +152,7 @@ static int sections_parse(struct settings *settings, const struct collector_opti
 						.no_default_rules = options->no_default_rules };
 
 	if (selectors_parse(settings, err) || collector_section_parse(settings, err) ||
+	    members_parse(settings, err) ||
 	    hook_settings_parse(config->hooks, &settings->hooks, err) ||
 	    options->service_check(options->state, config, err) ||
 	    policy_gather(&sources, &settings->policy, err))
@@ -159,6 +187,14 @@ void settings_free(struct settings *settings)
 	buf_free(&settings->service);
 	free(settings->selectors);
 	free(settings);
+}
+
+void selector_apply(const struct selector *selector, struct sandbox_info *info)
+{
+	info->profile = selector->profile ? selector->profile : DEFAULT_PROFILE;
+	info->labels = selector->labels;
+	info->workspace = selector->workspace;
+	info->agent = selector->agent;
 }
 
 const struct selector *settings_match_cgroup(const struct settings *settings, const char *path)

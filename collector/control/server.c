@@ -1,276 +1,181 @@
+#include "collector/control/server.h"
+
 #include <fcntl.h>
 
-#include "collector/gate/calls.h"
-#include "collector/host.h"
-#include "collector/parts.h"
-#include "common/linux/cgroup.h"
+#include "collector/control/caller.h"
+#include "collector/control/lifecycle.h"
+#include "collector/control/notices.h"
+#include "collector/control/orders.h"
+#include "collector/sandboxes/enrolment.h"
+#include "common/base/file.h"
+#include "common/linux/host.h"
 
-#define STRANGERS_MAX 64 /* connections of callers that will be refused */
-#define STRANGER_LINE_MAX (CONTROL_MAX_LINE / STRANGERS_MAX)
-#define UNSENT_MAX (64 << 20)
-#define ASK_MAX (1 << 20)
-#define GROUPS_MAX 1024
-#define BUFFER_KEPT (16 << 10)
+#define STRANGERS_MAX 64 /* connections of callers that will be refused, in all */
+#define STRANGER_INPUT_MAX (512 << 10)
+#define MEMBER_INPUT_MAX (4 << 20)
+#define MEMBER_SPARE_CONNECTIONS 32 /* for each member, beyond one for each sandbox */
+#define ACCEPTS_PER_TURN 16
+#define REASON_MAX 4096
 
-static void client_ready(void *context, uint32_t events);
+static operation_handler *const handlers[MESSAGE_COUNT] = {
+	[MESSAGE_STATUS] = order_status,
+	[MESSAGE_PS] = operation_show,
+	[MESSAGE_PENDING] = order_pending,
+	[MESSAGE_APPROVE] = order_approve,
+	[MESSAGE_DENY] = order_deny,
+	[MESSAGE_SUSPEND] = order_suspend,
+	[MESSAGE_RESUME] = order_resume,
+	[MESSAGE_KILL] = order_kill,
+	[MESSAGE_SET] = lifecycle_set,
+	[MESSAGE_ANNOTATE] = order_annotate,
+	[MESSAGE_RELOAD] = order_reload,
+	[MESSAGE_SYNC] = order_sync,
+	[MESSAGE_WATCH] = lifecycle_watch,
+	[MESSAGE_UNWATCH] = lifecycle_unwatch,
+	[MESSAGE_CREATE] = lifecycle_create,
+	[MESSAGE_CONTAINER] = lifecycle_container,
+	[MESSAGE_LISTENER] = lifecycle_listener,
+	[MESSAGE_ATTACH] = lifecycle_attach,
+	[MESSAGE_FINISH] = lifecycle_finish,
+	[MESSAGE_KEEP] = lifecycle_keep,
+};
 
-static void client_kill(struct client *client)
+/* Checks all that the message's row says, and runs its handler. */
+static int operation_begin(struct operation *operation)
 {
-	client->dead = true;
-	loop_forget(&client->collector->loop, client->fd);
-	server_wake(client->collector);
-}
-
-static void client_fds_close(struct client *client)
-{
-	while (client->fd_count)
-		close_auto(&client->fds[--client->fd_count]);
-}
-
-static void client_free(struct client *client)
-{
-	struct collector *collector = client->collector;
-
-	if (client->listener)
-		listener_released(collector, client->listener);
-	collector->server.strangers -= !client->trusted;
-	table_remove(&collector->server.clients, KEY(client->fd));
-	loop_forget(&collector->loop, client->fd);
-	client_fds_close(client);
-	close_auto(&client->refusals_fd);
-	close(client->fd);
-	buf_free(&client->in);
-	buf_free(&client->out);
-	buf_free(&client->reply);
-	free(client);
-}
-
-static void buffer_advance(struct buf *buf, size_t len)
-{
-	buf_drop(buf, len);
-	if (!buf->len && buf->cap > BUFFER_KEPT)
-		buf_free(buf);
-}
-
-static void client_flush(struct client *client)
-{
-	ssize_t sent = send(client->fd, client->out.data, client->out.len, MSG_NOSIGNAL);
-
-	if (client->dead)
-		return;
-	if ((sent < 0 && errno != EAGAIN && errno != EINTR) || client->out.len > UNSENT_MAX) {
-		client_kill(client);
-		return;
-	}
-	buffer_advance(&client->out, MAX(sent, 0));
-	loop_watch(&client->collector->loop, client->fd,
-		   client->out.len ? EPOLLIN | EPOLLOUT : EPOLLIN, client_ready, client);
-}
-
-void client_send(struct client *client, const struct buf *message)
-{
-	buf_add(&client->out, message->data, message->len);
-	buf_add_char(&client->out, '\n');
-	client_flush(client);
-}
-
-static bool peer_is_member(const struct client *client)
-{
-	gid_t groups[GROUPS_MAX], wanted;
-	socklen_t size = sizeof(groups);
-
-	if (host_group_id(CONTROL_GROUP, &wanted))
-		return false;
-	if (getsockopt(client->fd, SOL_SOCKET, SO_PEERGROUPS, groups, &size))
-		size = 0;
-	for (size_t i = 0; i < size / sizeof(*groups); i++)
-		if (groups[i] == wanted)
-			return true;
-	return client->peer.gid == wanted;
-}
-
-static void rejection_record(const struct client *client, struct sandbox *sandbox, const char *op)
-{
-	struct collector *collector = client->collector;
-	AUTO(free)
-	char *reason = xprintf("a caller inside the sandbox was refused \"%.32s\"", op ? op : "");
+	const struct message *message = &operation->message;
+	const struct message_info *info = &message_info[message->type];
+	const struct caller *caller = &operation->client->caller;
+	struct sandboxes *all = operation->sandboxes;
+	struct error *err = &operation->err;
 	AUTO(buf_free) struct buf user = { 0 };
-	struct traced traced = { .cgroup_id = sandbox->cgroup_id,
-				 .tid = client->peer.pid,
-				 .event.kind = KIND_APPROVAL };
-	bool known = tracer_complete(collector->tracer, &traced) == 0;
+	int ret;
 
-	host_user_name(client->peer.uid, &user);
-	recorder_note(collector, &(struct event){ .kind = KIND_APPROVAL,
-						  .op = OP_REJECT,
-						  .sandbox = sandbox->info,
-						  .process = known ? traced.event.process : NULL,
-						  .by = user.data,
-						  .result = "EPERM",
-						  .reason = reason });
-	recorder_flush(collector);
+	/* What has happened so far comes first, in the journal and in the reply. */
+	intake_drain(operation->scope->intake);
+	ret = caller_admit(caller, all, message, err);
+	if (ret)
+		return ret;
+	host_user_name(caller->ids.uid, &user);
+	/* Only root and the service act for others. */
+	operation->by = message->by && caller->role != SENDER_MEMBER ?
+				message->by :
+				arena_strdup(&operation->arena, user.data);
+	if ((message->reason && strlen(message->reason) > REASON_MAX) ||
+	    strlen(operation->by) > REASON_MAX)
+		return error_set(err, -EINVAL, "the reason is too long: the limit is %d bytes",
+				 REASON_MAX);
+	if (info->descriptors && operation->client->fd_count != info->descriptors)
+		return error_set(err, -EINVAL, "expected %zu descriptors with the request",
+				 info->descriptors);
+	if (info->loosens && all->recorder->failing)
+		return error_set(err, -EIO, "%s; until then only suspend, kill and deny work",
+				 all->recorder->failure.text);
+	if (info->sandbox != SANDBOX_UNUSED &&
+	    (message->sandbox || info->sandbox != SANDBOX_OPTIONAL))
+		ret = sandbox_find(all, message->sandbox, &operation->sandbox, err);
+	if (ret && !(ret == -ENOENT && info->sandbox == SANDBOX_MAY_HAVE_ENDED))
+		return ret;
+	if (operation->sandbox && !caller_may_manage(caller, operation->sandbox->owner))
+		return operation_refuse_other_users(operation);
+	return handlers[message->type](operation);
 }
 
-static int caller_check(const struct client *client, const char *op, struct error *err)
+/* Sends the reply and ends the operation, if that is all that is left of it. */
+static void operation_try_reply(struct server *server, struct client *client)
 {
-	AUTO(buf_free) struct buf cgroup = { 0 };
-	struct sandbox *sandbox = sandbox_by_id(client->collector, client->inside);
-	int ret = cgroup_of_pid(client->peer.pid, &cgroup);
+	struct operation *operation = client->operation;
+	struct sandboxes *all = server->scope.sandboxes;
+	enum message_type type = operation->message.type;
+	bool durable = all->recorder->durable >= operation->awaited_seq;
+	struct buf *reply = &operation->reply;
 
-	if (!ret && !sandbox)
-		sandbox = sandbox_around(client->collector, cgroup.data);
-	if (sandbox)
-		rejection_record(client, sandbox, op);
-	if (sandbox || *client->inside)
-		return error_set(err, -EPERM,
-				 "refused: this caller is inside a sandbox; ask from outside it");
-	/* A runtime hands over its listener, which gives it no power, and does not stay. */
-	if (ret && op)
-		return error_set(err, -EPERM, "refused: the process that connected has gone");
-	if (!client->trusted)
-		return error_set(err, -EPERM,
-				 "the collector answers only root and the group \"" CONTROL_GROUP
-				 "\": use sudo, or join that group");
-	return 0;
-}
+	if (operation->result == OPERATION_WAITS)
+		return;
+	if (!operation->result && !client->dead &&
+	    ((!durable && !all->recorder->failing) || sandbox_by_id(all, operation->awaited_end)))
+		return;
+	/* The sandbox's witness keeps a suspension and a kill. Nothing keeps the others. */
+	if (!operation->result && !durable && (type == MESSAGE_SUSPEND || type == MESSAGE_KILL))
+		json_str(reply, "journal_error", all->recorder->failure.text);
+	else if (!operation->result && !durable)
+		operation->result = error_set(
+			&operation->err, -EIO,
+			"%s; this takes effect then, but is lost if the collector stops first",
+			all->recorder->failure.text);
 
-static bool reply_ready(const struct client *client)
-{
-	const struct recorder *recorder = &client->collector->recorder;
-
-	return (recorder->durable >= client->awaited_seq || recorder->failing) &&
-	       !sandbox_by_id(client->collector, client->awaited_end);
-}
-
-static void reply_send(struct client *client)
-{
-	struct collector *collector = client->collector;
-
-	if (*client->awaited_end) {
-		recorder_flush(collector);
-		client->lingers = collector->options->transient &&
-				  !collector->sandboxes.by_id.count &&
-				  !server_in_use(collector, client);
-		collector->stopping |= client->lingers;
-		json_bool(&client->reply, "last", client->lingers);
-	}
-	json_close(&client->reply);
-	if (client->attaching && sandbox_by_id(collector, client->sandbox))
-		notices_catch_up(&client->reply, sandbox_by_id(collector, client->sandbox));
-	client->attaching = false;
-	client->awaited_seq = 0;
-	*client->awaited_end = '\0';
-	client_send(client, &client->reply);
-	buf_free(&client->reply);
-}
-
-static void line_handle(struct client *client, size_t len)
-{
-	AUTO(cJSON_Delete) cJSON *request = NULL;
-	struct buf *reply = &client->reply;
-	struct error err;
-	int ret = json_parse(client->in.data, len, &request, &err);
-
-	intake_drain(client->collector);
-	json_open(reply, NULL);
-	json_bool(reply, "ok", true);
-	if (!ret)
-		ret = caller_check(client, json_get_str(request, "op"), &err);
-	if (!ret)
-		ret = operation_run(client, request, reply, &err);
-	client_fds_close(client);
-	if (ret) {
+	if (operation->result) {
 		buf_truncate(reply, 1);
 		json_bool(reply, "ok", false);
-		json_int(reply, "errno", -ret);
-		json_str(reply, "error", err.text);
+		json_int(reply, "errno", -operation->result);
+		json_str(reply, "error", operation->err.text);
+	} else if (operation->awaited_end && !client->dead) {
+		recorder_flush(all->recorder);
+		client->lingers = all->options->transient && !all->by_id.count &&
+				  !server_in_use(server, client);
+		server->finished |= client->lingers;
+		json_bool(reply, "last", client->lingers);
 	}
-	if (reply_ready(client))
-		reply_send(client);
+	json_close(reply);
+	client_send(client, reply);
+	if (!operation->result && type == MESSAGE_ATTACH)
+		notices_catch_up(client, operation->sandbox);
+	operation_free(MOVE(client->operation));
 }
 
-static bool is_json(const struct buf *text)
+static void ask_answer(struct server *server, struct client *client, const struct message *ask)
 {
-	AUTO(cJSON_Delete) cJSON *value = NULL;
-
-	return json_parse(text->data, text->len, &value, NULL) == 0;
-}
-
-/* Each returns how much of the input it used. */
-static size_t line_take(struct client *client, bool ended)
-{
-	struct buf *in = &client->in;
-	const char *end = memchr(in->data + client->searched, '\n', in->len - client->searched);
-	size_t len = end ? (size_t)(end - in->data) : in->len;
-
-	client->searched = end ? 0 : in->len;
-	/* A runtime sends its listener without a newline, and may keep the connection open. */
-	if (!end && !ended && !(client->trusted && client->fd_count && is_json(in)))
-		return 0;
-	client->searched = 0;
-	line_handle(client, len);
-	return len + (end != NULL);
-}
-
-static enum verdict ask_decide(struct client *client, struct traced *traced)
-{
-	struct collector *collector = client->collector;
-	struct sandbox *sandbox;
-	enum verdict verdict;
+	struct intake *intake = server->scope.intake;
 
 	/* Everything that happened before the call is scored before it. */
-	intake_drain(collector);
-	sandbox = sandbox_by_id(collector, client->sandbox);
-	if (!sandbox || (sandbox->dormant && traced->event.kind != KIND_EXEC))
-		return VERDICT_ALLOW;
-	traced->cgroup_id = sandbox->cgroup_id;
-	traced->tid = (uint32_t)traced->event.thread;
-	traced->event.gate = GATE_SECCOMP;
-	if (tracer_complete(collector->tracer, traced))
-		return VERDICT_DENY;
-	verdict = call_decide(collector, sandbox, traced);
-	/* An exec that the kernel cannot check is not one that was allowed. */
-	if (tracer_answer(collector->tracer, traced, verdict) && verdict == VERDICT_ALLOW &&
-	    traced->event.kind == KIND_EXEC)
-		return VERDICT_DENY;
-	return verdict;
-}
-
-static size_t ask_take(struct client *client)
-{
-	struct arena *arena = &client->collector->server.arena;
-	struct traced traced = { 0 };
-	struct gate_ask ask;
-	struct cursor in;
-
-	if (client->in.len < sizeof(ask))
-		return 0;
-	memcpy(&ask, client->in.data, sizeof(ask));
-	if (ask.size <= ASK_MAX && client->in.len < sizeof(ask) + ask.size)
-		return 0;
-	arena_reset(arena);
-	in = cursor_over(client->in.data + sizeof(ask), ask.size);
-	if (ask.size > ASK_MAX || event_unpack(arena, &in, &traced.event)) {
-		client_kill(client);
-		return 0;
-	}
-	traced.exec = ask.exec;
-	buf_add_char(&client->out, (char)ask_decide(client, &traced));
+	intake_drain(intake);
+	buf_add_char(&client->out,
+		     (char)gate_decide_seccomp(intake->gatekeeper, client->sandbox, ask));
 	client_flush(client);
-	cpu_expect_ask(&client->collector->cpu, ask.cpu, ask.next_us * 1000LL);
-	return sizeof(ask) + ask.size;
+	cpu_expect_ask(server->cpu, ask->ask.cpu, ask->ask.next_us * 1000LL);
 }
 
-static void input_handle(struct client *client, bool ended)
+static void input_handle(struct server *server, struct client *client)
 {
-	while (client->in.len && !client->dead && !client->reply.len) {
-		size_t used = client->listener ? ask_take(client) : line_take(client, ended);
+	size_t most = MESSAGE_MAX;
 
+	while (client->in.len && !client->dead && !client->operation) {
+		struct message message;
+		struct error err;
+		size_t used;
+		int ret;
+
+		arena_reset(&server->arena);
+		client->decoder.has_descriptors = client->fd_count;
+		ret = message_decode(&client->decoder, client->in.data, client->in.len, &used,
+				     &server->arena, &message, &err);
+		if (!used && ret)
+			client_kill(client);
 		if (!used)
 			break;
-		buffer_advance(&client->in, used);
+		if (message.type == MESSAGE_ASK) {
+			ask_answer(server, client, &message);
+		} else {
+			struct operation *operation = operation_new(&server->scope, client);
+
+			/* The message may be needed for longer than this turn of the loop. */
+			operation->arena = server->arena;
+			server->arena = (struct arena){ 0 };
+			operation->message = message;
+			if (ret)
+				operation->err = err;
+			client->operation = operation;
+			operation->result = ret ? ret : operation_begin(operation);
+			client_close_descriptors(client);
+			operation_try_reply(server, client);
+		}
+		client_consume(client, used);
 	}
-	if (ended || client->in.len > (client->trusted ? CONTROL_MAX_LINE : STRANGER_LINE_MAX))
+	if (client->caller.role == SENDER_MEMBER)
+		most = MEMBER_INPUT_MAX;
+	else if (!client->caller.role)
+		most = STRANGER_INPUT_MAX;
+	if (client->decoder.ended || client->in.len > most)
 		client_kill(client);
 }
 
@@ -284,109 +189,130 @@ static void client_ready(void *context, uint32_t events)
 	if (events == EPOLLOUT || client->dead)
 		return;
 	got = socket_receive(client->fd, &client->in, client->fds, &client->fd_count);
-	if (got != -EAGAIN)
-		input_handle(client, got <= 0);
-}
-
-static void client_accept(void *context, UNUSED uint32_t events)
-{
-	struct collector *collector = context;
-	struct server *server = &collector->server;
-	int fd = accept4(server->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-	AUTO(buf_free) struct buf cgroup = { 0 };
-	socklen_t size = sizeof(struct ucred);
-	const struct sandbox *around;
-	struct client *client;
-
-	/* Out of descriptors, the socket would stay readable: it rests until a client leaves. */
-	if (fd < 0 && (errno == EMFILE || errno == ENFILE) && server->clients.count)
-		loop_forget(&collector->loop, server->fd);
-	if (fd < 0)
+	if (got == -EAGAIN)
 		return;
-	client = xalloc(sizeof(*client));
-	*client = (struct client){
-		.collector = collector, .fd = fd, .peer.uid = -1, .refusals_fd = -1
-	};
-	getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &client->peer, &size);
-	/* Judged now as well, so that leaving the sandbox or the pid later gains nothing. */
-	around = cgroup_of_pid(client->peer.pid, &cgroup) ? NULL :
-							    sandbox_around(collector, cgroup.data);
-	if (around)
-		strncpy(client->inside, around->info->id, SANDBOX_ID_DIGITS);
-	client->trusted = !around && (client->peer.uid == 0 || peer_is_member(client));
-	server->strangers += !client->trusted;
-	server->used = true;
-	table_put(&server->clients, KEY(client->fd), client);
-	if (server->strangers > STRANGERS_MAX && !client->trusted)
-		client_free(client);
-	else
-		loop_watch(&collector->loop, fd, EPOLLIN, client_ready, client);
+	client->decoder.ended = got <= 0;
+	input_handle(client->all->server, client);
 }
 
-int server_open(struct collector *collector, struct error *err)
+/* Nobody but root and the service can use up the collector's descriptors or memory. */
+static bool has_room_for(const struct server *server, const struct caller *caller)
 {
-	int fd = socket_listen_at(collector->options->state, CONTROL_SOCKET);
+	int64_t others = 0, most = STRANGERS_MAX;
+
+	if (caller->role & (SENDER_ROOT | SENDER_SERVICE))
+		return true;
+	if (caller->role == SENDER_MEMBER)
+		most = server->scope.sandboxes->settings->members.max_sandboxes +
+		       MEMBER_SPARE_CONNECTIONS;
+	TABLE_EACH(entry, &server->clients.by_fd) {
+		const struct caller *other = &((const struct client *)entry->value)->caller;
+
+		others += other->role == caller->role &&
+			  (!caller->role || other->ids.uid == caller->ids.uid);
+	}
+	return others < most && fd_room(DESCRIPTORS_SPARE);
+}
+
+static void connections_accept(void *context, UNUSED uint32_t events)
+{
+	struct server *server = context;
+	struct intake *intake = server->scope.intake;
+	struct caller caller;
+
+	for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
+		int fd = accept4(server->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+
+		if (fd < 0 && errno == EAGAIN)
+			table_free(&intake->unix_callers, free);
+		/* The socket would stay readable, so it rests until a client leaves. */
+		if (fd < 0 && (errno == EMFILE || errno == ENFILE) && server->clients.by_fd.count)
+			loop_forget(server->clients.loop, server->fd);
+		if (fd < 0)
+			return;
+		server->used = true;
+		caller_identify(&caller, fd, intake, server->service->pid);
+		if (has_room_for(server, &caller)) {
+			client_add(&server->clients, fd, &caller);
+		} else {
+			close_auto(&caller.pidfd);
+			close(fd);
+		}
+	}
+}
+
+int server_open(struct server *server, struct error *err)
+{
+	struct sandboxes *all = server->scope.sandboxes;
+	int fd = socket_listen_at(all->options->state, CONTROL_SOCKET);
 
 	if (fd < 0)
 		return error_set(err, fd, "cannot listen on %s/" CONTROL_SOCKET ": %s",
-				 collector->options->state, strerror(-fd));
+				 all->options->state, strerror(-fd));
 	fcntl(fd, F_SETFL, O_NONBLOCK);
-	collector->server.fd = fd;
-	loop_watch(&collector->loop, fd, EPOLLIN, client_accept, collector);
+	server->fd = fd;
+	server->clients = (struct clients){ all->loop, .ready = client_ready, .server = server };
+	loop_watch(all->loop, fd, EPOLLIN, connections_accept, server);
 	return 0;
 }
 
-void server_wake(struct collector *collector)
+static void client_remove(struct server *server, struct client *client)
 {
-	collector->server.changed = true;
+	if (client->listener)
+		listener_released(server->scope.listeners, client->listener);
+	operation_free(client->operation);
+	client_free(client);
 }
 
-void server_poll(struct collector *collector)
+void server_poll(struct server *server)
 {
-	while (collector->server.changed) {
-		collector->server.changed = false;
-		TABLE_EACH(entry, &collector->server.clients) {
+	/* So that the callers are forgotten soon, before their pids are other processes'. */
+	if (server->scope.intake->unix_callers.count)
+		connections_accept(server, 0);
+	while (server->clients.changed) {
+		server->clients.changed = false;
+		TABLE_EACH(entry, &server->clients.by_fd) {
 			struct client *client = entry->value;
 
-			if (client->dead) {
-				client_free(client);
-				loop_watch(&collector->loop, collector->server.fd, EPOLLIN,
-					   client_accept, collector);
-			} else if (client->reply.len && reply_ready(client)) {
-				reply_send(client);
-				input_handle(client, false);
+			if (client->operation) {
+				operation_try_reply(server, client);
+				input_handle(server, client);
+			}
+			if (client->dead && !client->operation) {
+				client_remove(server, client);
+				loop_watch(server->clients.loop, server->fd, EPOLLIN,
+					   connections_accept, server);
 			}
 		}
 	}
 }
 
-bool server_in_use(const struct collector *collector, const struct client *except)
+bool server_in_use(const struct server *server, const struct client *except)
 {
-	const struct children *children = &collector->children;
-
-	TABLE_EACH(entry, &collector->server.clients) {
+	TABLE_EACH(entry, &server->clients.by_fd) {
 		const struct client *client = entry->value;
 
-		if (client != except && client->trusted && !client->dead && !client->listener &&
-		    client->peer.pid != collector->service.pid &&
-		    client->peer.pid != children->keeper)
+		if (client != except && client->caller.role & (SENDER_ROOT | SENDER_MEMBER) &&
+		    (!client->dead || client->operation) && !client->listener &&
+		    client->caller.ids.pid != server->scope.listeners->keeper)
 			return true;
 	}
 	return false;
 }
 
-void server_close(struct collector *collector)
+void server_close(struct server *server, bool remove_socket)
 {
-	AUTO(free) char *path = xprintf("%s/" CONTROL_SOCKET, collector->options->state);
-	struct server *server = &collector->server;
-
 	if (server->fd > 0) {
-		unlink(path);
-		loop_forget(&collector->loop, server->fd);
+		AUTO(free)
+		char *path = xprintf("%s/" CONTROL_SOCKET, server->scope.sandboxes->options->state);
+
+		if (remove_socket)
+			unlink(path);
+		loop_forget(server->clients.loop, server->fd);
 		close(MOVE_FD(server->fd));
 	}
-	TABLE_EACH(entry, &server->clients)
-		if (!((struct client *)entry->value)->lingers)
-			client_free(entry->value);
+	TABLE_EACH(entry, &server->clients.by_fd)
+		client_remove(server, entry->value);
+	table_free(&server->clients.by_fd, NULL);
 	arena_free(&server->arena);
 }

@@ -1,85 +1,70 @@
-/* Sandboxes, requests and the collector's status, as the control socket shows them. */
+#include "collector/control/views.h"
+
 #include <sys/stat.h>
 
-#include "collector/gate/gates.h"
-#include "collector/host.h"
-#include "collector/parts.h"
+#include "collector/sandboxes/gate_choice.h"
 #include "common/linux/cgroup.h"
+#include "common/linux/process.h"
 #include "common/record/field.h"
 
 #define TASKS_INSPECTED 16
 
-struct exposure {
+struct task_search {
 	uid_t cgroup_owner;
 	size_t seen;
-	bool host_root, writable_cgroupfs;
+	struct inspection found;
 };
 
-static void exposure_add(pid_t pid, void *context)
+static void task_inspect(pid_t pid, void *context)
 {
-	struct exposure *exposure = context;
-	int64_t uid = exposure->seen++ < TASKS_INSPECTED ? process_status(pid, "Uid:") : -1;
+	struct task_search *search = context;
+	int64_t uid = search->seen++ < TASKS_INSPECTED ? process_status(pid, "Uid:") : -1;
 
-	exposure->host_root |= uid == 0;
-	if (!exposure->writable_cgroupfs && (uid == 0 || uid == exposure->cgroup_owner))
-		exposure->writable_cgroupfs = process_has_writable_cgroupfs(pid);
+	search->found.host_root |= uid == 0;
+	if (!search->found.writable_cgroupfs && (uid == 0 || uid == search->cgroup_owner))
+		search->found.writable_cgroupfs = process_has_writable_cgroupfs(pid);
 }
 
-/* Either lets a sandbox defeat any monitor. */
-static void warnings_add(struct buf *out, const struct sandbox *sandbox)
+struct inspection cgroup_inspect(const char *cgroup)
 {
-	struct exposure exposure = { 0 };
+	AUTO(close) int fd = cgroup_open(cgroup);
+	struct task_search search = { 0 };
 	struct stat info;
 
-	if (!fstatat(sandbox->cgroup_fd, "cgroup.procs", &info, 0)) {
-		exposure.cgroup_owner = info.st_uid;
-		if (!sandbox->dormant)
-			cgroup_each_task(sandbox->cgroup_fd, false, exposure_add, &exposure);
+	if (fd >= 0 && !fstatat(fd, "cgroup.procs", &info, 0)) {
+		search.cgroup_owner = info.st_uid;
+		search.found.frozen = cgroup_read(fd, "cgroup.freeze", NULL) == 1;
+		cgroup_each_task(fd, false, task_inspect, &search);
 	}
-	json_open_array(out, "warnings");
-	json_str(out, NULL, exposure.host_root ? "host_root" : NULL);
-	json_str(out, NULL, exposure.writable_cgroupfs ? "writable_cgroupfs" : NULL);
-	json_close_array(out);
+	return search.found;
 }
 
 /* Why it is frozen, where its state does not say. */
-static void frozen_add(struct buf *out, const struct sandbox *sandbox)
+static void frozen_add(struct buf *out, const struct sandbox *sandbox, bool seen_frozen)
 {
-	const struct recorder *recorder = &sandbox->collector->recorder;
+	const struct recorder *recorder = sandbox->all->recorder;
+	bool by_other = seen_frozen && !sandbox->ours_to_thaw;
 	AUTO(free) char *reason = NULL;
 
 	if (sandbox->frozen && recorder->failing && sandbox->traits.enforcing)
 		reason = xprintf("until the journal can be written: %s", recorder->failure.text);
 	else if (sandbox->frozen && sandbox->lagging)
 		reason = xstrdup("until the collector has caught up with it");
-	json_bool(out, "frozen", sandbox->frozen);
+	else if (by_other)
+		reason =
+			xstrdup("until whatever else froze it, such as \"docker pause\", thaws it");
+	json_bool(out, "frozen", sandbox->frozen || by_other);
 	json_str(out, "frozen_reason", reason);
 }
 
-static void figures_add(struct buf *out, const struct sandbox *sandbox)
+void sandbox_to_json(struct buf *out, const char *key, const struct sandbox *sandbox,
+		     struct inspection inspection)
 {
-	json_open(out, "usage");
-	json_int(out, "cpu_ms", sandbox->usage.cpu_us / 1000);
-	json_int(out, "memory_bytes", sandbox->usage.memory_bytes);
-	json_int(out, "sent_bytes", sandbox->usage.sent_bytes);
-	json_int(out, "received_bytes", sandbox->usage.received_bytes);
-	json_int(out, "tasks", sandbox->usage.tasks);
-	json_close(out);
-	json_open(out, "thresholds");
-	json_milli(out, "throttle", sandbox->traits.throttle_at);
-	json_milli(out, "pause", sandbox->traits.pause_at);
-	json_milli(out, "suspend", sandbox->traits.suspend_at);
-	json_close(out);
-}
-
-void sandbox_to_json(struct buf *out, const char *key, const struct sandbox *sandbox)
-{
-	struct collector *collector = sandbox->collector;
+	const struct sandboxes *all = sandbox->all;
 	AUTO(buf_free) struct buf gates = { 0 };
 	struct sandbox_view view = { 0 };
 
-	engine_sandbox(collector->engine, sandbox->info->id, recorder_now(&collector->recorder),
-		       &view);
+	engine_sandbox(all->engine, sandbox->info->id, recorder_now(all->recorder), &view);
 	gates_to_pairs(sandbox->gates, &gates);
 	/* The record's sandbox object, reopened to add to it. */
 	part_to_json(out, key, PART_SANDBOX, sandbox->info);
@@ -87,32 +72,57 @@ void sandbox_to_json(struct buf *out, const char *key, const struct sandbox *san
 	json_str(out, "state", state_names[sandbox->state]);
 	json_milli(out, "risk", view.risk);
 	json_pairs(out, "gates", strlist_of(&gates));
-	classes_to_json(out, "ungated",
-			sandbox->traits.enforcing ?
-				sandbox->traits.gate & gates_classes(sandbox->gates, GATE_NONE) :
-				0);
+	classes_to_json(out, "ungated", gates_missing(sandbox->gates, &sandbox->traits));
 	json_str(out, "cgroup", sandbox->cgroup);
 	json_str(out, "origin", origin_names[sandbox->origin]);
 	json_time(out, "started", sandbox->started);
-	frozen_add(out, sandbox);
-	figures_add(out, sandbox);
-	warnings_add(out, sandbox);
+	frozen_add(out, sandbox, inspection.frozen);
+
+	json_open(out, "usage");
+	json_int(out, "cpu_ms", sandbox->usage.cpu_us / 1000);
+	json_int(out, "memory_bytes", sandbox->usage.memory_bytes);
+	json_int(out, "sent_bytes", sandbox->usage.sent_bytes);
+	json_int(out, "received_bytes", sandbox->usage.received_bytes);
+	json_int(out, "tasks", sandbox->usage.tasks);
+	json_close(out);
+
+	json_open(out, "thresholds");
+	json_milli(out, "throttle", sandbox->traits.throttle_at);
+	json_milli(out, "pause", sandbox->traits.pause_at);
+	json_milli(out, "suspend", sandbox->traits.suspend_at);
+	json_close(out);
+
+	/* Before its first exec, the task in a sandbox is still its launcher. */
+	json_open_array(out, "warnings");
+	if (inspection.host_root && !sandbox->dormant)
+		json_str(out, NULL, "host_root");
+	if (inspection.writable_cgroupfs && !sandbox->dormant)
+		json_str(out, NULL, "writable_cgroupfs");
+	json_close_array(out);
 	json_close(out);
 }
 
 void request_to_json(struct buf *out, const char *key, const struct sandbox *sandbox,
-		     const struct request_view *request)
+		     const struct request_view *request, bool cut)
 {
+	struct event event = *request->event;
+	struct process process;
+
 	json_open(out, key);
-	json_str(out, "id", request->event->id);
+	json_str(out, "id", event.id);
 	part_to_json(out, "sandbox", PART_SANDBOX, sandbox->info);
+	if (cut) {
+		event_abridge(&event, &process);
+		json_bool(out, "cut", true);
+	}
 	json_key(out, "event");
-	event_to_json(out, request->event);
+	event_to_json(out, &event);
+	/* People compare it with the wall clock. */
 	if (request->expires)
-		json_time(out, "expires", request->expires);
+		json_time(out, "expires", request->expires - sandbox->all->recorder->ahead);
 	else
 		json_raw(out, "expires", "null");
-	recent_to_json(out, "recent", &sandbox->recent, request->event->seq);
+	recent_to_json(out, "recent", &sandbox->recent, cut ? 0 : event.seq);
 	json_close(out);
 }
 
@@ -125,29 +135,30 @@ static void counts_add(struct buf *out, const char *key, const uint64_t *counts,
 	json_close(out);
 }
 
-void status_add(struct buf *out, struct collector *collector)
+void status_add(struct buf *out, const struct sandboxes *all)
 {
-	const struct recorder *recorder = &collector->recorder;
+	const struct recorder *recorder = all->recorder;
 	AUTO(buf_free) struct buf policy = { 0 };
 	int64_t requests = 0;
 
-	TABLE_EACH(entry, &collector->sandboxes.by_id)
-		for (size_t i = 0; engine_request(collector->engine, entry->key, i); i++)
+	TABLE_EACH(entry, &all->by_id)
+		for (size_t i = 0; engine_request(all->engine, entry->key, i); i++)
 			requests++;
-	engine_describe_policy(collector->engine, &policy);
+	engine_describe_policy(all->engine, &policy);
 	json_int(out, "pid", getpid());
 	json_str(out, "version", CGWARDEN_VERSION);
 	json_str(out, "host", recorder->host);
-	json_time(out, "started", collector->started);
 	json_int(out, "seq", recorder->seq);
-	json_int(out, "sandboxes", (int64_t)collector->sandboxes.by_id.count);
+	json_int(out, "sandboxes", (int64_t)all->by_id.count);
 	json_int(out, "requests", requests);
 	json_raw(out, "rules", policy.data);
-	json_str(out, "lsm", tracer_lsm(collector->tracer));
-	json_bool(out, "transient", collector->options->transient);
+	json_str(out, "lsm", tracer_lsm(all->tracer));
+	json_bool(out, "transient", all->options->transient);
 	json_str(out, "journal_error", recorder->failing ? recorder->failure.text : NULL);
-	json_str(out, "config", collector->settings->config->path);
+	json_str(out, "journal_loss", *recorder->loss.text ? recorder->loss.text : NULL);
+	json_str(out, "config", all->settings->config->path);
 	counts_add(out, "events", recorder->kinds, kind_names);
 	counts_add(out, "actions", recorder->actions, action_names);
-	json_int(out, "lost", (int64_t)collector->intake.lost);
+	json_int(out, "lost", (int64_t)all->lost);
+	json_int(out, "longest_turn_us", all->loop->longest_turn / 1000);
 }

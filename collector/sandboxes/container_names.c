@@ -1,5 +1,5 @@
 /* What a cgroup's path says about the container in it. */
-#include "collector/sandboxes/discovery.h"
+#include "collector/sandboxes/container_names.h"
 #include "common/base/text.h"
 
 #define CONTAINER_ID_DIGITS 64
@@ -65,7 +65,7 @@ static const char *pod_uid_find(struct arena *arena, const char *cgroup)
 	return NULL;
 }
 
-void discovery_identify(struct arena *arena, const char *cgroup, struct sandbox_info *info)
+void container_names_fill(struct arena *arena, const char *cgroup, struct sandbox_info *info)
 {
 	const char *id = container_id_find(cgroup), *base = path_basename(cgroup);
 	const char *suffix = strrchr(base, '.');

@@ -1,21 +1,22 @@
-/* How a sandbox starts, changes and ends. Each step is journalled before the kernel is told. */
-#include <fcntl.h>
-#include <stdio.h>
-#include <sys/stat.h>
+#include "collector/sandboxes/enrolment.h"
 
-#include "collector/gate/gates.h"
-#include "collector/host.h"
-#include "collector/parts.h"
-#include "collector/sandboxes/discovery.h"
+#include <fcntl.h>
+
+#include "collector/sandboxes/container_names.h"
+#include "collector/sandboxes/enforce.h"
+#include "collector/sandboxes/gate_choice.h"
 #include "collector/sandboxes/outcome.h"
+#include "collector/sandboxes/usage.h"
+#include "collector/sandboxes/witness.h"
 #include "common/base/file.h"
 #include "common/base/text.h"
 #include "common/linux/cgroup.h"
-#include "sandbox-hooks/freezer.h"
+#include "common/linux/process.h"
 
-#define OWN_CGROUP_PREFIX "/cgwarden-"
-
-const char *const origin_names[] = { "watch", "run", "pattern", "oci", NULL };
+enum gate sandboxes_best_gate(const struct sandboxes *all)
+{
+	return gates_best(all->settings->gate, tracer_lsm(all->tracer));
+}
 
 static int info_check(const struct sandbox_info *info, struct error *err)
 {
@@ -25,163 +26,145 @@ static int info_check(const struct sandbox_info *info, struct error *err)
 	if (info->labels.len > SANDBOX_LABELS_MAX)
 		return error_set(err, -EINVAL, "too many labels: the limit is %d bytes in all",
 				 SANDBOX_LABELS_MAX);
+	if (info->workspace && strlen(info->workspace) >= PATH_MAX)
+		return error_set(err, -EINVAL, "a workspace's path has fewer than %d bytes",
+				 PATH_MAX);
 	return 0;
 }
 
-static int scope_check(const struct collector *collector, const char *cgroup, struct error *err)
+/* Whether there is room for another sandbox in that cgroup, and under that name. */
+static int admission_check(const struct sandboxes *all, const struct enrolment *enrolment,
+			   const char *cgroup, struct error *err)
 {
-	const struct sandbox *other = sandbox_around(collector, cgroup);
+	enum origin origin = enrolment->detail.origin;
+	const char *name =
+		origin == ORIGIN_RUN || origin == ORIGIN_WATCH ? enrolment->info.name : NULL;
 	AUTO(buf_free) struct buf own = { 0 };
 
+	if (all->recorder->failing)
+		return error_set(err, -EIO, "%s", all->recorder->failure.text);
+	if (all->by_id.count >= TRACER_MAX_SANDBOXES)
+		return error_set(err, -ENOSPC, "too many sandboxes: the limit is %d",
+				 TRACER_MAX_SANDBOXES);
+	if (!fd_room(DESCRIPTORS_PER_SANDBOX + DESCRIPTORS_SPARE))
+		return error_set(
+			err, -EMFILE,
+			"the collector has too few file descriptors for another sandbox: raise its limit (LimitNOFILE)");
 	if (streq(cgroup, "/"))
 		return error_set(err, -EINVAL,
 				 "the root cgroup cannot be a sandbox; name one below it");
-	if (!cgroup_of_pid(getpid(), &own) && path_is_under(own.data, cgroup))
+	if (enrolment->cgroup && !cgroup_of_pid(getpid(), &own) && path_is_under(own.data, cgroup))
 		return error_set(err, -EINVAL,
 				 "%s holds the collector itself, so it cannot be a sandbox",
 				 cgroup);
-	TABLE_EACH(entry, &collector->sandboxes.by_path)
-		if (!other && path_is_under(entry->key, cgroup))
-			other = entry->value;
-	if (other)
-		return error_set(err, -EEXIST,
-				 "%s overlaps %s, which is watched as %s; unwatch that first",
-				 cgroup, other->cgroup, other->info->name);
+	TABLE_EACH(entry, &all->by_path) {
+		const struct sandbox *other = entry->value;
+
+		if (path_is_under(other->cgroup, cgroup) || path_is_under(cgroup, other->cgroup))
+			return error_set(
+				err, -EEXIST,
+				"%s overlaps %s, which is watched as %s; unwatch that first",
+				cgroup, other->cgroup, other->info->name);
+		if (name && streq(other->info->name, name))
+			return error_set(
+				err, -EEXIST,
+				"a live sandbox is already called \"%s\"; choose another name",
+				name);
+	}
 	return 0;
 }
 
-static int admission_check(const struct collector *collector, const struct enrolment *enrolment,
-			   const struct event *start, struct error *err)
+int sandbox_tell_kernel(struct sandbox *sandbox, struct error *err)
 {
-	bool named = enrolment->origin == ORIGIN_RUN || enrolment->origin == ORIGIN_WATCH;
-	int ret = info_check(start->sandbox, err);
-
-	if (ret || enrolment->cgroup_id)
-		return ret;
-	if (collector->recorder.failing)
-		return error_set(err, -EIO, "%s", collector->recorder.failure.text);
-	if (collector->sandboxes.by_id.count >= TRACER_MAX_SANDBOXES)
-		return error_set(err, -ENOSPC, "too many sandboxes: the limit is %d",
-				 TRACER_MAX_SANDBOXES);
-	ret = scope_check(collector, start->cgroup, err);
-	TABLE_EACH(entry, &collector->sandboxes.by_id)
-		if (!ret && named && enrolment->info.name &&
-		    streq(((struct sandbox *)entry->value)->info->name, enrolment->info.name))
-			ret = error_set(
-				err, -EEXIST,
-				"a live sandbox is already called \"%s\"; choose another name",
-				enrolment->info.name);
-	return ret;
-}
-
-static void detail_write(struct buf *out, const struct enrolment *enrolment, int cgroup_fd,
-			 unsigned int filtered, unsigned int ungated)
-{
-	json_open(out, NULL);
-	json_str(out, "origin", origin_names[enrolment->origin]);
-	json_str(out, "boot", host_boot_id());
-	json_int(out, "cgroup_id",
-		 (int64_t)(enrolment->cgroup_id ? enrolment->cgroup_id : cgroup_id(cgroup_fd)));
-	json_int(out, "owner", enrolment->owner);
-	classes_to_json(out, "seccomp", filtered);
-	classes_to_json(out, "ungated", ungated);
-	process_resolvers(out, "resolvers", 0);
-	json_close(out);
-}
-
-/* The cgroup at that path, unless it has been replaced by another. */
-static int cgroup_open_same(const char *path, uint64_t id)
-{
-	AUTO(close) int fd = cgroup_open(path);
-
-	return fd >= 0 && cgroup_id(fd) == id ? MOVE_FD(fd) : -1;
-}
-
-static int kernel_tell(struct sandbox *sandbox, struct error *err)
-{
-	struct collector *collector = sandbox->collector;
+	struct sandboxes *all = sandbox->all;
 	AUTO(free) struct path_filter *filter = NULL;
 	struct tracer_gates gates = { 0 };
 
-	memcpy(gates.by_class, sandbox->gates, sizeof(gates.by_class));
-	if (gates_classes(sandbox->gates, GATE_LSM)) {
-		gates.filter = filter = xalloc(sizeof(*filter));
-		engine_path_filter(collector->engine, sandbox->info->id, filter);
+	/*
+	 * A held call learns its answer by coming to its gate again. Until it has, no change of the
+	 * profile or the rules may take that gate away, or let the path filter pass the call.
+	 */
+	sandbox->gates_kept = engine_holds_call(all->engine, sandbox->info->id);
+	for (int class = 0; class < CLASS_COUNT; class ++) {
+		if (!sandbox->gates_kept || !sandbox->kernel_gates[class])
+			sandbox->kernel_gates[class] = sandbox->gates[class];
+		gates.by_class[class] = sandbox->kernel_gates[class];
 	}
-	return tracer_enrol(collector->tracer, sandbox->cgroup_id, sandbox->cgroup_fd,
-			    sandbox->cgroup, &gates, sandbox->dormant, err);
+	if (!sandbox->gates_kept && gates_classes(sandbox->gates, GATE_LSM)) {
+		gates.filter = filter = xalloc(sizeof(*filter));
+		engine_path_filter(all->engine, sandbox->info->id, filter);
+	}
+	return tracer_enrol(all->tracer, sandbox->cgroup_id, sandbox->cgroup_fd, sandbox->cgroup,
+			    &gates, sandbox->dormant, err);
 }
 
-static void on_cgroup_events(void *context, UNUSED uint32_t events)
+static void cgroup_events_changed(void *context, UNUSED uint32_t events)
 {
 	sandbox_review(context);
 }
 
-static int cgroup_connect(struct sandbox *sandbox, struct error *err)
+int sandbox_open_cgroup(struct sandbox *sandbox, struct error *err)
 {
-	int ret;
+	AUTO(close) int fd = cgroup_open(sandbox->cgroup);
+	int events_fd = fd;
 
-	sandbox->cgroup_fd = cgroup_open_same(sandbox->cgroup, sandbox->cgroup_id);
-	if (sandbox->cgroup_fd >= 0)
-		sandbox->events_fd =
-			openat(sandbox->cgroup_fd, "cgroup.events", O_RDONLY | O_CLOEXEC);
-	if (sandbox->events_fd >= 0)
-		loop_watch(&sandbox->collector->loop, sandbox->events_fd, EPOLLPRI,
-			   on_cgroup_events, sandbox);
-	ret = kernel_tell(sandbox, err);
-	usage_reset(sandbox);
-	return ret;
-}
-
-static int task_move(const struct sandbox *sandbox, pid_t pid, struct error *err)
-{
-	char text[16];
-	int ret;
-
-	snprintf(text, sizeof(text), "%d", pid);
-	ret = file_put(sandbox->cgroup_fd, "cgroup.procs", text);
-	return ret ? error_set(err, ret, "cannot move process %d into %s: %s", pid, sandbox->cgroup,
-			       strerror(-ret)) :
-		     0;
-}
-
-static int start_record(struct collector *collector, const struct enrolment *enrolment,
-			struct event *start, struct sandbox **out, struct error *err)
-{
-	AUTO(buf_free) struct buf pairs = { 0 }, detail = { 0 };
-	unsigned int filtered = enrolment->filtered;
-	struct profile_traits traits;
-	enum gate gates[CLASS_COUNT];
-	AUTO(close) int fd = -1;
-	int ret = engine_check(collector->engine, start, &traits, err);
-
-	if (ret)
-		return ret;
-	if (enrolment->origin == ORIGIN_RUN)
-		filtered = gates_filter_wanted(collector, &traits);
-	ret = gates_choose(collector, &traits, filtered, gates, err);
-	if (ret)
-		return ret;
-	if (enrolment->cgroup_id)
-		fd = cgroup_open_same(start->cgroup, enrolment->cgroup_id);
-	else if ((fd = (enrolment->cgroup ? cgroup_open : cgroup_make)(start->cgroup)) < 0)
-		return error_set(err, fd, "cannot %s the cgroup %s: %s",
-				 enrolment->cgroup ? "open" : "make", start->cgroup, strerror(-fd));
-	gates_to_pairs(gates, &pairs);
-	detail_write(&detail, enrolment, fd, filtered,
-		     traits.enforcing ? traits.gate & gates_classes(gates, GATE_NONE) : 0);
-	start->gates = strlist_of(&pairs);
-	start->detail = detail.data;
-	recorder_note(collector, start);
-	*out = sandbox_add(collector, start);
-	/* One from the ring needs no flush: a successor would read it there again. */
-	if (!enrolment->cgroup_id)
-		recorder_flush(collector);
+	/* Another cgroup may have taken the path. */
+	if (fd >= 0 && cgroup_id(fd) != sandbox->cgroup_id)
+		return 0;
+	if (fd >= 0 && (events_fd = openat(fd, "cgroup.events", O_RDONLY | O_CLOEXEC)) < 0)
+		events_fd = -errno;
+	if (events_fd == -ENOENT || events_fd == -ENODEV)
+		return 0;
+	/* Any other failure says nothing about the sandbox, which must not be taken for ended. */
+	if (events_fd < 0)
+		return error_set(err, events_fd, "cannot open the cgroup %s: %s", sandbox->cgroup,
+				 strerror(-events_fd));
+	sandbox->cgroup_fd = MOVE_FD(fd);
+	sandbox->events_fd = events_fd;
+	loop_watch(sandbox->all->loop, events_fd, EPOLLPRI, cgroup_events_changed, sandbox);
 	return 0;
 }
 
-int sandbox_start(struct collector *collector, const struct enrolment *enrolment,
-		  struct sandbox **out, struct error *err)
+/* Chooses the gates, makes the cgroup if need be, and writes the start record. */
+static int start_record(struct sandboxes *all, const struct enrolment *enrolment,
+			struct event *start, struct sandbox **out, struct error *err)
+{
+	AUTO(buf_free) struct buf pairs = { 0 }, json = { 0 };
+	struct start_detail detail = enrolment->detail;
+	enum gate best = sandboxes_best_gate(all), gates[CLASS_COUNT];
+	struct profile_traits traits;
+	int ret = engine_check(all->engine, start, &traits, err);
+
+	if (ret)
+		return ret;
+	if (!enrolment->cgroup)
+		detail.filtered = gates_filter_wanted(best, &traits);
+	ret = gates_choose(best, &traits, detail.filtered, gates, err);
+	if (ret && !enrolment->doubt)
+		return ret;
+	if (!detail.cgroup_id) {
+		AUTO(close) int fd = (enrolment->cgroup ? cgroup_open : cgroup_make)(start->cgroup);
+
+		if (fd < 0)
+			return error_set(err, fd, "cannot %s the cgroup %s: %s",
+					 enrolment->cgroup ? "open" : "make", start->cgroup,
+					 strerror(-fd));
+		detail.cgroup_id = cgroup_id(fd);
+	}
+	gates_to_pairs(gates, &pairs);
+	start_detail_write(&json, &detail, gates_missing(gates, &traits));
+	start->gates = strlist_of(&pairs);
+	start->detail = json.data;
+	recorder_note(all->recorder, start);
+	*out = sandbox_add(all, start);
+	/* One from the ring needs no flush: the next collector would read it there again. */
+	if (!enrolment->detail.cgroup_id)
+		recorder_flush(all->recorder);
+	return 0;
+}
+
+int sandbox_start(struct sandboxes *all, const struct enrolment *enrolment, struct sandbox **out,
+		  struct error *err)
 {
 	AUTO(arena_free) struct arena arena = { 0 };
 	struct sandbox_info info = enrolment->info;
@@ -196,27 +179,39 @@ int sandbox_start(struct collector *collector, const struct enrolment *enrolment
 	int ret;
 
 	random_hex(id, SANDBOX_ID_DIGITS);
-	info.id = id;
+	info.id = info.id ? info.id : id;
 	if (start.cgroup)
-		discovery_identify(&arena, start.cgroup, &info);
+		container_names_fill(&arena, start.cgroup, &info);
 	else
-		start.cgroup = arena_printf(&arena, OWN_CGROUP_PREFIX "%s", id);
-	info.name = info.name ? info.name : id;
+		start.cgroup = arena_printf(&arena, OWN_CGROUP_PREFIX "%s", info.id);
+	info.name = info.name ? info.name : info.id;
 	info.profile = info.profile ? info.profile : DEFAULT_PROFILE;
-	ret = admission_check(collector, enrolment, &start, err);
+	ret = info_check(&info, err);
+	if (!ret && !enrolment->detail.cgroup_id)
+		ret = admission_check(all, enrolment, start.cgroup, err);
 	if (!ret)
-		ret = start_record(collector, enrolment, &start, &sandbox, err);
+		ret = start_record(all, enrolment, &start, &sandbox, err);
 	if (ret)
 		return ret;
 	sandbox->dormant = enrolment->dormant;
-	ret = cgroup_connect(sandbox, err);
-	if (!ret && enrolment->origin == ORIGIN_RUN)
-		ret = task_move(sandbox, enrolment->pid, err);
-	if (ret) {
+	witness_require_last(sandbox);
+	ret = sandbox_open_cgroup(sandbox, err);
+	if (!ret && enrolment->doubt) {
+		sandbox->frozen = sandbox->ours_to_thaw = witness_says_frozen(sandbox);
+		outcome_hold_in_doubt(sandbox, enrolment->doubt);
+	}
+	witness_update(sandbox);
+	if (!ret)
+		ret = sandbox_tell_kernel(sandbox, err);
+	/* Ending one that the kernel gates already would open those gates. */
+	if (ret && !enrolment->detail.cgroup_id) {
 		sandbox_end(sandbox, err->text, NULL);
 		return ret;
 	}
-	sandbox_enforce(sandbox);
+	if (ret)
+		outcome_hold_in_doubt(sandbox, err->text);
+	usage_reset(sandbox);
+	sandbox_refreeze(sandbox);
 	*out = sandbox;
 	return 0;
 }
@@ -234,37 +229,17 @@ void sandbox_learn_resolvers(struct sandbox *sandbox, pid_t pid)
 	json_raw(&detail, "resolvers", own.data);
 	json_close(&detail);
 	gates_to_pairs(sandbox->gates, &gates);
-	recorder_note(sandbox->collector, &(struct event){ .kind = KIND_SANDBOX,
-							   .op = OP_SET,
-							   .sandbox = sandbox->info,
-							   .gates = strlist_of(&gates),
-							   .detail = detail.data });
-}
-
-void sandbox_resume(struct sandbox *sandbox)
-{
-	struct error err;
-
-	sandbox_refresh(sandbox);
-	if (!sandbox->cgroup_id) {
-		sandbox_end(sandbox, "the host was restarted", NULL);
-		return;
-	}
-	if (cgroup_connect(sandbox, &err) && sandbox->cgroup_fd >= 0)
-		recorder_note(sandbox->collector, &(struct event){ .kind = KIND_GAP,
-								   .op = OP_MISSING,
-								   .sandbox = sandbox->info,
-								   .reason = err.text });
-	/* A freeze that an observed sandbox is found in is somebody else's. */
-	sandbox->frozen = sandbox->cgroup_fd >= 0 && freezer_is_set(sandbox->cgroup_fd) &&
-			  (sandbox->traits.enforcing || sandbox_is_stopped(sandbox));
-	sandbox->throttle_permille = -1;
+	recorder_note(sandbox->all->recorder, &(struct event){ .kind = KIND_SANDBOX,
+							       .op = OP_SET,
+							       .sandbox = sandbox->info,
+							       .gates = strlist_of(&gates),
+							       .detail = detail.data });
 }
 
 int sandbox_change(struct sandbox *sandbox, const struct sandbox_info *info, const char *policy,
 		   unsigned int filtered, const char *by, struct error *err)
 {
-	struct collector *collector = sandbox->collector;
+	struct sandboxes *all = sandbox->all;
 	struct event set = { .kind = KIND_SANDBOX,
 			     .op = OP_SET,
 			     .sandbox = info ? info : sandbox->info,
@@ -276,84 +251,100 @@ int sandbox_change(struct sandbox *sandbox, const struct sandbox_info *info, con
 	int ret = info ? info_check(info, err) : 0;
 
 	if (!ret && info)
-		ret = engine_check(collector->engine, &set, &traits, err);
+		ret = engine_check(all->engine, &set, &traits, err);
 	if (ret)
 		return ret;
-	ret = gates_choose(collector, &traits, sandbox->filtered | filtered, gates, err);
+	ret = gates_choose(sandboxes_best_gate(all), &traits, sandbox->filtered | filtered, gates,
+			   err);
 	if (ret && info)
 		return ret;
 	sandbox->filtered |= filtered;
 	if (info || memcmp(gates, sandbox->gates, sizeof(gates)) != 0) {
 		gates_to_pairs(gates, &pairs);
 		set.gates = strlist_of(&pairs);
-		recorder_note(collector, &set);
-		recorder_flush(collector);
+		recorder_note(all->recorder, &set);
+		recorder_flush(all->recorder);
 		sandbox_refresh(sandbox);
 		memcpy(sandbox->gates, gates, sizeof(gates));
+		witness_require_last(sandbox);
+		witness_update(sandbox);
 	}
-	return kernel_tell(sandbox, err);
+	return sandbox_tell_kernel(sandbox, err);
+}
+
+const char *sandbox_reason_to_end(const struct sandbox *sandbox)
+{
+	char events[128] = { 0 };
+
+	if (sandbox->events_fd < 0) {
+		AUTO(close) int fd = cgroup_open(sandbox->cgroup);
+		bool gone = fd >= 0 ? cgroup_id(fd) != sandbox->cgroup_id : fd == -ENOENT;
+
+		return gone ? "its cgroup was removed" : NULL;
+	}
+	if (pread(sandbox->events_fd, events, sizeof(events) - 1, 0) < 0)
+		return errno == ENODEV ? "its cgroup was removed" : NULL;
+	if (keyed_value(events, "populated") != 0)
+		return NULL;
+	if (sandbox->state == STATE_KILLED)
+		return "it was killed";
+	return sandbox->origin == ORIGIN_RUN ? "its last task ended" : NULL;
 }
 
 void sandbox_review(struct sandbox *sandbox)
 {
-	struct collector *collector = sandbox->collector;
-	uint64_t id = sandbox->cgroup_id;
-	char events[128] = { 0 };
-	bool exists = sandbox->events_fd >= 0 &&
-		      pread(sandbox->events_fd, events, sizeof(events) - 1, 0) > 0;
-	bool empty = exists && keyed_value(events, "populated") == 0;
-	bool killed = sandbox->state == STATE_KILLED;
-
-	if (exists && !(empty && (killed || sandbox->origin == ORIGIN_RUN))) {
-		sandbox->killed = false;
-		sandbox_refreeze(sandbox);
+	sandbox->over = sandbox_reason_to_end(sandbox);
+	sandbox->all->any_over |= sandbox->over;
+	if (sandbox->over)
 		return;
-	}
-	/* Its last calls are still in the ring, and perhaps its end. */
-	intake_drain_always(collector);
-	sandbox = sandbox_by_cgroup(collector, id);
-	if (!sandbox)
-		return;
-	if (exists && sandbox->origin == ORIGIN_PATTERN) {
-		AUTO(free) char *cgroup = xstrdup(sandbox->cgroup);
-
-		/* What starts in the cgroup next is a new sandbox. */
-		sandbox_end(sandbox, "it was killed", NULL);
-		discovery_adopt(collector, cgroup);
-		return;
-	}
-	sandbox_end(sandbox,
-		    !exists ? "its cgroup was removed" :
-		    killed  ? "it was killed" :
-			      "its last task ended",
-		    NULL);
+	/* A task may have joined since the kill. */
+	sandbox->killed = false;
+	sandbox_refreeze(sandbox);
 }
 
 void sandbox_end(struct sandbox *sandbox, const char *reason, const char *by)
 {
-	struct collector *collector = sandbox->collector;
-	struct event end = { .kind = KIND_SANDBOX,
-			     .op = OP_END,
-			     .cgroup = sandbox->cgroup,
-			     .by = by,
-			     .reason = reason };
+	struct sandboxes *all = sandbox->all;
 
 	if (sandbox->cgroup_id) {
-		sandbox_report_lost(sandbox);
-		usage_sample(sandbox);
+		usage_report_lost(sandbox);
+		usage_sample_last(sandbox);
 	}
-	end.sandbox = sandbox->info;
-	recorder_note(collector, &end);
-	if (!collector->intake.draining)
-		recorder_flush(collector);
+	recorder_note(all->recorder, &(struct event){ .kind = KIND_SANDBOX,
+						      .op = OP_END,
+						      .sandbox = sandbox->info,
+						      .cgroup = sandbox->cgroup,
+						      .by = by,
+						      .reason = reason });
+	/* An end that comes from the ring needs no flush: the next collector would read it again.
+	 */
+	if (!all->recorder->ring_time)
+		recorder_flush(all->recorder);
 	if (sandbox->cgroup_id)
-		tracer_forget(collector->tracer, sandbox->cgroup_id);
+		tracer_forget(all->tracer, sandbox->cgroup_id);
 	sandbox->state = STATE_RUNNING;
 	sandbox->traits.enforcing = sandbox->lagging = false;
 	sandbox->thaw_seq = 0;
 	sandbox_enforce(sandbox);
+	witness_remove(sandbox);
 	if (sandbox->origin == ORIGIN_RUN && sandbox->cgroup_fd >= 0)
 		cgroup_remove(sandbox->cgroup);
-	server_notify_end(sandbox);
+	sandbox_notify(sandbox, &(struct notice){ .type = NOTICE_END });
 	sandbox_remove(sandbox);
+}
+
+void sandboxes_tend(struct sandboxes *all)
+{
+	TABLE_EACH(entry, &all->by_id) {
+		struct sandbox *sandbox = entry->value;
+
+		if (sandbox->events_fd < 0)
+			sandbox_open_cgroup(sandbox, NULL);
+		if (sandbox->frozen || sandbox_is_stopped(sandbox) ||
+		    sandbox->state == STATE_KILLED || sandbox->events_fd < 0)
+			sandbox_review(sandbox);
+		if (sandbox->gates_kept && !engine_holds_call(all->engine, sandbox->info->id))
+			sandbox_tell_kernel(sandbox, NULL);
+		witness_update(sandbox);
+	}
 }

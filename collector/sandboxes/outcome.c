@@ -1,33 +1,38 @@
 #include "collector/sandboxes/outcome.h"
 
-#include "collector/parts.h"
+#include "collector/sandboxes/enforce.h"
+#include "collector/sandboxes/witness.h"
 
 #define ANSWERS_KEPT 256
-
-static void request_report(struct sandbox *sandbox, const struct event *held, int64_t expires)
-{
-	AUTO(buf_free) struct buf json = { 0 };
-	struct event record = { .kind = KIND_APPROVAL,
-				.op = OP_REQUEST,
-				.time = held->time,
-				.sandbox = sandbox->info,
-				.request = held->id,
-				.ref = held->id,
-				.expires = expires };
-
-	event_to_json(&json, held);
-	record.event = json.data;
-	recorder_note(sandbox->collector, &record);
-}
 
 static bool is_stopped(enum sandbox_state state)
 {
 	return state == STATE_PAUSED || state == STATE_SUSPENDED;
 }
 
+static bool is_answer(const struct event *event)
+{
+	return event->kind == KIND_APPROVAL && event->op != OP_PROCEED && event->request;
+}
+
+static void request_record(struct sandbox *sandbox, const struct event *held, int64_t expires)
+{
+	AUTO(buf_free) struct buf json = { 0 };
+
+	event_to_json(&json, held);
+	recorder_note(sandbox->all->recorder, &(struct event){ .kind = KIND_APPROVAL,
+							       .op = OP_REQUEST,
+							       .time = held->time,
+							       .sandbox = sandbox->info,
+							       .request = held->id,
+							       .ref = held->id,
+							       .expires = expires,
+							       .event = json.data });
+}
+
 static void hook_fire(struct sandbox *sandbox, enum sandbox_state before, const struct event *cause)
 {
-	struct collector *collector = sandbox->collector;
+	const struct sandboxes *all = sandbox->all;
 	enum hook hook = HOOK_RESUME;
 
 	if (sandbox->state == STATE_PAUSED)
@@ -38,126 +43,154 @@ static void hook_fire(struct sandbox *sandbox, enum sandbox_state before, const 
 		hook = HOOK_KILL;
 	else if (!is_stopped(before))
 		return;
-	user_hooks_fire(&collector->hooks, &collector->settings->hooks, hook,
-			collector->options->state, sandbox->cgroup, cause);
+	user_hooks_fire(all->hooks, &all->settings->hooks, hook, all->options->state,
+			sandbox->cgroup, cause);
 }
 
-static bool is_answer(const struct event *event)
+static void answer_remember(struct sandbox *sandbox, const struct event *answer)
 {
-	return event->kind == KIND_APPROVAL && event->op != OP_PROCEED && event->request;
-}
+	struct table *answers = &sandbox->all->answers;
+	AUTO(buf_free) struct buf text = { 0 };
+	struct past_answer *past;
 
-static void answer_remember(struct table *answers, const struct event *answer)
-{
-	const char *what = answer->op == OP_APPROVE ? "was already approved" :
-			   answer->op == OP_DENY    ? "was already denied" :
-						      "has timed out";
-
-	free(table_put(
-		answers, STR_KEY(answer->request),
-		xprintf("%s%s%s", what, answer->by ? " by " : "", answer->by ? answer->by : "")));
+	if (answer->op == OP_TIMEOUT)
+		buf_add_str(&text, "has timed out");
+	else
+		buf_printf(&text, "was already %s",
+			   answer->op == OP_APPROVE ? "approved" : "denied");
+	if (answer->by)
+		buf_printf(&text, " by %s", answer->by);
+	past = xalloc(sizeof(*past) + text.len + 1);
+	past->owner = sandbox->owner;
+	memcpy(past->text, text.data, text.len);
+	free(table_put(answers, STR_KEY(answer->request), past));
 	if (answers->count > ANSWERS_KEPT)
 		free(table_remove(answers, STR_KEY(answers->oldest->key)));
 }
 
-int outcome_late_answer(const struct collector *collector, const char *request, struct error *err)
+const struct past_answer *outcome_past_answer(const struct sandboxes *all, const char *request)
 {
-	TABLE_EACH(entry, &collector->sandboxes.answers)
+	TABLE_EACH(entry, &all->answers)
 		if (streq(entry->key, request) || streq(strrchr(entry->key, '-') + 1, request))
-			return error_set(err, -EALREADY, "request %s %s", request,
-					 (const char *)entry->value);
-	return -ENOENT;
+			return entry->value;
+	return NULL;
 }
 
-static void follow_up(struct sandbox *sandbox, const struct event *cause,
-		      const struct decision *decision)
+/* For a cause that opened a request, answered one, or changed the sandbox's state. */
+static void consequences_carry_out(struct sandbox *sandbox, const struct event *cause,
+				   const struct decision *decision)
 {
-	struct collector *collector = sandbox->collector;
+	struct recorder *recorder = sandbox->all->recorder;
 	enum sandbox_state before = sandbox->state;
-	int64_t expires = decision->request ? decision->request->expires : 0;
+	bool opens_request = decision->request;
 
 	sandbox->state = decision->state;
-	sandbox->asked |= decision->request != NULL;
+	sandbox->asked |= opens_request;
 	/* What is not waiting at a gate is still running, so the freezer goes first. */
 	if (!cause->gate && !is_stopped(before))
 		sandbox_enforce(sandbox);
-	if (decision->request)
-		request_report(sandbox, cause, expires);
+	if (opens_request)
+		request_record(sandbox, cause, decision->request->expires);
 	if (sandbox->state != before)
-		recorder_note(collector, &(struct event){ .kind = KIND_SANDBOX,
-							  .op = OP_STATE,
-							  .time = cause->time,
-							  .sandbox = sandbox->info,
-							  .state = sandbox->state,
-							  .ref = cause->id,
-							  .reason = sandbox->why });
+		recorder_note(recorder, &(struct event){ .kind = KIND_SANDBOX,
+							 .op = OP_STATE,
+							 .time = cause->time,
+							 .sandbox = sandbox->info,
+							 .state = sandbox->state,
+							 .ref = cause->id,
+							 .reason = sandbox->why });
+	/* Nothing thaws on the strength of a record that a power cut could still take back. */
 	if (is_stopped(before) || is_stopped(sandbox->state))
-		sandbox->thaw_seq = recorder_commit(collector);
+		sandbox->thaw_seq = recorder_commit(recorder);
 	else
-		recorder_flush(collector);
+		recorder_flush(recorder);
+	witness_update(sandbox);
 	sandbox_enforce(sandbox);
 
 	if (is_answer(cause)) {
-		answer_remember(&collector->sandboxes.answers, cause);
-		server_notify_answer(sandbox, cause);
+		answer_remember(sandbox, cause);
+		sandbox_notify(sandbox,
+			       &(struct notice){ NOTICE_ANSWERED, .id = cause->request,
+						 .answer = op_names[cause->op], .by = cause->by });
 	}
 	if (sandbox->state != before) {
 		hook_fire(sandbox, before, cause);
-		server_notify_state(sandbox);
+		sandbox_notify(sandbox,
+			       &(struct notice){ NOTICE_STATE, .state = state_names[sandbox->state],
+						 .text = sandbox->why });
 	}
-	if (decision->request)
-		server_notify_request(sandbox, cause->id);
+	if (opens_request)
+		sandbox_notify(sandbox, &(struct notice){ NOTICE_REQUEST, .id = cause->id });
 }
 
-struct decision outcome_record(struct sandbox *sandbox, struct event *event, char id[EVENT_ID_SIZE])
+enum verdict outcome_record(struct sandbox *sandbox, struct event *event, char *id)
 {
-	struct collector *collector = sandbox->collector;
 	struct decision decision = { 0 };
-	struct arena arena = { 0 };
-	bool consequential;
+	char own_id[EVENT_ID_SIZE];
+	bool has_consequences;
 
 	event->sandbox = sandbox->info;
-	recorder_write(collector, event, id, &decision);
+	recorder_write(sandbox->all->recorder, event, id ? id : own_id, &decision);
 	recent_add(&sandbox->recent, event);
 	if (!decision.state)
 		decision.state = sandbox->state;
-	consequential = decision.request || decision.state != sandbox->state || is_answer(event);
-	if (!consequential && !event->finding_count && !decision.why)
-		return decision;
+	has_consequences = decision.request || decision.state != sandbox->state || is_answer(event);
+	if (has_consequences || event->finding_count || decision.why) {
+		witness_require_last(sandbox);
+		sandbox->all->timers_changed = true;
+		free(sandbox->why);
+		sandbox->why = xstrdup(decision.why);
+	}
+	if (decision.remark)
+		sandbox_notify(sandbox, &(struct notice){ NOTICE_SAY, .text = decision.remark });
+	if (has_consequences) {
+		AUTO(arena_free) struct arena arena = { 0 };
 
-	collector->sandboxes.timers_changed = true;
-	free(sandbox->why);
-	sandbox->why = xstrdup(decision.why);
-	/* A copy, since the findings are the engine's, and it is about to be called again. */
-	if (consequential)
-		follow_up(sandbox, event_copy(&arena, event), &decision);
-	arena_free(&arena);
-	return (struct decision){ .verdict = decision.verdict, .state = decision.state };
+		/* A copy, since the findings are the engine's, and it is about to be called again.
+		 */
+		consequences_carry_out(sandbox, event_copy(&arena, event), &decision);
+	}
+	event->id = id;
+	return decision.verdict;
 }
 
-int64_t outcome_run_timers(struct collector *collector)
+void outcome_hold_in_doubt(struct sandbox *sandbox, const char *doubt)
 {
-	struct sandboxes *all = &collector->sandboxes;
+	bool holds = sandbox->traits.enforcing && sandbox->state != STATE_KILLED;
+	AUTO(free) char *reason = NULL;
 
-	while (all->timers_changed || (all->next_timer && clock_wall_ns() >= all->next_timer)) {
+	reason = xprintf("%s%s", doubt, holds ? "; it is suspended until somebody resumes it" : "");
+	recorder_gap(sandbox->all->recorder, sandbox->info, reason);
+	if (holds)
+		outcome_record(sandbox,
+			       &(struct event){ .kind = KIND_SANDBOX,
+						.op = OP_SUSPEND,
+						.by = "cgwarden",
+						.reason = doubt },
+			       NULL);
+}
+
+int64_t outcome_run_timers(struct sandboxes *all)
+{
+	int64_t now = recorder_now(all->recorder);
+
+	while (all->timers_changed || (all->next_timer && now >= all->next_timer)) {
 		AUTO(arena_free) struct arena arena = { 0 };
-		int64_t now = recorder_now(&collector->recorder);
 		struct event due = { 0 }, *copy;
 		struct sandbox *sandbox;
-		char id[EVENT_ID_SIZE];
 
 		all->timers_changed = false;
-		all->next_timer = engine_next_timer(collector->engine, now, &due);
+		all->next_timer = engine_next_timer(all->engine, now, &due);
 		if (!all->next_timer || all->next_timer > now)
 			break;
 		copy = event_copy(&arena, &due);
 		copy->time = now;
-		sandbox = copy->sandbox ? sandbox_by_id(collector, copy->sandbox->id) : NULL;
+		sandbox = copy->sandbox ? sandbox_by_id(all, copy->sandbox->id) : NULL;
 		if (sandbox)
-			outcome_record(sandbox, copy, id);
+			outcome_record(sandbox, copy, NULL);
 		else
-			recorder_note(collector, copy);
+			recorder_note(all->recorder, copy);
 		all->timers_changed = true;
 	}
-	return all->next_timer;
+	return all->next_timer ? all->next_timer - now : 0;
 }

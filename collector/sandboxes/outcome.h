@@ -7,10 +7,17 @@
 
 #include "collector/sandboxes/sandbox.h"
 
-/* The decision's pointers are cleared; its why stays in sandbox->why. */
-struct decision outcome_record(struct sandbox *sandbox, struct event *event,
-			       char id[EVENT_ID_SIZE]);
-/* For a request that the engine has forgotten: -EALREADY and who answered it, or -ENOENT. */
-int outcome_late_answer(const struct collector *collector, const char *request, struct error *err);
-/* Feeds the engine its timers that are due; returns the wall time of the next, or 0. */
-int64_t outcome_run_timers(struct collector *collector);
+/* id receives the record's, and may be NULL. The reason for the verdict stays in sandbox->why. */
+enum verdict outcome_record(struct sandbox *sandbox, struct event *event, char *id);
+/* Suspends a sandbox that cannot be accounted for, unless it only observes, and says why. */
+void outcome_hold_in_doubt(struct sandbox *sandbox, const char *doubt);
+
+struct past_answer {
+	uid_t owner; /* of the sandbox */
+	char text[]; /* "was already approved by WHO" */
+};
+
+/* For a request that the engine has forgotten, by its id or its seq; or NULL. */
+const struct past_answer *outcome_past_answer(const struct sandboxes *all, const char *request);
+/* Feeds the engine its timers that are due; returns how long it is until the next, or 0. */
+int64_t outcome_run_timers(struct sandboxes *all);

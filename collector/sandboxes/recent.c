@@ -14,27 +14,39 @@ static struct strlist argv_cut(struct strlist argv)
 	return argv;
 }
 
-void recent_keep(struct recent *recent, const struct event *event)
+void event_abridge(struct event *event, struct process *room)
 {
 	static const char cut[] = "process.argv";
+
+	if (!event->process)
+		return;
+	*room = *event->process;
+	room->stamp = 0;
+	room->argv = argv_cut(room->argv);
+	room->parent.argv = room->ancestors = (struct strlist){ 0 };
+	if (room->command && strnlen(room->command, ARGV_KEPT) == ARGV_KEPT)
+		room->command = NULL;
+	if (room->argv.len != event->process->argv.len)
+		event->truncated = (struct strlist){ cut, sizeof(cut) };
+	event->process = room;
+}
+
+void recent_keep(struct recent *recent, const struct event *event)
+{
 	bool found = event->finding_count;
 	struct buf *slot = &recent->packed[found][recent->next[found]];
 	struct event brief = *event;
-	uint64_t action = event_action_hash(event);
+	AUTO(buf_free) struct buf bytes = { 0 };
 	struct process process;
+	uint64_t action;
 
+	event_action(&bytes, event);
+	action = hash_bytes(bytes.data, bytes.len, 0);
 	/* Tries and retries would push out what came before them. */
 	if (!found && (event_is_path_miss(event) || action == recent->last_action))
 		return;
 	recent->last_action = action;
-	if (event->process) {
-		process = *event->process;
-		process.argv = argv_cut(process.argv);
-		process.parent.argv = process.ancestors = (struct strlist){ 0 };
-		if (process.argv.len != event->process->argv.len)
-			brief.truncated = (struct strlist){ cut, sizeof(cut) };
-		brief.process = &process;
-	}
+	event_abridge(&brief, &process);
 	brief.sandbox = NULL;
 	recent->next[found] = (recent->next[found] + 1) % RECENT_EACH;
 	buf_truncate(slot, 0);

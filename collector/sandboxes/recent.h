@@ -13,6 +13,9 @@ struct recent {
 	uint8_t next[2];
 };
 
+/* Cuts the command lines of a record to a few kilobytes. Its process then lives in room. */
+void event_abridge(struct event *event, struct process *room);
+
 void recent_keep(struct recent *recent, const struct event *event);
 /* Writes those before seq as an array of records, oldest first. */
 void recent_to_json(struct buf *out, const char *key, const struct recent *recent, int64_t seq);

@@ -1,11 +1,47 @@
-#include "collector/gate/calls.h"
-#include "collector/gate/gates.h"
-#include "collector/host.h"
-#include "collector/parts.h"
+#include "collector/sandboxes/sandbox.h"
+
+#include "collector/sandboxes/gate_choice.h"
 #include "common/base/text.h"
-#include "sandbox-hooks/freezer.h"
+#include "common/linux/host.h"
+#include "common/linux/process.h"
 
 #define ID_PREFIX_MIN 4
+
+const char *const origin_names[] = { "watch", "run", "pattern", "oci", NULL };
+
+void start_detail_write(struct buf *json, const struct start_detail *detail, unsigned int ungated)
+{
+	json_open(json, NULL);
+	json_str(json, "origin", origin_names[detail->origin]);
+	json_str(json, "boot", host_boot_id());
+	json_int(json, "cgroup_id", (int64_t)detail->cgroup_id);
+	json_int(json, "owner", detail->owner);
+	classes_to_json(json, "seccomp", detail->filtered);
+	classes_to_json(json, "ungated", ungated);
+	process_resolvers(json, "resolvers", 0);
+	json_close(json);
+}
+
+struct start_detail start_detail_read(const struct event *start)
+{
+	AUTO(cJSON_Delete) cJSON *json = NULL;
+	struct start_detail detail = { 0 };
+	const char *origin;
+
+	if (start->detail)
+		json_parse(start->detail, strlen(start->detail), &json, NULL);
+	origin = json_get_str(json, "origin");
+	if (origin)
+		detail.origin = MAX(word_index(origin, origin_names), 0);
+	else if (start->cgroup && skip_prefix(start->cgroup, OWN_CGROUP_PREFIX))
+		detail.origin = ORIGIN_RUN;
+	/* Cgroup ids start again at each boot. */
+	if (streq(json_get_str(json, "boot"), host_boot_id()))
+		detail.cgroup_id = json_get_int(json, "cgroup_id", 0);
+	detail.owner = json_get_int(json, "owner", 0);
+	detail.filtered = classes_from_json(json_get(json, "seccomp"));
+	return detail;
+}
 
 /* A stamped copy, in a new arena, to which the cgroup's path moves too. */
 static void info_keep(struct sandbox *sandbox, const struct sandbox_info *info)
@@ -23,55 +59,52 @@ static void info_keep(struct sandbox *sandbox, const struct sandbox_info *info)
 
 void sandbox_refresh(struct sandbox *sandbox)
 {
-	struct collector *collector = sandbox->collector;
+	struct sandboxes *all = sandbox->all;
 	struct sandbox_view view;
 
-	if (!engine_sandbox(collector->engine, sandbox->info->id, collector->recorder.time, &view))
+	if (!engine_sandbox(all->engine, sandbox->info->id, all->recorder->time, &view))
 		return;
 	info_keep(sandbox, view.start->sandbox);
 	sandbox->traits = view.traits;
 	sandbox->state = view.state;
 	gates_from_pairs(view.start->gates, sandbox->gates);
 	sandbox->filtered |= gates_classes(sandbox->gates, GATE_SECCOMP);
-	collector->sandboxes.timers_changed = true;
+	all->timers_changed = true;
 }
 
-struct sandbox *sandbox_add(struct collector *collector, const struct event *start)
+void sandbox_set_cgroup_id(struct sandbox *sandbox, uint64_t cgroup_id)
 {
-	struct sandbox *sandbox = xalloc(sizeof(*sandbox));
-	struct sandboxes *all = &collector->sandboxes;
-	AUTO(cJSON_Delete) cJSON *detail = NULL;
-	const char *origin;
+	sandbox->cgroup_id = cgroup_id;
+	table_put(&sandbox->all->by_cgroup_id, KEY(cgroup_id), sandbox);
+	table_put(&sandbox->all->by_path, STR_KEY(sandbox->cgroup), sandbox);
+}
 
-	if (start->detail)
-		json_parse(start->detail, strlen(start->detail), &detail, NULL);
-	origin = json_get_str(detail, "origin");
+struct sandbox *sandbox_add(struct sandboxes *all, const struct event *start)
+{
+	struct start_detail detail = start_detail_read(start);
+	struct sandbox *sandbox = xalloc(sizeof(*sandbox));
+
 	*sandbox = (struct sandbox){
-		.collector = collector,
+		.all = all,
 		.cgroup = start->cgroup ? start->cgroup : "",
 		.cgroup_fd = -1,
 		.events_fd = -1,
-		.origin = origin ? MAX(word_index(origin, origin_names), 0) : ORIGIN_WATCH,
-		.owner = json_get_int(detail, "owner", 0),
+		.origin = detail.origin,
+		.owner = detail.owner,
 		.started = start->time,
-		.filtered = classes_from_json(json_get(detail, "seccomp")),
+		.filtered = detail.filtered,
 	};
-	/* Cgroup ids start again at each boot. */
-	if (streq(json_get_str(detail, "boot"), host_boot_id()))
-		sandbox->cgroup_id = json_get_int(detail, "cgroup_id", 0);
 	info_keep(sandbox, start->sandbox);
 	sandbox_refresh(sandbox);
 	table_put(&all->by_id, STR_KEY(sandbox->info->id), sandbox);
-	if (sandbox->cgroup_id) {
-		table_put(&all->by_cgroup_id, KEY(sandbox->cgroup_id), sandbox);
-		table_put(&all->by_path, STR_KEY(sandbox->cgroup), sandbox);
-	}
+	if (detail.cgroup_id)
+		sandbox_set_cgroup_id(sandbox, detail.cgroup_id);
 	return sandbox;
 }
 
 void sandbox_remove(struct sandbox *sandbox)
 {
-	struct sandboxes *all = &sandbox->collector->sandboxes;
+	struct sandboxes *all = sandbox->all;
 
 	table_remove(&all->by_id, STR_KEY(sandbox->info->id));
 	if (table_get(&all->by_cgroup_id, KEY(sandbox->cgroup_id)) == sandbox)
@@ -80,49 +113,57 @@ void sandbox_remove(struct sandbox *sandbox)
 		table_remove(&all->by_path, STR_KEY(sandbox->cgroup));
 	all->last_found = NULL;
 	all->timers_changed = true;
-	loop_forget(&sandbox->collector->loop, sandbox->events_fd);
+	loop_forget(all->loop, sandbox->events_fd);
 	close_auto(&sandbox->events_fd);
 	close_auto(&sandbox->cgroup_fd);
-	calls_free(sandbox);
+	table_free(&sandbox->pending_calls, free);
 	recent_free(&sandbox->recent);
 	arena_free(&sandbox->arena);
 	free(sandbox->why);
 	free(sandbox);
 }
 
-struct sandbox *sandbox_by_id(const struct collector *collector, const char *id)
+void sandboxes_free(struct sandboxes *all)
 {
-	return id ? table_get(&collector->sandboxes.by_id, STR_KEY(id)) : NULL;
+	TABLE_EACH(entry, &all->by_id)
+		sandbox_remove(entry->value);
+	table_free(&all->by_id, NULL);
+	table_free(&all->by_cgroup_id, NULL);
+	table_free(&all->by_path, NULL);
+	table_free(&all->answers, free);
 }
 
-struct sandbox *sandbox_by_cgroup(struct collector *collector, uint64_t cgroup_id)
+struct sandbox *sandbox_by_id(const struct sandboxes *all, const char *id)
 {
-	struct sandboxes *all = &collector->sandboxes;
+	return id ? table_get(&all->by_id, STR_KEY(id)) : NULL;
+}
 
+struct sandbox *sandbox_by_cgroup(struct sandboxes *all, uint64_t cgroup_id)
+{
 	if (!all->last_found || all->last_found->cgroup_id != cgroup_id)
 		all->last_found = table_get(&all->by_cgroup_id, KEY(cgroup_id));
 	return all->last_found;
 }
 
-struct sandbox *sandbox_around(const struct collector *collector, const char *cgroup)
+struct sandbox *sandbox_around(const struct sandboxes *all, const char *cgroup)
 {
 	for (const char *end = cgroup; *end;) {
 		struct sandbox *sandbox;
 
 		end = strchrnul(end + 1, '/');
-		sandbox = table_get(&collector->sandboxes.by_path, cgroup, end - cgroup);
+		sandbox = table_get(&all->by_path, cgroup, end - cgroup);
 		if (sandbox)
 			return sandbox;
 	}
 	return NULL;
 }
 
-static size_t matches_count(const struct collector *collector, const char *word, bool by_name,
+static size_t matches_count(const struct sandboxes *all, const char *word, bool by_name,
 			    struct sandbox **out)
 {
 	size_t count = 0;
 
-	TABLE_EACH(entry, &collector->sandboxes.by_id) {
+	TABLE_EACH(entry, &all->by_id) {
 		struct sandbox *sandbox = entry->value;
 
 		if (by_name ?
@@ -135,18 +176,18 @@ static size_t matches_count(const struct collector *collector, const char *word,
 	return count;
 }
 
-int sandbox_find(const struct collector *collector, const char *word, struct sandbox **out,
+int sandbox_find(const struct sandboxes *all, const char *word, struct sandbox **out,
 		 struct error *err)
 {
-	struct sandbox *found = sandbox_by_id(collector, word);
+	struct sandbox *found = sandbox_by_id(all, word);
 	size_t count = found != NULL;
 
 	if (!word)
 		return error_set(err, -EINVAL, "the request names no sandbox");
 	if (!count)
-		count = matches_count(collector, word, true, &found);
+		count = matches_count(all, word, true, &found);
 	if (!count)
-		count = matches_count(collector, word, false, &found);
+		count = matches_count(all, word, false, &found);
 	if (!count)
 		return error_set(err, -ENOENT,
 				 "no live sandbox is called \"%s\"; see \"cgwarden ps\"", word);
@@ -157,99 +198,7 @@ int sandbox_find(const struct collector *collector, const char *word, struct san
 	return 0;
 }
 
-bool sandbox_awaits_journal(const struct sandbox *sandbox)
+void sandbox_notify(const struct sandbox *sandbox, const struct notice *notice)
 {
-	const struct recorder *recorder = &sandbox->collector->recorder;
-
-	return sandbox->thaw_seq > recorder->durable ||
-	       (recorder->failing && sandbox->traits.enforcing);
-}
-
-bool sandbox_is_stopped(const struct sandbox *sandbox)
-{
-	return sandbox->state == STATE_PAUSED || sandbox->state == STATE_SUSPENDED ||
-	       sandbox_awaits_journal(sandbox);
-}
-
-static void throttle_enforce(struct sandbox *sandbox)
-{
-	int permille = sandbox->state == STATE_THROTTLED ? sandbox->traits.throttle_permille : 0;
-
-	if (permille == sandbox->throttle_permille)
-		return;
-	sandbox->throttle_permille = permille;
-	sandbox->cycled = permille && !throttle_limit(sandbox->cgroup_fd, permille);
-	sandbox->throttle_off = false;
-	sandbox->collector->sandboxes.cycling |= sandbox->cycled;
-	if (!permille)
-		throttle_unlimit(sandbox->cgroup_fd);
-}
-
-/* The only writer of a live sandbox's cgroup.freeze. */
-void sandbox_enforce(struct sandbox *sandbox)
-{
-	bool frozen;
-	int ret;
-
-	if (sandbox->cgroup_fd < 0)
-		return;
-	if (sandbox->state == STATE_KILLED) {
-		if (!sandbox->killed)
-			sandbox->killed = cgroup_kill(sandbox->cgroup_fd) == 0;
-		return;
-	}
-	throttle_enforce(sandbox);
-	frozen = sandbox_is_stopped(sandbox) || sandbox->throttle_off || sandbox->lagging;
-	if (frozen == sandbox->frozen)
-		return;
-	ret = freezer_set(sandbox->cgroup_fd, frozen);
-	if (!ret)
-		sandbox->frozen = frozen;
-	else if (ret != -ENOENT && ret != -ENODEV)
-		log_line("cannot %s %s: %s", frozen ? "freeze" : "thaw", sandbox->cgroup,
-			 strerror(-ret));
-}
-
-void sandboxes_enforce(struct collector *collector)
-{
-	TABLE_EACH(entry, &collector->sandboxes.by_id)
-		sandbox_enforce(entry->value);
-}
-
-bool sandbox_refreeze(struct sandbox *sandbox)
-{
-	bool thawed =
-		sandbox->frozen && sandbox->cgroup_fd >= 0 && !freezer_is_set(sandbox->cgroup_fd);
-
-	if (thawed)
-		sandbox->frozen = false;
-	sandbox_enforce(sandbox);
-	if (thawed && sandbox->frozen && sandbox_is_stopped(sandbox))
-		recorder_note(sandbox->collector,
-			      &(struct event){ .kind = KIND_SANDBOX,
-					       .op = OP_REFREEZE,
-					       .sandbox = sandbox->info,
-					       .state = sandbox->state,
-					       .reason = "it was thawed from outside" });
-	return sandbox->frozen;
-}
-
-int64_t sandboxes_cycle(struct collector *collector, int64_t now)
-{
-	int64_t next = 0, change;
-
-	if (!collector->sandboxes.cycling)
-		return 0;
-	TABLE_EACH(entry, &collector->sandboxes.by_id) {
-		struct sandbox *sandbox = entry->value;
-
-		if (!sandbox->cycled)
-			continue;
-		sandbox->throttle_off =
-			throttle_phase_off(sandbox->throttle_permille, now, &change);
-		sandbox_enforce(sandbox);
-		next = next ? MIN(next, change) : change;
-	}
-	collector->sandboxes.cycling = next;
-	return next;
+	sandbox->all->notify(sandbox->all->notify_context, sandbox, notice);
 }

@@ -1,31 +1,36 @@
 /*
  * The live sandboxes: what the collector knows of each beyond the engine's state. All of it can be
- * rebuilt from the sandbox's start record, whose detail holds what is not a field.
- *
- * sandbox.c has the table and the freezer; enrolment.c how a sandbox starts, changes and ends;
- * usage.c its usage and gap records; views.c its JSON for the control socket.
+ * rebuilt from the sandbox's start record, or failing that from its witness (witness.h).
  */
 #pragma once
 
 #include <sys/types.h>
 
+#include "collector/recorder.h"
 #include "collector/sandboxes/recent.h"
-#include "collector/tracer/tracer.h"
+#include "collector/settings.h"
 #include "common/base/table.h"
-#include "rules/engine/engine.h"
 
 #define SANDBOX_ID_DIGITS 12
 #define SANDBOX_NAME_MAX 255
 #define SANDBOX_LABELS_MAX 8192 /* bytes in all */
-#define DEFAULT_PROFILE "standard"
-
-struct collector;
+#define OWN_CGROUP_PREFIX "/cgwarden-" /* and the id, for the cgroups that we make */
 
 enum origin {
 	ORIGIN_WATCH,
 	ORIGIN_RUN, /* its cgroup is ours, and it ends with its last task */
 	ORIGIN_PATTERN,
 	ORIGIN_OCI,
+};
+
+extern const char *const origin_names[];
+
+/* What a start record says beyond its fields. It is stored as the record's detail. */
+struct start_detail {
+	enum origin origin;
+	uint64_t cgroup_id; /* zero if it is from before the last boot */
+	uid_t owner;
+	unsigned int filtered; /* the classes that its seccomp filter notifies */
 };
 
 struct usage {
@@ -35,7 +40,7 @@ struct usage {
 };
 
 struct sandbox {
-	struct collector *collector;
+	struct sandboxes *all;
 	struct arena arena; /* for info and cgroup */
 	const struct sandbox_info *info;
 	const char *cgroup; /* in the hierarchy */
@@ -44,97 +49,79 @@ struct sandbox {
 	enum origin origin;
 	uid_t owner;
 	int64_t started;
-
-	unsigned int filtered; /* the classes that its seccomp filter notifies */
-	enum gate gates[CLASS_COUNT];
-	struct profile_traits traits;
-	bool dormant; /* before its first exec */
+	bool dormant; /* it has not made its first exec */
+	bool over; /* it was last seen empty or without its cgroup, and may have to end */
 	bool resolvers_known, uses_io_uring;
+
+	struct profile_traits traits;
+	unsigned int filtered;
+	bool has_listener;
+	enum gate gates[CLASS_COUNT];
+	enum gate kernel_gates[CLASS_COUNT]; /* those, and any that a held call still needs */
+	bool gates_kept; /* the kernel asks about more than it otherwise would, for a held call */
 
 	enum sandbox_state state;
 	char *why; /* of the last decision that had a reason */
 	int64_t thaw_seq; /* it stays frozen until this record is durable */
-	bool lagging;
-	bool cycled, throttle_off; /* the freezer throttles it, and this is an off-phase */
+	bool lagging; /* it is frozen until the collector has caught up with it */
+	size_t burst; /* bytes of the ring that it has used while the collector was behind */
 	int throttle_permille; /* in force: 0 for none, -1 if that is not known */
+	bool throttled_by_freezer, in_off_phase;
 	bool frozen, killed; /* as last written to the cgroup */
-	size_t burst; /* bytes of ring used while the collector was behind */
+	bool ours_to_thaw; /* nothing else had frozen it first */
 
-	bool asked; /* it has had a request */
-	bool inherited_answers; /* it had one under an earlier collector */
-	struct table flights; /* see collector/gate/calls.h */
+	int64_t needed_seq; /* of its last record that a journal must have to account for it */
+	int64_t witnessed_seq; /* as its witness has that */
+
+	bool asked; /* it may have had a request */
+	bool inherited; /* an earlier collector may have answered calls that are yet to be traced */
+	struct table pending_calls; /* by thread, each one allocation; collector/gate/ owns them */
 	struct recent recent;
 	struct usage usage;
 };
 
 struct sandboxes {
+	const struct collector_options *options;
+	const struct settings *settings; /* those in force */
+	struct loop *loop;
+	struct engine *engine;
+	struct tracer *tracer;
+	struct recorder *recorder;
+	struct user_hooks *hooks;
+	/* Tells whoever is attached to the sandbox. */
+	void (*notify)(void *context, const struct sandbox *sandbox, const struct notice *notice);
+	void *notify_context;
+
 	struct table by_id, by_cgroup_id, by_path;
 	struct sandbox *last_found;
-	bool cycling; /* the freezer throttles some */
-	struct table
-		answers; /* the last few, as text by request id; they outlast their sandboxes */
+	char witness_name[64]; /* of the attribute, which differs between state folders */
+	bool any_over, any_throttled_by_freezer;
+	bool moving; /* a task is being moved into a cgroup, and any call on a cgroup would wait */
+	struct table answers; /* the last few, by request id; they outlast their sandboxes */
 	bool timers_changed;
 	int64_t next_timer;
+	uint64_t lost; /* records that found no room in the ring, since the start */
 };
 
-struct enrolment {
-	enum origin origin;
-	const char *cgroup; /* NULL for ORIGIN_RUN: one is made */
-	uint64_t cgroup_id; /* if the kernel has enrolled it already */
-	struct sandbox_info info; /* id is chosen; name and profile have defaults */
-	const char *policy, *by;
-	uid_t owner;
-	unsigned int filtered;
-	bool dormant;
-	pid_t pid; /* a task that is in it, or for ORIGIN_RUN is to be moved there; or 0 */
-};
+/* ungated is the classes that its profile wants gated, and that no gate holds. */
+void start_detail_write(struct buf *json, const struct start_detail *detail, unsigned int ungated);
+struct start_detail start_detail_read(const struct event *start);
 
-/* sandbox.c */
-struct sandbox *sandbox_add(struct collector *collector, const struct event *start);
-void sandbox_remove(struct sandbox *sandbox);
-/* Takes info, state and traits from the engine. */
+struct sandbox *sandbox_add(struct sandboxes *all, const struct event *start);
+/* Makes it one that can be found by its cgroup. */
+void sandbox_set_cgroup_id(struct sandbox *sandbox, uint64_t cgroup_id);
+/* Takes info, state, traits and gates from the engine. */
 void sandbox_refresh(struct sandbox *sandbox);
-struct sandbox *sandbox_by_id(const struct collector *collector, const char *id);
-struct sandbox *sandbox_by_cgroup(struct collector *collector, uint64_t cgroup_id);
-struct sandbox *sandbox_around(const struct collector *collector, const char *cgroup);
+/* It only forgets: the cgroup and the kernel's programs stay as they are. */
+void sandbox_remove(struct sandbox *sandbox);
+void sandboxes_free(struct sandboxes *all);
+
+struct sandbox *sandbox_by_id(const struct sandboxes *all, const char *id);
+struct sandbox *sandbox_by_cgroup(struct sandboxes *all, uint64_t cgroup_id);
+/* The one that this cgroup is, or lies in. */
+struct sandbox *sandbox_around(const struct sandboxes *all, const char *cgroup);
 /* By id, by name, or by the start of an id. */
-int sandbox_find(const struct collector *collector, const char *word, struct sandbox **out,
+int sandbox_find(const struct sandboxes *all, const char *word, struct sandbox **out,
 		 struct error *err);
 
-bool sandbox_awaits_journal(const struct sandbox *sandbox);
-/* Whether its gated calls must wait, unscored. */
-bool sandbox_is_stopped(const struct sandbox *sandbox);
-/* Brings the freezer, the CPU limit and the kill in line with its state. */
-void sandbox_enforce(struct sandbox *sandbox);
-void sandboxes_enforce(struct collector *collector);
-/* The same, undoing and recording a thaw from outside; true if it is now freezing. */
-bool sandbox_refreeze(struct sandbox *sandbox);
-/* Switches the phases of those that the freezer throttles; returns when to call again, or 0. */
-int64_t sandboxes_cycle(struct collector *collector, int64_t now);
-
-/* enrolment.c */
-extern const char *const origin_names[];
-int sandbox_start(struct collector *collector, const struct enrolment *enrolment,
-		  struct sandbox **out, struct error *err);
-/* At its first call, so that what it writes to resolv.conf later opens no egress list. */
-void sandbox_learn_resolvers(struct sandbox *sandbox, pid_t pid);
-/* Connects one that was recovered to its cgroup and to the kernel programs. */
-void sandbox_resume(struct sandbox *sandbox);
-/* New info, a policy or more filtered classes; a NULL info only follows a reload. */
-int sandbox_change(struct sandbox *sandbox, const struct sandbox_info *info, const char *policy,
-		   unsigned int filtered, const char *by, struct error *err);
-/* Ends it if it is over, and undoes a thaw. The sandbox may be gone afterwards. */
-void sandbox_review(struct sandbox *sandbox);
-/* Call intake_drain_always() first. */
-void sandbox_end(struct sandbox *sandbox, const char *reason, const char *by);
-
-/* usage.c */
-void usage_reset(struct sandbox *sandbox);
-void usage_sample(struct sandbox *sandbox);
-void sandbox_report_lost(struct sandbox *sandbox);
-
-/* views.c */
-void sandbox_to_json(struct buf *out, const char *key, const struct sandbox *sandbox);
-void request_to_json(struct buf *out, const char *key, const struct sandbox *sandbox,
-		     const struct request_view *request);
-void status_add(struct buf *out, struct collector *collector);
+void sandbox_notify(const struct sandbox *sandbox, const struct notice *notice);

@@ -143,9 +143,9 @@ int control_send(struct control *control, const char *request, const int *fds, s
 {
 	AUTO(free) char *line = xprintf("%s\n", request);
 
-	if (strlen(line) > CONTROL_MAX_LINE)
+	if (strlen(line) > MESSAGE_MAX)
 		return error_set(err, -E2BIG, "the request is too large: the limit is %d MiB",
-				 CONTROL_MAX_LINE >> 20);
+				 MESSAGE_MAX >> 20);
 	return socket_send(control->fd, line, strlen(line), fds, fd_count) ? error_gone(err) : 0;
 }
 
@@ -192,18 +192,38 @@ int control_check(const cJSON *reply, struct error *err)
 			 text ? text : "the collector's reply makes no sense");
 }
 
-int control_call(struct control *control, const char *request, cJSON **reply, struct error *err)
+static int call_within(struct control *control, const char *request, int patience_ms, cJSON **reply,
+		       struct error *err)
 {
 	AUTO(cJSON_Delete) cJSON *message = NULL;
 	int ret = control_send(control, request, NULL, 0, err);
 
 	if (!ret)
-		ret = control_receive(control, -1, &message, err);
+		ret = control_receive(control, patience_ms, &message, err);
 	if (!ret)
 		ret = control_check(message, err);
 	if (!ret && reply)
 		*reply = MOVE(message);
 	return ret;
+}
+
+int control_call(struct control *control, const char *request, cJSON **reply, struct error *err)
+{
+	return call_within(control, request, CONTROL_PATIENCE_MS, reply, err);
+}
+
+int control_tell(const char *state, const struct message *message, cJSON **reply, struct error *err)
+{
+	AUTO(control_close) struct control *control = NULL;
+	AUTO(buf_free) struct buf request = { 0 };
+	int ret = control_connect(state, &control, err);
+
+	if (ret)
+		return ret;
+	message_encode(&request, message);
+	if (message->type == MESSAGE_STATUS)
+		return call_within(control, request.data, CONTROL_STATUS_PATIENCE_MS, reply, err);
+	return control_call(control, request.data, reply, err);
 }
 
 int control_ask(const char *state, const char *request, cJSON **reply, struct error *err)

@@ -144,11 +144,6 @@ void event_subject(struct buf *out, const struct event *event)
 	buf_reserve(out, 0);
 }
 
-static uint64_t hash_text(const char *text, uint64_t hash)
-{
-	return text ? hash_bytes(text, strlen(text), hash) : hash + 1;
-}
-
 bool event_is_path_miss(const struct event *event)
 {
 	const struct process *process = event->process;
@@ -159,18 +154,28 @@ bool event_is_path_miss(const struct event *event)
 	       streq(process->argv.data, path_basename(process->exe));
 }
 
-uint64_t event_action_hash(const struct event *event)
+static void action_add(struct buf *out, const char *text)
 {
-	uint64_t hash = (uint64_t)event->kind << 8 | event->file.access;
+	buf_add_char(out, text != NULL);
+	strlist_add(out, either(text, NULL));
+}
 
-	if (event->kind == KIND_EXEC && event->process)
-		return hash_bytes(event->process->argv.data, event->process->argv.len,
-				  hash_text(event->process->exe, hash));
-	if (event->kind == KIND_CONNECT)
-		return hash_text(either(event->net.ip, either(event->net.path, event->net.host)),
-				 hash ^ (uint64_t)event->net.port.value << 16);
-	hash = hash_text(event->file.path, hash_text(event->file.change, hash));
-	return hash_text(event->call, hash_text(event->file.from, hash));
+void event_action(struct buf *out, const struct event *event)
+{
+	buf_add_char(out, (char)event->kind);
+	buf_add_char(out, (char)event->file.access);
+	if (event->kind == KIND_EXEC && event->process) {
+		action_add(out, event->process->exe);
+		buf_add(out, event->process->argv.data, event->process->argv.len);
+	} else if (event->kind == KIND_CONNECT) {
+		action_add(out, either(event->net.ip, either(event->net.path, event->net.host)));
+		buf_add_varint(out, (uint64_t)event->net.port.value);
+	} else {
+		action_add(out, event->file.change);
+		action_add(out, event->file.path);
+		action_add(out, event->file.from);
+		action_add(out, event->call);
+	}
 }
 
 /* Adds a word, if there is one, after a space unless it is the first. */

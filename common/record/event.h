@@ -317,8 +317,8 @@ unsigned int event_classes(const struct event *event);
 bool event_is_path_miss(const struct event *event);
 /* Appends what the event acts on: a path; a program and its arguments; a host and its port. */
 void event_subject(struct buf *out, const struct event *event);
-/* The same for a call and its retry, whether it was seen by a gate or a probe. */
-uint64_t event_action_hash(const struct event *event);
+/* Appends bytes that are the same for a call and its retry, at a gate and in the trace. */
+void event_action(struct buf *out, const struct event *event);
 /* Appends one line for a person, safe for a terminal, without the kind: "write /etc/hosts". */
 void event_describe(struct buf *out, const struct event *event);
 

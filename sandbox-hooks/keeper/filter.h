@@ -3,7 +3,7 @@
 
 #include <fcntl.h>
 
-#include "common/base/json.h"
+#include "common/record/classes.h"
 
 /* An open with one of these flags can change the file. */
 #define OPEN_WRITE_FLAGS (O_WRONLY | O_RDWR | O_CREAT | O_TRUNC)
@@ -15,7 +15,3 @@
 int filter_install(unsigned int classes);
 /* Where the kernel has it, caller and supervisor then hand the CPU straight to each other. */
 void filter_hand_over_cpu(int listener);
-
-/* The mask for a JSON array of class names. */
-unsigned int classes_from_json(const cJSON *names);
-void classes_to_json(struct buf *out, const char *key, unsigned int classes);

@@ -1,4 +1,4 @@
-#include "collector/sandboxes/discovery.h"
+#include "collector/sandboxes/container_names.h"
 #include "tests/unit/unit.h"
 
 #define ID "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
@@ -27,7 +27,7 @@ START_TEST(runtimes_are_recognised)
 		AUTO(arena_free) struct arena arena = { 0 };
 		struct sandbox_info info = { 0 };
 
-		discovery_identify(&arena, rows[i].cgroup, &info);
+		container_names_fill(&arena, rows[i].cgroup, &info);
 		ck_assert_pstr_eq(info.name, rows[i].name);
 		ck_assert_pstr_eq(info.container.runtime, rows[i].runtime);
 		ck_assert_pstr_eq(info.container.id, rows[i].id);

@@ -1,33 +1,30 @@
-#include "collector/gate/gates.h"
+#include "collector/sandboxes/gate_choice.h"
 
-#include "collector/parts.h"
 #include "common/base/text.h"
 
-static bool lsm_chosen(const struct collector *collector)
+enum gate gates_best(enum gate configured, bool has_lsm)
 {
-	return tracer_lsm(collector->tracer) &&
-	       (collector->settings->gate == GATE_NONE || collector->settings->gate == GATE_LSM);
+	if (configured == GATE_CGROUP)
+		return GATE_CGROUP;
+	return has_lsm && configured != GATE_SECCOMP ? GATE_LSM : GATE_SECCOMP;
 }
 
-unsigned int gates_filter_wanted(const struct collector *collector,
-				 const struct profile_traits *traits)
+unsigned int gates_filter_wanted(enum gate best, const struct profile_traits *traits)
 {
-	if (!traits->enforcing || lsm_chosen(collector) || collector->settings->gate == GATE_CGROUP)
-		return 0;
-	return traits->gate;
+	return traits->enforcing && best == GATE_SECCOMP ? traits->gate : 0;
 }
 
-int gates_choose(const struct collector *collector, const struct profile_traits *traits,
-		 unsigned int filtered, enum gate gates[CLASS_COUNT], struct error *err)
+int gates_choose(enum gate best, const struct profile_traits *traits, unsigned int filtered,
+		 enum gate gates[CLASS_COUNT], struct error *err)
 {
 	AUTO(buf_free) struct buf missing = { 0 };
 
-	filtered &= gates_filter_wanted(collector, traits);
+	filtered &= gates_filter_wanted(best, traits);
 	for (int class = 0; class < CLASS_COUNT; class ++) {
 		bool wanted = traits->enforcing && traits->gate & 1U << class;
 
 		gates[class] = GATE_NONE;
-		if (traits->enforcing && lsm_chosen(collector))
+		if (traits->enforcing && best == GATE_LSM)
 			gates[class] = GATE_LSM;
 		else if (filtered & 1U << class)
 			gates[class] = GATE_SECCOMP;
@@ -51,6 +48,11 @@ unsigned int gates_classes(const enum gate gates[CLASS_COUNT], enum gate gate)
 	for (int class = 0; class < CLASS_COUNT; class ++)
 		classes |= gates[class] == gate ? 1U << class : 0;
 	return classes;
+}
+
+unsigned int gates_missing(const enum gate gates[CLASS_COUNT], const struct profile_traits *traits)
+{
+	return traits->enforcing ? traits->gate & gates_classes(gates, GATE_NONE) : 0;
 }
 
 void gates_to_pairs(const enum gate gates[CLASS_COUNT], struct buf *pairs)

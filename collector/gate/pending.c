@@ -1,0 +1,149 @@
+#include "collector/gate/pending.h"
+
+#include <openssl/evp.h>
+
+#include "common/base/text.h"
+
+#define THREADS_MAX 4096 /* in one sandbox; a thread that dies in a call leaves its entry behind \
+			  */
+#define DATAGRAMS_MAX 64 /* of one thread */
+
+struct thread_calls {
+	size_t count;
+	struct pending_call calls[]; /* the newest last */
+};
+
+/* The sandbox chooses these bytes, so the digest is one for which it cannot find a second text. */
+static void digest(const void *data, size_t len, uint8_t out[SHA256_DIGEST_LENGTH])
+{
+	static EVP_MD *sha256; /* looking it up would take longer than using it */
+
+	if (!sha256)
+		sha256 = EVP_MD_fetch(NULL, "SHA256", NULL);
+	if (!EVP_Digest(data, len, out, NULL, sha256, NULL))
+		abort();
+}
+
+/* With the process in it, so that nothing passes to a thread that reuses the number. */
+static void action_digest(const struct event *event, uint8_t out[SHA256_DIGEST_LENGTH])
+{
+	AUTO(buf_free) struct buf bytes = { 0 };
+
+	strlist_add(&bytes, event->process && event->process->id ? event->process->id : "");
+	event_action(&bytes, event);
+	digest(bytes.data, bytes.len, out);
+}
+
+/* The last component of a path that is deleted or renamed is the same however it was reached. */
+static void name_digest(const struct event *event, uint8_t out[SHA256_DIGEST_LENGTH])
+{
+	memset(out, 0, SHA256_DIGEST_LENGTH);
+	if ((event->kind == KIND_DELETE || event->kind == KIND_RENAME) && event->file.path)
+		digest(STR_KEY(path_basename(event->file.path)), out);
+}
+
+static bool same(const uint8_t *left, const uint8_t *right)
+{
+	return memcmp(left, right, SHA256_DIGEST_LENGTH) == 0;
+}
+
+static bool is_datagram(const struct event *event)
+{
+	return event->kind == KIND_CONNECT && streq(event->net.protocol, "udp");
+}
+
+void pending_forget(struct table *pending, uint32_t thread)
+{
+	free(table_remove(pending, KEY(thread)));
+}
+
+void pending_add(struct table *pending, const struct traced *call, const char *id,
+		 enum call_state state)
+{
+	struct thread_calls *thread = table_remove(pending, KEY(call->tid));
+	size_t count = thread && is_datagram(&call->event) ? thread->count % DATAGRAMS_MAX : 0;
+	struct pending_call *added;
+
+	thread = xresize(thread, 1, sizeof(*thread) + (count + 1) * sizeof(*added));
+	thread->count = count + 1;
+	added = &thread->calls[count];
+	*added = (struct pending_call){ .state = state,
+					.kind = call->event.kind,
+					.checked = call->exec.predicted };
+	strncpy(added->id, id, sizeof(added->id) - 1);
+	action_digest(&call->event, added->action);
+	name_digest(&call->event, added->name);
+	table_put(pending, KEY(call->tid), thread);
+	if (pending->count > THREADS_MAX)
+		free(table_remove(pending, pending->oldest->key, pending->oldest->key_len));
+}
+
+const struct pending_call *pending_repeated(const struct table *pending, const struct traced *call)
+{
+	const struct thread_calls *thread = table_get(pending, KEY(call->tid));
+	const struct pending_call *last = thread ? &thread->calls[thread->count - 1] : NULL;
+	uint8_t action[SHA256_DIGEST_LENGTH];
+
+	/* Datagrams are not interrupted, and each of several to one address is a call. */
+	if (!last || last->state == CALL_INHERITED || is_datagram(&call->event))
+		return NULL;
+	action_digest(&call->event, action);
+	return same(last->action, action) ? last : NULL;
+}
+
+/* Whether it is the same call, although the trace describes it differently from the gate. */
+static bool resembles(const struct pending_call *entry, const struct traced *call)
+{
+	const struct event *event = &call->event;
+	const char *name = event->file.path ? path_basename(event->file.path) : "";
+	uint8_t seen[SHA256_DIGEST_LENGTH];
+
+	if (entry->kind != event->kind || entry->state == CALL_INHERITED)
+		return false;
+	/* Of a call that failed, the trace knows only the caller's strings. */
+	if (!streq(event->result, "ok"))
+		return true;
+	if (event->kind == KIND_EXEC)
+		return entry->state != CALL_REFUSED && entry->checked;
+	/* A file from O_TMPFILE had no number after its "#" yet when the gate saw it. */
+	if (event->kind == KIND_OPEN && name[0] == '#' &&
+	    !name[1 + strspn(name + 1, "0123456789")]) {
+		AUTO(free) char *path = xstrndup(event->file.path, name + 1 - event->file.path);
+		struct event asked = *event;
+
+		asked.file.path = path;
+		action_digest(&asked, seen);
+		if (same(entry->action, seen))
+			return true;
+	}
+	name_digest(event, seen);
+	return event->file.resolved == FLAG_FALSE && same(entry->name, seen);
+}
+
+bool pending_take(struct table *pending, const struct traced *call, struct pending_call *taken)
+{
+	struct thread_calls *thread = table_get(pending, KEY(call->tid));
+	struct pending_call *found = NULL;
+	uint8_t action[SHA256_DIGEST_LENGTH];
+
+	if (!thread)
+		return false;
+	if (!call->killed) {
+		struct pending_call *last = &thread->calls[thread->count - 1];
+
+		action_digest(&call->event, action);
+		for (struct pending_call *entry = thread->calls; entry <= last; entry++)
+			if (same(entry->action, action))
+				found = entry;
+		if (!found && resembles(last, call))
+			found = last;
+		if (found) {
+			*taken = *found;
+			*found = *last;
+			thread->count--;
+		}
+	}
+	if (!thread->count || !is_datagram(&call->event))
+		pending_forget(pending, call->tid);
+	return found;
+}

@@ -1,0 +1,36 @@
+/*
+ * The calls that have had their verdict, and that the trace has yet to report. A gated call is seen
+ * twice, at its gate and in the trace when it returns, and must make only one record: this table
+ * tells the second sighting from a new call. A thread has one entry, or one for each destination of
+ * a sendmmsg.
+ */
+#pragma once
+
+#include <openssl/sha.h>
+
+#include "collector/tracer/tracer.h"
+#include "common/base/table.h"
+
+/* collector/gate/gate.h shows how a call gets from one to another. */
+enum call_state {
+	CALL_ALLOWED, /* by the rules */
+	CALL_APPROVED, /* by a person */
+	CALL_REFUSED,
+	CALL_INHERITED, /* an earlier collector allowed it, and it may be long over */
+};
+
+struct pending_call {
+	enum call_state state;
+	char id[EVENT_ID_SIZE]; /* of its record */
+	enum kind kind;
+	bool checked; /* an exec that the kernel kills if it turns out to be another */
+	uint8_t action[SHA256_DIGEST_LENGTH], name[SHA256_DIGEST_LENGTH];
+};
+
+void pending_add(struct table *pending, const struct traced *call, const char *id,
+		 enum call_state state);
+/* The entry of this very call, if a signal interrupted it after its verdict and it is back. */
+const struct pending_call *pending_repeated(const struct table *pending, const struct traced *call);
+/* Takes the entry of the call that the trace reports. The thread's other calls are over too. */
+bool pending_take(struct table *pending, const struct traced *call, struct pending_call *taken);
+void pending_forget(struct table *pending, uint32_t thread);

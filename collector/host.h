@@ -1,4 +1,0 @@
-#pragma once
-
-#include "common/linux/host.h"
-#include "common/linux/process.h"
