@@ -7,6 +7,7 @@
 
 #include "common/base/file.h"
 #include "common/base/json.h"
+#include "journal/digest.h"
 #include "journal/folder.h"
 #include "journal/recover.h"
 #include "journal/retention.h"
@@ -19,6 +20,7 @@ struct journal {
 	struct journal_settings settings;
 	struct signing_key key;
 	struct outbox outbox;
+	struct digest_writer digests;
 	struct head head;
 	struct syncer *syncer;
 	struct retention retention;
@@ -105,6 +107,7 @@ static int journal_resume(struct journal *journal, struct error *err)
 	journal->seal = end.seal;
 	journal->size = end.size;
 	journal->written.seq = end.at.seq;
+	digest_writer_resume(&journal->digests, journal->folder, end.at.segment);
 	if (!end.size)
 		return 0;
 	code = segment_open(journal->folder, end.at.segment, O_WRONLY);
@@ -178,13 +181,15 @@ static void journal_end_block(struct journal *journal, struct journal_mark mark)
 	packer_finish(&journal->packer, mark, &journal->chain, &journal->backlog);
 }
 
-void journal_append(struct journal *journal, const struct event *event)
+const struct event *journal_append(struct journal *journal, const struct event *event)
 {
 	/* Under the old mark, a crash repeats these records rather than losing the next. */
 	if (packer_overfull(&journal->packer) && journal->written.fd >= 0)
 		journal_end_block(journal, journal->at.mark);
+	event = digest_writer_pass(&journal->digests, &journal->key, event);
 	packer_add(&journal->packer, event);
 	journal->only_seals &= event->op == OP_SEAL;
+	return event;
 }
 
 bool journal_block_full(const struct journal *journal)
@@ -467,6 +472,7 @@ void journal_close(struct journal *journal)
 	close_auto(&journal->written.fd);
 	close_auto(&journal->head.fd);
 	packer_free(&journal->packer);
+	digest_writer_free(&journal->digests);
 	signing_key_free(&journal->key);
 	buf_free(&journal->backlog);
 	buf_free(&journal->outbox.packed);

@@ -28,8 +28,11 @@ DEFINE_AUTO(struct journal *, journal_close)
 int64_t journal_last_seq(const struct journal *journal);
 struct journal_mark journal_last_mark(const struct journal *journal);
 
-/* The caller numbers records: seq rises by one, and id is "PREFIX-SEQ". It does no I/O. */
-void journal_append(struct journal *journal, const struct event *event);
+/*
+ * The caller numbers records: seq rises by one, and id is "PREFIX-SEQ". It does no I/O. Returns
+ * the record as it is stored, which for a seal's has the digest in it (journal/digest.h).
+ */
+const struct event *journal_append(struct journal *journal, const struct event *event);
 bool journal_block_full(const struct journal *journal);
 /* On failure nothing is lost and the file stays readable: append more, and flush again. */
 int journal_flush(struct journal *journal, struct journal_mark mark, struct error *err);

@@ -81,8 +81,7 @@ void rig_append(struct rig *rig, struct event *event)
 	event->id = arena_printf(&rig->arena, "00c0ffee-%" PRId64, rig->seq);
 	event->time = event->time ? event->time : EPOCH + rig->seq * NS_PER_MS;
 	event->host = "unit";
-	journal_append(rig->journal, event);
-	event_to_json(&rig->written, event);
+	event_to_json(&rig->written, journal_append(rig->journal, event));
 	buf_add_char(&rig->written, '\n');
 }
 
