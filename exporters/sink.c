@@ -21,8 +21,15 @@ static const struct sink_type *const types[] = {
 };
 
 static const char *const common_keys[] = {
-	"type",		 "name",       "format",	  "select",
-	"batch_records", "batch_size", "max_record_size", "timeout",
+	"type",
+	"name",
+	"format",
+	"select",
+	"batch_records",
+	"batch_size",
+	"max_record_size",
+	"timeout",
+	"short_arguments",
 };
 
 static int parse_type(const struct yaml *node, const struct sink_type **type, struct error *err)
@@ -91,6 +98,7 @@ static int parse_limits(struct sink *sink, const struct yaml *node, struct error
 		     err) ||
 	    parse_size(yaml_get(node, "batch_size"), &sink->batch_bytes, err) ||
 	    parse_size(yaml_get(node, "max_record_size"), &sink->max_record_size, err) ||
+	    yaml_bool(yaml_get(node, "short_arguments"), &sink->short_arguments, err) ||
 	    yaml_duration(timeout, &sink->timeout, err))
 		return -EINVAL;
 	if (sink->timeout < 100 * NS_PER_MS || sink->timeout > 600 * NS_PER_SEC)
@@ -225,12 +233,13 @@ static void write_whole(const struct sink *sink, struct buf *out, const struct e
 bool sink_write(const struct sink *sink, struct buf *out, const struct event *event)
 {
 	size_t start = out->len, limit = (size_t)sink->max_record_size;
+	AUTO(arena_free) struct arena arena = { 0 };
 	bool cut = false;
 
+	if (sink->short_arguments)
+		event = event_shorten_arguments(&arena, event);
 	write_whole(sink, out, event);
 	for (size_t keep = limit / 2; keep >= SHORTEN_MIN && out->len - start > limit; keep /= 2) {
-		AUTO(arena_free) struct arena arena = { 0 };
-
 		buf_truncate(out, start);
 		write_whole(sink, out, event_shorten(&arena, event, keep));
 		cut = true;

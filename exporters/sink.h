@@ -22,6 +22,7 @@ struct sink {
 	struct sink_selection selection;
 	int64_t batch_records, batch_bytes;
 	int64_t max_record_size; /* long values are cut to fit it; 0: never */
+	bool short_arguments; /* see event_shorten_arguments() */
 	int64_t timeout; /* of one request */
 	atomic_bool stopping; /* every wait looks at it several times a second */
 	void *self; /* the type's own: self_size zeroed bytes */
@@ -66,7 +67,7 @@ extern const struct sink_type syslog_sink, otlp_sink, webhook_sink, file_sink;
 int sinks_parse(const struct config *config, struct sink ***out, size_t *count, struct error *err);
 void sink_free(struct sink *sink);
 
-/* Appends the record as this sink gets it. True if values had to be cut. */
+/* Appends the record as this sink gets it. True if values had to be cut to fit its size. */
 bool sink_write(const struct sink *sink, struct buf *out, const struct event *event);
 /* The record as a JSON value: itself, or a string if its format is not JSON. */
 void sink_add_json(const struct sink *sink, struct buf *out, const char *key,
