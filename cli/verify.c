@@ -233,8 +233,8 @@ static void print_copy(struct session *session)
 	bool ok = !fault_count(session);
 
 	printer_line(printer, ok ? COLOUR_GREEN : COLOUR_NONE,
-		     "%s%s has %" PRId64 " record%s as %s", ok ? "ok: " : "", session->copy.path,
-		     copy->verified, plural(copy->verified),
+		     "%s%s has %" PRId64 " record%s as %s", ok ? "ok: " : "",
+		     audit_name(&session->copy), copy->verified, plural(copy->verified),
 		     session->has_journal ? "the journal has them" : "its seals sign them");
 	print_count(printer, COLOUR_YELLOW, copy->cut, "of them cut short, and marked so");
 	print_count(

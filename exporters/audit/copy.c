@@ -10,11 +10,16 @@
 
 DEFINE_AUTO(struct lines *, lines_free)
 
+const char *audit_name(const struct audit *audit)
+{
+	return streq(audit->path, "-") ? "stdin" : audit->path;
+}
+
 static void fault_note(struct audit *audit, const char *id, int64_t seq, const char *text)
 {
 	struct verify_note note = {
 		.fault = true,
-		.file = audit->path,
+		.file = audit_name(audit),
 		.offset = -1,
 		.after_seq = MAX(seq, 1) - 1,
 		.id = id,
@@ -33,7 +38,7 @@ void audit_fault(struct audit *audit, const char *id, int64_t seq, const char *f
 	va_start(args, fmt);
 	vsnprintf(what.text, sizeof(what.text), fmt, args);
 	va_end(args);
-	error_prefix(&what, 0, "%s", audit->path);
+	error_prefix(&what, 0, "%s", audit_name(audit));
 	fault_note(audit, id, seq, what.text);
 }
 

@@ -26,6 +26,8 @@ struct audit {
 	struct audit_result result;
 };
 
+/* What messages call the copy. */
+const char *audit_name(const struct audit *audit);
 /* id names the record, and may be NULL. */
 PRINTF(4, 5)
 void audit_fault(struct audit *audit, const char *id, int64_t seq, const char *fmt, ...);

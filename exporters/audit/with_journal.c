@@ -166,7 +166,31 @@ static void name_difference(const struct event *original, const struct event *co
 		buf_add_str(path, "a value");
 }
 
-/* Another version may have left out what this one keeps. What it did keep must be right. */
+/*
+ * Version 0.1.0 kept a few values only roughly, or not at all. This is the original with the copy's
+ * form of those, so that the rest can be compared exactly.
+ */
+static const struct event *as_first_release_kept(struct arena *arena, const struct event *original,
+						 const struct event *copy)
+{
+	struct event *event = event_copy(arena, original);
+	struct process *process = (struct process *)event->process;
+	const struct process *kept = copy->process;
+
+	event->time = copy->time;
+	if (copy->file.path || event->kind == KIND_RESULT)
+		event->file.path = copy->file.path;
+	if (!process || !kept)
+		return event;
+	process->exe = kept->exe ?: process->exe;
+	process->cwd = kept->cwd ?: process->cwd;
+	if (kept->argv.len)
+		process->argv = kept->argv;
+	process->parent = kept->parent;
+	return event;
+}
+
+/* The document's own form of those values must be what this version would write. */
 static void compare_other_version(const cJSON *document, const struct event *original,
 				  struct buf *path)
 {
@@ -196,10 +220,16 @@ static void compare(struct comparison *c, struct arena *arena, const cJSON *docu
 
 	if (other_version)
 		compare_other_version(document, original, &path);
-	else if (!same_record(c, original, copy))
-		name_difference(original, copy, &path);
 	else
 		document_find_contradiction(document, copy, &path);
+
+	const struct event *expected =
+		other_version ? as_first_release_kept(arena, original, copy) : original;
+
+	if (!same_record(c, expected, copy)) {
+		buf_truncate(&path, 0);
+		name_difference(expected, copy, &path);
+	}
 	if (path.len) {
 		audit_fault(c->audit, c->current->id, copy->seq,
 			    "record %s was altered: %s differs from the journal",
