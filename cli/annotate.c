@@ -2,13 +2,12 @@
 
 #include "cli/ask.h"
 #include "common/base/text.h"
-#include "common/record/field.h"
 #include "journal/reader.h"
 #include "sandbox-hooks/run/link.h"
 
-/* Writes the whole id of the record with that id or seq, if it has findings. */
-static int record_find(const struct cli *cli, const char *given, struct buf *request,
-		       struct error *err)
+/* Makes the mark one of the record with that id or seq, if it has findings. */
+static int record_find(const struct cli *cli, const char *given, struct arena *arena,
+		       struct message *mark, struct error *err)
 {
 	const char *dash = strrchr(given, '-');
 	AUTO(reader_close) struct reader *reader = NULL;
@@ -31,24 +30,24 @@ static int record_find(const struct cli *cli, const char *given, struct buf *req
 		return error_set(err, -ENOENT, "the journal has no record %s", given);
 	if (!event->finding_count)
 		return error_set(err, -EINVAL, "record %s has no finding to annotate", given);
-	json_str(request, "id", event->id);
+	event = event_copy(arena, event);
+	mark->id = event->id;
 	/* The collector may have forgotten the sandbox, and the mark belongs with its records. */
-	json_str(request, "kind", kind_names[KIND_APPROVAL]);
-	if (event->sandbox)
-		part_to_json(request, "sandbox", PART_SANDBOX, event->sandbox);
+	mark->about = event->sandbox;
 	return 0;
 }
 
 /* Only a collector writes the journal, so one is started for the moment if need be. */
-static int annotation_send(const struct cli *cli, struct buf *request, cJSON **reply,
+static int annotation_send(const struct cli *cli, const struct message *mark, cJSON **reply,
 			   struct error *err)
 {
 	struct link link = { .state = cli->state, .config = cli_value(cli, "config") };
+	AUTO(buf_free) struct buf request = { 0 };
 	int ret = link_open(&link, err);
 
-	json_close(request);
+	message_encode(&request, mark);
 	if (!ret)
-		ret = link_call(&link, request->data, -1, reply, err);
+		ret = link_call(&link, request.data, -1, reply, err);
 	link_drop(&link);
 	return ret;
 }
@@ -57,17 +56,21 @@ static int annotate_run(const struct cli *cli)
 {
 	static const char *const verdicts[] = { "false", "true", NULL };
 	int justified = word_index(cli->args[1], verdicts);
-	AUTO(buf_free) struct buf request = { 0 };
+	struct message mark = {
+		.type = MESSAGE_ANNOTATE,
+		.justified = justified > 0,
+		.by = getenv("SUDO_USER"),
+		.reason = cli_value(cli, "reason"),
+	};
+	AUTO(arena_free) struct arena arena = { 0 };
 	AUTO(cJSON_Delete) cJSON *reply = NULL;
 	struct error err;
 
 	if (justified < 0)
 		return cli_usage(cli, "expected true or false, not \"%s\"", cli->args[1]);
-	ask_begin(cli, &request, "annotate");
-	json_bool(&request, "justified", justified);
-	control_ask(cli->state, "{\"op\":\"sync\"}", NULL, NULL);
-	if (record_find(cli, cli->args[0], &request, &err) ||
-	    annotation_send(cli, &request, &reply, &err))
+	control_tell(cli->state, &(struct message){ .type = MESSAGE_SYNC }, NULL, NULL);
+	if (record_find(cli, cli->args[0], &arena, &mark, &err) ||
+	    annotation_send(cli, &mark, &reply, &err))
 		return cli_fail(&err);
 	if (cli_flag(cli, "json"))
 		ask_print_json(reply);
