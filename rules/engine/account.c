@@ -193,34 +193,34 @@ static int64_t finding_threshold(const struct account *account, const struct fin
 }
 
 /* Why a request was opened. */
-struct grounds {
+struct cause {
 	const struct finding *rule; /* the first that asks and is no threshold */
 	const struct finding *crossing;
 	int64_t threshold;
 };
 
-static struct grounds request_grounds(const struct account *account, const struct request *request)
+static struct cause request_cause(const struct account *account, const struct request *request)
 {
 	const struct event *event = request->view.event;
-	struct grounds grounds = { 0 };
+	struct cause cause = { 0 };
 
 	for (size_t i = event->finding_count; i-- > 0;) {
 		const struct finding *finding = &event->findings[i];
 		int64_t threshold = finding_threshold(account, finding);
 
 		if (finding_asks(finding) && threshold) {
-			grounds.crossing = finding;
-			grounds.threshold = threshold;
+			cause.crossing = finding;
+			cause.threshold = threshold;
 		} else if (finding_asks(finding)) {
-			grounds.rule = finding;
+			cause.rule = finding;
 		}
 	}
-	return grounds;
+	return cause;
 }
 
 /* Scope "rule" takes only the rules that asked; where only a threshold did, those behind it. */
 static void grant_make(struct account *account, const struct request *request, struct terms terms,
-		       struct grounds grounds)
+		       struct cause cause)
 {
 	const struct event *event = request->view.event;
 	AUTO(buf_free) struct buf rules = { 0 };
@@ -230,7 +230,7 @@ static void grant_make(struct account *account, const struct request *request, s
 
 		if (finding->shadow == FLAG_TRUE || finding->action > ACTION_PAUSE)
 			continue;
-		if (terms.scope != SCOPE_RULE || !grounds.rule || finding_asks(finding))
+		if (terms.scope != SCOPE_RULE || !cause.rule || finding_asks(finding))
 			strlist_add(&rules, finding->rule);
 	}
 	grants_add(&account->grants, event, request->by, terms.scope, strlist_of(&rules),
@@ -253,20 +253,20 @@ void account_approve(struct account *account, struct request *request, const str
 		     struct terms terms)
 {
 	const struct event *event = request->view.event;
-	struct grounds grounds = request_grounds(account, request);
+	struct cause cause = request_cause(account, request);
 
 	request_close(&account->requests, request, ANSWER_APPROVED, account->now, approval->by,
 		      NULL);
-	for (size_t i = 0; grounds.rule && i < event->finding_count; i++)
+	for (size_t i = 0; cause.rule && i < event->finding_count; i++)
 		if (event->findings[i].action <= ACTION_PAUSE)
 			risk_take_back(&account->risk, account->now, event->findings[i].rule,
 				       request->added[i], request->opened);
-	if (grounds.threshold)
-		risk_lower(&account->risk, account->now, grounds.threshold / 2);
+	if (cause.threshold)
+		risk_lower(&account->risk, account->now, cause.threshold / 2);
 	throttle_review(account);
 	limits_excuse(account, request);
 	if (terms.duration)
-		grant_make(account, request, terms, grounds);
+		grant_make(account, request, terms, cause);
 	if (!request->holds_call)
 		return;
 	created_follow(&account->created, event);
@@ -276,14 +276,14 @@ void account_approve(struct account *account, struct request *request, const str
 void account_refuse(struct account *account, struct request *request, enum answer answer,
 		    const char *by, const char *why)
 {
-	struct grounds grounds = request_grounds(account, request);
-	const struct finding *asker = grounds.rule ? grounds.rule : grounds.crossing;
+	struct cause cause = request_cause(account, request);
+	const struct finding *asker = cause.rule ? cause.rule : cause.crossing;
 	const struct sigma_rule *builtin = asker ? builtin_find(asker->rule) : NULL;
 	bool brief = answer == ANSWER_TIMED_OUT || (builtin && builtin->index >= BUILTIN_LIMIT);
 
 	request_close(&account->requests, request, answer, account->now, by, why);
 	if (!request->holds_call)
-		account_suspend(account, grounds.threshold);
+		account_suspend(account, cause.threshold);
 	else if (asker)
 		refusal_add(&account->grants, request->key, asker->rule, why,
 			    brief ? time_after(account->now, BRIEF_REFUSAL) : INT64_MAX);

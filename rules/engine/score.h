@@ -4,21 +4,7 @@
  */
 #pragma once
 
-#include "rules/engine/account.h"
-
-/* Memory that is used again for each event. It starts out zeroed. */
-struct scratch {
-	/* Two, since a decision's texts are still in use while the record that follows it is
-	 * scored. */
-	struct arena arenas[2];
-	unsigned int turn;
-	struct buf key, subject, text;
-	struct agent_call agent;
-};
-
-/* Empties the older arena, and returns it. */
-struct arena *scratch_turn(struct scratch *scratch);
-void scratch_free(struct scratch *scratch);
+#include "rules/engine/findings.h"
 
 /* event is a call, a usage record or a result record. Fills all of decision but its state. */
 void score_event(struct account *account, struct scratch *scratch, struct event *event,
