@@ -1,9 +1,10 @@
 #include <limits.h>
 #include <sys/stat.h>
 
-#include "cli/command.h"
+#include "cli/agents.h"
 #include "common/base/json.h"
 #include "common/base/text.h"
+#include "exporters/status.h"
 #include "rules/engine/policy.h"
 #include "sandbox-hooks/run/run.h"
 
@@ -43,12 +44,67 @@ static int add_policy(const struct cli *cli, struct buf *request, struct error *
 	return ret;
 }
 
+/* The command as it is launched. */
+struct launch {
+	struct presets *presets;
+	char **argv;
+	struct strlist environment;
+	char *warning;
+};
+
+static void launch_free_auto(struct launch *launch)
+{
+	presets_free(launch->presets);
+	free(launch->argv);
+	free(launch->warning);
+}
+
+/* Picks the agent's preset, and turns that agent's shared server off for this launch. */
+static int add_agent(const struct cli *cli, struct buf *request, struct launch *launch,
+		     struct error *err)
+{
+	const char *name = cli_value(cli, "agent");
+	const struct preset *preset;
+	int place, count = 0;
+
+	if (streq(name, "none"))
+		return 0;
+	/* A collector that is running keeps its old configuration while the file has a mistake. */
+	if (agents_load(cli, &launch->presets, err)) {
+		launch->warning = xprintf("%s; only the built-in agents are recognised", err->text);
+		if (agents_load(NULL, &launch->presets, err))
+			return -EINVAL;
+	}
+	/* From the last, so that the configuration's presets go before the built-in ones. */
+	for (size_t i = launch->presets->count; !name && i-- > 0;)
+		if (preset_find_in_command(&launch->presets->items[i], cli->args) >= 0)
+			name = launch->presets->items[i].name;
+	/* The collector has the last word on the name, since its configuration may be another. */
+	json_str(request, "agent", name);
+	preset = presets_find(launch->presets, name, NULL);
+	if (!preset)
+		return 0;
+	launch->environment = preset->server.environment;
+	place = preset_find_in_command(preset, cli->args);
+	launch->argv = xalloc((cli->arg_count + strlist_count(preset->server.arguments) + 1) *
+			      sizeof(char *));
+	for (int i = 0; i < cli->arg_count; i++) {
+		launch->argv[count++] = cli->args[i];
+		STRLIST_EACH(argument, preset->server.arguments)
+			if (i == place && word_index(argument, (const char *const *)cli->args) < 0)
+				launch->argv[count++] = (char *)argument;
+	}
+	return 0;
+}
+
 static int run_run(const struct cli *cli)
 {
 	AUTO(buf_free) struct buf create = { 0 }, config = { 0 };
+	AUTO(launch_free) struct launch launch = { 0 };
 	const char *ask = cli_flag(cli, "ask") ? cli_value(cli, "ask") : "auto";
 	struct run_options options = { .state = cli->state, .argv = cli->args };
 	struct error err;
+	int status;
 
 	if (word_index(ask, ask_names) < 0) {
 		word_unknown(&err, "value of --ask", ask, ask_names);
@@ -59,22 +115,30 @@ static int run_run(const struct cli *cli)
 	json_str(&create, "name", cli_value(cli, "name"));
 	if (cli_add_labels(cli, &create, &err))
 		return cli_usage(cli, "%s", err.text);
-	if (add_workspace(cli, &create, &err) || add_policy(cli, &create, &err)) {
+	if (add_workspace(cli, &create, &err) || add_policy(cli, &create, &err) ||
+	    add_agent(cli, &create, &launch, &err)) {
 		cli_fail(&err);
 		return EXIT_RUN_FAILED;
 	}
 	if (cli_flag(cli, "config"))
 		path_absolute(&config, cli_value(cli, "config"));
+	if (launch.argv)
+		options.argv = launch.argv;
+	options.warning = launch.warning;
+	options.environment = launch.environment;
 	options.config = config.data;
 	options.create = create.data;
 	options.user = cli_value(cli, "user");
 	options.ask = word_index(ask, ask_names);
-	return run_attend(&options);
+	status = run_attend(&options);
+	exporters_warn_undelivered(cli->state, config.data);
+	return status;
 }
 
 static const struct command_option run_options[] = {
 	{ "name", "NAME", "what to call the sandbox", 0 },
 	{ "profile", "PROFILE", "a profile's name, or a YAML file (default: standard)", 0 },
+	{ "agent", "NAME|none", "the coding agent's preset (default: by the command)", 0 },
 	{ "label", "KEY=VALUE", "a label for rules and records; may be repeated", 0 },
 	{ "rules", "PATH", "more rules for this sandbox, a file or a folder; may be repeated", 0 },
 	{ "no-default-rules", NULL, "leave the default rules out for this sandbox", 0 },
@@ -96,6 +160,8 @@ COMMAND(run) = {
 	.description =
 		"Starts a collector if none is running; that one ends with its last sandbox. "
 		"What the command leaves running is killed when it ends.\n\n"
+		"A coding agent that \"cgwarden agents\" lists is recognised by its command. Its shared "
+		"server is turned off, so that its work stays in the sandbox.\n\n"
 		"Exits as the command does: 128 plus the number of a signal that killed it, 126 if it "
 		"cannot be run, 127 if it is not found, and 125 if cgwarden itself fails.\n\n"
 		"Inside, CGWARDEN_SANDBOX holds the sandbox's id, and CGWARDEN_REFUSALS names a file "

@@ -3,6 +3,9 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "common/base/text.h"
+#include "common/protocol/message.h"
+
 void notices_say(struct notices *notices, const char *fmt, ...)
 {
 	struct error line;
@@ -110,19 +113,18 @@ static void take_end(struct notices *notices, UNUSED const cJSON *notice)
 	notices->ended = true;
 }
 
-static const struct {
-	const char *name;
-	void (*take)(struct notices *notices, const cJSON *notice);
-} takers[] = {
-	{ "request", take_request }, { "answered", take_answer }, { "refused", take_refusal },
-	{ "state", take_state },     { "end", take_end },	  { "say", take_line },
-};
-
 void notices_take(void *context, const cJSON *notice)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(takers); i++)
-		if (streq(takers[i].name, member(notice, "notice")))
-			takers[i].take(context, notice);
+	static void (*const takers[])(struct notices *, const cJSON *) = {
+		[NOTICE_REQUEST] = take_request, [NOTICE_ANSWERED] = take_answer,
+		[NOTICE_REFUSED] = take_refusal, [NOTICE_STATE] = take_state,
+		[NOTICE_SAY] = take_line,	 [NOTICE_END] = take_end,
+	};
+	/* A later collector may send kinds that this run does not know. */
+	int type = word_index(member(notice, "notice"), notice_names);
+
+	if (type >= 0 && (size_t)type < ARRAY_SIZE(takers))
+		takers[type](context, notice);
 }
 
 const struct question *notices_question(const struct notices *notices, struct question *question)

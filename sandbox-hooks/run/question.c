@@ -1,6 +1,7 @@
 #include "sandbox-hooks/run/question.h"
 
 #include "common/base/text.h"
+#include "common/protocol/message.h"
 
 #define LABEL_WIDTH 10
 #define COLUMNS_MIN 30
@@ -20,16 +21,32 @@ static const struct answer {
 	const char *words[5]; /* the first is shown */
 	const char *help;
 	unsigned int fits;
-	const char *op, *scope, *duration;
+	enum message_type type;
+	const char *scope, *duration;
 } answers[] = {
-	{ { "y", "yes", "a", "approve" }, "approve once", FITS_REQUEST, "approve", NULL, NULL },
-	{ { "n", "no", "d", "deny" }, "deny", FITS_REQUEST, "deny", NULL, NULL },
-	{ { "always" }, "allow this from now on", FITS_REQUEST, "approve", "action", "sandbox" },
-	{ { "dir" }, "allow this folder", FITS_FILE, "approve", "dir", "sandbox" },
-	{ { "host" }, "allow this host", FITS_HOST, "approve", "host", "sandbox" },
-	{ { "rule" }, "allow all under this rule", FITS_REQUEST, "approve", "rule", "sandbox" },
-	{ { "resume" }, "let it go on", FITS_SUSPENSION, "resume", NULL, NULL },
-	{ { "kill" }, "end the sandbox", FITS_REQUEST | FITS_SUSPENSION, "kill", NULL, NULL },
+	{ { "y", "yes", "a", "approve" },
+	  "approve once",
+	  FITS_REQUEST,
+	  MESSAGE_APPROVE,
+	  NULL,
+	  NULL },
+	{ { "n", "no", "d", "deny" }, "deny", FITS_REQUEST, MESSAGE_DENY, NULL, NULL },
+	{ { "always" },
+	  "allow this from now on",
+	  FITS_REQUEST,
+	  MESSAGE_APPROVE,
+	  "action",
+	  "sandbox" },
+	{ { "dir" }, "allow this folder", FITS_FILE, MESSAGE_APPROVE, "dir", "sandbox" },
+	{ { "host" }, "allow this host", FITS_HOST, MESSAGE_APPROVE, "host", "sandbox" },
+	{ { "rule" },
+	  "allow all under this rule",
+	  FITS_REQUEST,
+	  MESSAGE_APPROVE,
+	  "rule",
+	  "sandbox" },
+	{ { "resume" }, "let it go on", FITS_SUSPENSION, MESSAGE_RESUME, NULL, NULL },
+	{ { "kill" }, "end the sandbox", FITS_REQUEST | FITS_SUSPENSION, MESSAGE_KILL, NULL, NULL },
 };
 
 /* Text is laid out in bytes, which never take more columns than there are of them. */
@@ -251,7 +268,7 @@ static unsigned int question_fits(const struct question *question)
 
 static bool answer_is_offered(const struct answer *answer, const struct question *question)
 {
-	bool releases = streq(answer->op, "approve") || streq(answer->op, "resume");
+	bool releases = message_info[answer->type].loosens;
 
 	return answer->fits & question_fits(question) && !(releases && question->may_only_refuse);
 }
@@ -331,20 +348,19 @@ bool question_answer(const struct question *question, const char *line, const ch
 	reason += strspn(reason, " ,:");
 	for (const struct answer *answer = answers; answer < answers + ARRAY_SIZE(answers);
 	     answer++) {
-		bool about_request = !streq(answer->op, "kill") && question->request;
+		struct message message = { .type = answer->type,
+					   .scope = answer->scope,
+					   .duration = answer->duration,
+					   .reason = *reason ? reason : NULL,
+					   .by = by };
 
 		if (!answer_is_offered(answer, question) || word_index(word, answer->words) < 0)
 			continue;
-		json_open(request, NULL);
-		json_str(request, "op", answer->op);
-		json_str(request, about_request ? "id" : "sandbox",
-			 about_request ? json_get_str(question->request, "id") :
-					 question->sandbox_id);
-		json_str(request, "scope", answer->scope);
-		json_str(request, "for", answer->duration);
-		json_str(request, "reason", *reason ? reason : NULL);
-		json_str(request, "by", by);
-		json_close(request);
+		if (question->request && answer->type != MESSAGE_KILL)
+			message.id = json_get_str(question->request, "id");
+		else
+			message.sandbox = question->sandbox_id;
+		message_encode(request, &message);
 		return true;
 	}
 	return false;

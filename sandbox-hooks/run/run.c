@@ -32,21 +32,20 @@ struct run {
 	int exit_code; /* -1 until the command has ended */
 };
 
-static int run_call(struct run *run, const char *op, int fd, cJSON **reply, struct error *err)
+static int run_call(struct run *run, enum message_type type, int fd, cJSON **reply,
+		    struct error *err)
 {
+	const char *sandbox = run->notices.sandbox_id ? run->notices.sandbox_id : "";
 	AUTO(buf_free) struct buf request = { 0 };
 
-	json_open(&request, NULL);
-	json_str(&request, "op", op);
-	json_str(&request, "sandbox", run->notices.sandbox_id ? run->notices.sandbox_id : "");
-	json_close(&request);
+	message_encode(&request, &(struct message){ .type = type, .sandbox = sandbox });
 	return link_call(&run->link, request.data, fd, reply, err);
 }
 
 static int run_attach(struct run *run, struct error *err)
 {
 	AUTO(cJSON_Delete) cJSON *reply = NULL;
-	int ret = run_call(run, "attach", run->refusals.fd, &reply, err);
+	int ret = run_call(run, MESSAGE_ATTACH, run->refusals.fd, &reply, err);
 
 	if (ret)
 		return ret;
@@ -91,7 +90,8 @@ static int run_enrol(struct run *run, const char *create, struct error *err)
 	if (classes) {
 		AUTO(close) int listener = child_filter(&run->child, classes, err);
 
-		ret = listener < 0 ? listener : run_call(run, "listener", listener, NULL, err);
+		ret = listener < 0 ? listener :
+				     run_call(run, MESSAGE_LISTENER, listener, NULL, err);
 	}
 	return ret ? ret : run_attach(run, err);
 }
@@ -316,7 +316,7 @@ static void run_finish(struct run *run)
 	struct error err;
 
 	for (;;) {
-		run_call(run, "finish", -1, &reply, &err);
+		run_call(run, MESSAGE_FINISH, -1, &reply, &err);
 		if (run->link.control || !run->notices.sandbox_id)
 			break;
 		if (clock_monotonic_ns() > deadline) {
@@ -374,6 +374,8 @@ int run_attend(const struct run_options *options)
 		log_line("%s", err.text);
 		child_abandon(&run.child);
 		run.exit_code = EXIT_RUN_FAILED;
+	} else if (options->warning) {
+		notices_say(&run.notices, "%s", options->warning);
 	}
 	while (run.exit_code < 0)
 		run_turn(&run);

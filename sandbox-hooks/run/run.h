@@ -11,6 +11,7 @@ struct run_options {
 	const char *state;
 	const char *config; /* absolute, or NULL; for a collector that run has to start */
 	const char *create; /* the "create" request, lacking only its pid and closing brace */
+	const char *warning; /* a line to say if the command does start, or NULL */
 	const char *user;
 	enum ask ask;
 	char *const *argv;
