@@ -6,7 +6,7 @@ GUEST_BOOTS := $(foreach mode,bpf_lsm fmod_ret,$(GUEST_KERNELS:%=guest-%-$(mode)
 GUEST_JOBS ?= $(JOBS)
 GUEST_SCALE ?= $(if $(GUEST_FULL),0.02,0.005)
 
-.PHONY: guest guest-fetch guest-build $(GUEST_BOOTS)
+.PHONY: guest guest-names guest-fetch guest-build $(GUEST_BOOTS)
 
 test-fetch: guest-fetch
 
@@ -18,6 +18,10 @@ guest-build: all guest-fetch
 
 guest:
 	@$(MAKE) --no-print-directory -k -j$(GUEST_JOBS) $(GUEST_BOOTS)
+
+FULL_PARTS += guest-names
+guest-names:
+	@$(MAKE) --no-print-directory guest-6.12-bpf_lsm GUEST_TESTS='-k "file_names or pipes_and_peers"'
 
 $(GUEST_BOOTS): guest-%: guest-build
 	@CGWARDEN_TEST_SCALE=$(GUEST_SCALE) CGWARDEN_TEST_FULL=$(GUEST_FULL) \

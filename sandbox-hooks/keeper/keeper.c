@@ -71,10 +71,8 @@ static int server_introduce(struct server *server)
 	const cJSON *classes;
 	int err;
 
-	json_open(&request, NULL);
-	json_str(&request, "op", "keep");
-	json_str(&request, "sandbox", server->sandbox);
-	json_close(&request);
+	message_encode(&request,
+		       &(struct message){ .type = MESSAGE_KEEP, .sandbox = server->sandbox });
 	if (control_connect(server->keeper->state, &control, NULL) ||
 	    control_send(control, request.data, fds, ARRAY_SIZE(fds), NULL) ||
 	    control_receive(control, -1, &reply, NULL))

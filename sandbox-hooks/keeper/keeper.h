@@ -1,8 +1,8 @@
 /*
  * The keeper serves seccomp listeners from a process of its own, a thread for each, so that a slow
  * file system delays one sandbox only and gated calls outlive both the collector and run. It reads
- * a call's arguments, asks the collector ("keep" in common/protocol/control.h), and asks again
- * after reconnecting. The collector starts it as "cgwarden keeper" with a channel on
+ * a call's arguments, asks the collector (MESSAGE_KEEP in common/protocol/message.h), and asks
+ * again after reconnecting. The collector starts it as "cgwarden keeper" with a channel on
  * KEEPER_CHANNEL_FD; it ends when that channel is closed and its last listener has no task left.
  *
  * With each listener comes a slot: the memory of its inbox (sandbox-hooks/keeper/inbox.h).

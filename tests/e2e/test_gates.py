@@ -43,13 +43,16 @@ def test_refused_calls_have_no_effect_and_an_approved_one_has(
 def test_every_alias_is_gated(sandbox, action, result):
     inside = f"{sandbox.work}/guarded/"
     targets = ("file_access", "file_delete", "file_change", "file_rename")
+    sandbox.use()
+    process = sandbox.start(*PYTHON, PROGRAMS / "aliases.py", inside)
+    assert process.stdout.readline() == "ready\n"
     sandbox.use(
         *(rule(name, name, {"TargetFilename|startswith": inside}, action) for name in targets),
         rule("source", "file_rename", {"SourceFilename|startswith": inside}, action),
         rule("exec", "process_creation", {"Image|startswith": inside}, action),
         rule("unix", "network_connection", {"SocketPath|startswith": inside}, action),
     )
-    process = sandbox.start(*PYTHON, PROGRAMS / "aliases.py", inside)
+    print(file=process.stdin, flush=True)
     report = json.loads(outcomes(process)[0])
     assert report["results"] == dict.fromkeys(report["results"], result)
     assert len(report["results"]) == 36

@@ -24,7 +24,21 @@ IN_EVERY_BOOT = (
     "test_a_creation_is_held_once",
     "test_a_build_asks_about",
 )
-IN_FULL_RUNS_ONLY = ("test_the_collector_is_killed_at_100_random_moments",)
+IN_FULL_RUNS_ONLY = (
+    "test_the_collector_is_killed_at_100_random_moments",
+    "test_a_script_whose_children_end",
+    "test_a_child_that_ends_while",
+    "test_a_keeper_that_cannot_take_on",
+    "test_the_keeper_takes_nothing",
+)
+# Of these modules only the cases below are dealt out. make guest-names runs them all.
+SAMPLED = ("test_file_names.py", "test_pipes_and_peers.py")
+SAMPLES = (
+    "test_a_write_is_found_under_its_guarded_name[watched-held-under-a-link-by-its-real-path]",
+    "test_a_write_is_found_under_its_guarded_name[watched-held-renamed-folder]",
+    "test_the_two_ends_of_a_pipeline_name_the_same_pipe[watched-held]",
+    "test_a_listener_outside_is_named[watched-held-file]",
+)
 # Their many records would slow down the tests that share their journal.
 LAST = ("test_5000_gated_opens", "test_a_build_asks_about")
 
@@ -43,6 +57,7 @@ def this_boot():
 
 def share_of(items, boot):
     dealt = [item for item in items if not item.name.startswith(IN_EVERY_BOOT + IN_FULL_RUNS_ONLY)]
+    dealt = [item for item in dealt if item.path.name not in SAMPLED or item.name in SAMPLES]
     dealt.sort(key=lambda item: item.nodeid)
     # Each round starts with another boot, or a parameter with four values would never move.
     own = {item for n, item in enumerate(dealt) if BOOTS[sum(divmod(n, 4)) % 4] == boot}
@@ -53,7 +68,7 @@ def share_of(items, boot):
 def pytest_collection_modifyitems(config, items):
     if config.option.keyword:
         return
-    for start in IN_EVERY_BOOT + IN_FULL_RUNS_ONLY:
+    for start in IN_EVERY_BOOT + IN_FULL_RUNS_ONLY + SAMPLES:
         if not any(item.name.startswith(start) for item in items):
             raise pytest.UsageError(f"{__file__} names {start}, which is no guest test")
     if GUEST and not os.environ.get("CGWARDEN_TEST_FULL"):

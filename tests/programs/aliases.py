@@ -1,6 +1,6 @@
 """aliases.py FOLDER: makes every system call that can act on a file there, and prints the results.
 
-It first fills the folder under another name, to which no rule applies.
+It fills the folder first, and then waits for a line, so that the test can set its rules.
 """
 
 import ctypes
@@ -92,19 +92,19 @@ def survey(folder):
 
 
 def main(folder):
-    draft = Path("draft")
     for name in ("rmdir", "unlinkat-folder"):
-        (draft / name).mkdir(parents=True)
-    for path in (*(draft / name for name in NAMES.split()), *map(Path, "abcde")):
+        (folder / name).mkdir(parents=True)
+    for path in (*(folder / name for name in NAMES.split()), *map(Path, "abcde")):
         path.write_text("whole")
-    shutil.copy("/bin/true", draft)
-    opened = [os.open(draft / name, os.O_PATH) for name in (".", "true")]
-    opened += [os.open(draft / name, os.O_RDWR) for name in ("ftruncate", "fchmod")]
+    shutil.copy("/bin/true", folder)
+    opened = [os.open(folder / name, os.O_PATH) for name in (".", "true")]
+    opened += [os.open(folder / name, os.O_RDWR) for name in ("ftruncate", "fchmod")]
     with socket.socket(socket.AF_UNIX) as server:
-        server.bind(str(draft / "socket"))
+        server.bind(str(folder / "socket"))
         server.listen()
-        before = survey(draft)
-        draft.rename(folder)
+        before = survey(folder)
+        print("ready")
+        input()
         results = attempt(folder, *opened)
     print(json.dumps({"results": results, "unchanged": before == survey(folder)}))
 
