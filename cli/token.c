@@ -7,9 +7,13 @@
 
 int token_refuse_sandbox(const char *state, struct error *err)
 {
-	if (geteuid() == 0 && control_ask(state, "{\"op\":\"status\"}", NULL, err) == -EPERM)
-		return -EPERM;
-	return 0;
+	int code;
+
+	if (geteuid() != 0)
+		return 0;
+	/* Only the collector knows whether this process is in a sandbox, so silence is a no. */
+	code = control_tell(state, &(struct message){ .type = MESSAGE_STATUS }, NULL, err);
+	return code == -EPERM || code == -ETIMEDOUT ? code : 0;
 }
 
 static int create_run(const struct cli *cli)
@@ -53,7 +57,7 @@ COMMAND(token_create) = {
 	.summary = "print a new token for the console and its API",
 	.description =
 		"A viewer reads; an approver also answers requests; an operator also suspends, "
-		"resumes and kills. The journal records NAME as the one who did it.",
+		"resumes, kills, reads changed files and undoes. The journal records NAME as the one who did it.",
 	.example = "cgwarden token create on-call --role approver",
 	.options =
 		(const struct command_option[]){

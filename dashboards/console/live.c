@@ -4,22 +4,24 @@
 #include "analysis/overview.h"
 #include "common/base/text.h"
 #include "common/protocol/control.h"
-#include "common/record/field.h"
 
 #define REPLY_TIMEOUT_MS 30000
 #define SIGN_OF_LIFE_MS 2500 /* after which the page says that the collector does not answer */
 #define WAIT_SLICE_MS 100
 
-static int ask_within(struct exchange *exchange, const char *request, int timeout_ms, cJSON **out)
+static int ask(struct exchange *exchange, const struct message *message, int timeout_ms,
+	       cJSON **out)
 {
 	AUTO(control_close) struct control *control = NULL;
 	AUTO(cJSON_Delete) cJSON *reply = NULL;
+	AUTO(buf_free) struct buf request = { 0 };
 	struct error *err = &exchange->error;
 	int code = -ETIMEDOUT;
 
 	if (control_connect(exchange->console->state, &control, err))
 		return -ECONNREFUSED;
-	if (control_send(control, request, NULL, 0, err))
+	message_encode(&request, message);
+	if (control_send(control, request.data, NULL, 0, err))
 		return -ETIMEDOUT;
 	/* In slices, since a collector that is stopping waits for this process and answers nothing.
 	 */
@@ -37,22 +39,15 @@ static int ask_within(struct exchange *exchange, const char *request, int timeou
 	return 0;
 }
 
-static int ask(struct exchange *exchange, const char *request, cJSON **reply)
+int live_ask(struct exchange *exchange, enum message_type type, cJSON **reply)
 {
-	return ask_within(exchange, request, REPLY_TIMEOUT_MS, reply);
-}
-
-int live_ask(struct exchange *exchange, const char *op, cJSON **reply)
-{
-	AUTO(free) char *request = xprintf("{\"op\":\"%s\"}", op);
-
-	return ask(exchange, request, reply);
+	return ask(exchange, &(struct message){ .type = type }, REPLY_TIMEOUT_MS, reply);
 }
 
 /* Without a collector, a standalone console has empty lists; the collector's own has a fault. */
-static int ask_list(struct exchange *exchange, const char *op, cJSON **reply)
+static int ask_list(struct exchange *exchange, enum message_type type, cJSON **reply)
 {
-	int code = live_ask(exchange, op, reply);
+	int code = live_ask(exchange, type, reply);
 
 	return code == -ECONNREFUSED && exchange->console->standalone ? 0 : code;
 }
@@ -70,8 +65,8 @@ static bool is_copy(const char *path)
 int live_session(struct exchange *exchange)
 {
 	AUTO(cJSON_Delete) cJSON *reply = NULL;
-	int code =
-		ask_within(exchange, "{\"op\":\"pending\",\"ids\":true}", SIGN_OF_LIFE_MS, &reply);
+	const struct message question = { .type = MESSAGE_PENDING, .ids = true };
+	int code = ask(exchange, &question, SIGN_OF_LIFE_MS, &reply);
 	const struct console *console = exchange->console;
 	struct buf *out = &exchange->out;
 	const cJSON *request;
@@ -123,7 +118,7 @@ int live_sandboxes(struct exchange *exchange)
 	AUTO(cJSON_Delete) cJSON *reply = NULL;
 	AUTO(buf_free) struct buf listed = { 0 };
 	const cJSON *sandbox;
-	int code = ask_list(exchange, "ps", &reply);
+	int code = ask_list(exchange, MESSAGE_PS, &reply);
 
 	if (code)
 		return code;
@@ -144,7 +139,7 @@ int live_sandbox(struct exchange *exchange)
 	struct overview *overview = exchange->console->overview;
 	AUTO(cJSON_Delete) cJSON *reply = NULL;
 	const cJSON *sandbox;
-	int code = ask_list(exchange, "ps", &reply);
+	int code = ask_list(exchange, MESSAGE_PS, &reply);
 
 	if (code)
 		return code;
@@ -184,7 +179,7 @@ int live_requests(struct exchange *exchange)
 {
 	AUTO(cJSON_Delete) cJSON *reply = NULL;
 	const cJSON *request;
-	int code = ask_list(exchange, "pending", &reply);
+	int code = ask_list(exchange, MESSAGE_PENDING, &reply);
 
 	json_open_array(&exchange->out, NULL);
 	cJSON_ArrayForEach(request, json_get(reply, "requests"))
@@ -196,16 +191,11 @@ int live_requests(struct exchange *exchange)
 int live_request(struct exchange *exchange)
 {
 	AUTO(cJSON_Delete) cJSON *reply = NULL;
-	AUTO(buf_free) struct buf question = { 0 };
+	const struct message question = { .type = MESSAGE_PENDING, .id = exchange->id };
 	struct error *err = &exchange->error;
 	const cJSON *request;
-	int code;
+	int code = ask(exchange, &question, REPLY_TIMEOUT_MS, &reply);
 
-	json_open(&question, NULL);
-	json_str(&question, "op", "pending");
-	json_str(&question, "id", exchange->id);
-	json_close(&question);
-	code = ask(exchange, question.data, &reply);
 	if (code && code != -ECONNREFUSED)
 		return code;
 	cJSON_ArrayForEach(request, json_get(reply, "requests")) {
@@ -214,7 +204,7 @@ int live_request(struct exchange *exchange)
 			return 0;
 		}
 	}
-	live_ask(exchange, "sync", NULL);
+	live_ask(exchange, MESSAGE_SYNC, NULL);
 	switch (overview_get_answer(exchange->console->overview, exchange->id, NULL,
 				    &exchange->out)) {
 	case FATE_ANSWERED:
@@ -236,23 +226,26 @@ int live_request(struct exchange *exchange)
 	}
 }
 
-/*
- * Copies the body's members into the order. An unknown one is refused, since a misspelt "for" would
- * change what is granted. "by" is dropped: the token alone says who acts.
- */
-static int add_body(struct exchange *exchange, const char *const *keys, struct buf *order)
+/* Keys match in any case. An empty string, as a form's empty field sends, is the same as none. */
+static const char *body_text(const cJSON *body, const char *key)
 {
-	AUTO(cJSON_Delete) cJSON *body = NULL;
-	struct error *err = &exchange->error;
+	const char *text = cJSON_GetStringValue(cJSON_GetObjectItem(body, key));
+
+	return text && *text ? text : NULL;
+}
+
+/*
+ * An unknown member is refused, since a misspelt "for" would change what is granted. "by" is passed
+ * over: the token alone says who acts.
+ */
+static int body_check(const cJSON *body, const char *const *keys, struct error *err)
+{
 	const cJSON *member;
 
-	if (exchange_parse_body(exchange, &body))
-		return -EINVAL;
 	if (streq(keys[0], "justified") && !cJSON_IsBool(json_get(body, keys[0])))
 		return error_set(err, -EINVAL, "the body needs \"justified\": true or false");
 	cJSON_ArrayForEach(member, body) {
 		int index = word_index(member->string, keys);
-		bool flag = index >= 0 && streq(keys[index], "justified");
 
 		if (streq(member->string, "by") || cJSON_IsNull(member))
 			continue;
@@ -260,37 +253,27 @@ static int add_body(struct exchange *exchange, const char *const *keys, struct b
 			word_unknown(err, "member", member->string, keys);
 			return -EINVAL;
 		}
-		if (flag ? !cJSON_IsBool(member) : !cJSON_IsString(member))
-			return error_set(err, -EINVAL, "\"%s\" must be %s", keys[index],
-					 flag ? "true or false" : "a string");
-		if (flag || member->valuestring[0])
-			json_value(order, keys[index], member);
+		if (!streq(keys[index], "justified") && !cJSON_IsString(member))
+			return error_set(err, -EINVAL, "\"%s\" must be a string", keys[index]);
 	}
 	return 0;
 }
 
-/*
- * Passes the route's op on to the collector, with the path's id under the key target. sandbox, if
- * given, is that of a record which the order is about: the collector may have forgotten it.
- */
-static int give_order(struct exchange *exchange, const char *target, const char *const *keys,
-		      const struct sandbox_info *sandbox)
+/* Completes the order from the route, the token and the body's keys, and passes it on. */
+static int give_order(struct exchange *exchange, struct message order, const char *const *keys)
 {
-	AUTO(buf_free) struct buf order = { 0 };
-	int code;
+	AUTO(cJSON_Delete) cJSON *body = NULL;
+	int code = exchange_parse_body(exchange, &body) ?: body_check(body, keys, &exchange->error);
 
-	json_open(&order, NULL);
-	json_str(&order, "op", exchange->route->op);
-	json_str(&order, target, exchange->id);
-	json_str(&order, "by", exchange->caller.name);
-	if (sandbox) {
-		json_str(&order, "kind", kind_names[KIND_APPROVAL]);
-		part_to_json(&order, "sandbox", PART_SANDBOX, sandbox);
-	}
-	code = add_body(exchange, keys, &order);
-	json_close(&order);
-	if (!code)
-		code = ask(exchange, order.data, NULL);
+	if (code)
+		return code;
+	order.type = exchange->route->order;
+	order.by = exchange->caller.name;
+	order.scope = body_text(body, "scope");
+	order.duration = body_text(body, "for");
+	order.reason = body_text(body, "reason");
+	order.justified = json_get_bool(body, "justified");
+	code = ask(exchange, &order, REPLY_TIMEOUT_MS, NULL);
 	if (code == -ECONNREFUSED && exchange->console->standalone)
 		return error_set(&exchange->error, -EPERM,
 				 "this console is read-only: no collector runs on its journal");
@@ -312,15 +295,15 @@ static const char *const reason_only[] = { "reason", NULL };
 int live_answer(struct exchange *exchange)
 {
 	static const char *const grant[] = { "scope", "for", "reason", NULL };
-	int code = give_order(exchange, "id",
-			      streq(exchange->route->op, "approve") ? grant : reason_only, NULL);
+	int code = give_order(exchange, (struct message){ .id = exchange->id },
+			      exchange->route->order == MESSAGE_APPROVE ? grant : reason_only);
 	struct error said;
 
 	if (code != -EALREADY && code != -ENOENT)
 		return code;
 	/* The collector forgets a request with its sandbox; the journal still knows who won. */
 	said = exchange->error;
-	live_ask(exchange, "sync", NULL);
+	live_ask(exchange, MESSAGE_SYNC, NULL);
 	exchange->error = said;
 	if (overview_get_answer(exchange->console->overview, exchange->id, &exchange->error,
 				&exchange->out) == FATE_ANSWERED)
@@ -330,7 +313,7 @@ int live_answer(struct exchange *exchange)
 
 int live_command(struct exchange *exchange)
 {
-	return give_order(exchange, "sandbox", reason_only, NULL);
+	return give_order(exchange, (struct message){ .sandbox = exchange->id }, reason_only);
 }
 
 int live_annotate(struct exchange *exchange)
@@ -339,10 +322,12 @@ int live_annotate(struct exchange *exchange)
 	AUTO(follower_close) struct follower lookup = { .path = exchange->console->state };
 	const struct event *marked;
 
-	live_ask(exchange, "sync", NULL);
+	live_ask(exchange, MESSAGE_SYNC, NULL);
 	marked = follower_find_findings(&lookup, exchange->id);
 	if (!marked)
 		return error_set(&exchange->error, -ENOENT, "no record \"%s\" with findings",
 				 exchange->id);
-	return give_order(exchange, "id", keys, marked->sandbox);
+	/* The collector may have forgotten the sandbox, and the mark must name it. */
+	return give_order(exchange,
+			  (struct message){ .id = exchange->id, .about = marked->sandbox }, keys);
 }

@@ -3,8 +3,9 @@
 
 #include "dashboards/console/server.h"
 
-/* Sends an op without members. -ECONNREFUSED if no collector runs, -ETIMEDOUT if it is silent. */
-int live_ask(struct exchange *exchange, const char *op, cJSON **reply);
+/* Sends a message without members. -ECONNREFUSED if no collector runs, -ETIMEDOUT if it is silent.
+ */
+int live_ask(struct exchange *exchange, enum message_type type, cJSON **reply);
 
 int live_session(struct exchange *exchange);
 int live_sandboxes(struct exchange *exchange);

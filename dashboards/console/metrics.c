@@ -161,8 +161,9 @@ int metrics_scrape(struct exchange *exchange)
 	AUTO(cJSON_Delete) cJSON *status = NULL;
 	AUTO(cJSON_Delete) cJSON *ps = NULL;
 	AUTO(cJSON_Delete) cJSON *pending = NULL;
-	bool up = !live_ask(exchange, "status", &status) && !live_ask(exchange, "ps", &ps) &&
-		  !live_ask(exchange, "pending", &pending);
+	bool up = !live_ask(exchange, MESSAGE_STATUS, &status) &&
+		  !live_ask(exchange, MESSAGE_PS, &ps) &&
+		  !live_ask(exchange, MESSAGE_PENDING, &pending);
 
 	exchange->type = "text/plain; version=0.0.4; charset=utf-8";
 	family(&scrape, "build_info", "The version that runs.");

@@ -47,7 +47,7 @@ static int get_openapi(struct exchange *exchange)
 
 static int get_healthz(struct exchange *exchange)
 {
-	if (!exchange->console->standalone && live_ask(exchange, "status", NULL))
+	if (!exchange->console->standalone && live_ask(exchange, MESSAGE_STATUS, NULL))
 		return error_set(&exchange->error, -ECONNREFUSED, "the collector does not answer");
 	buf_add_str(&exchange->out, "{\"ok\":true}");
 	return 0;
@@ -61,7 +61,7 @@ static int get_health(struct exchange *exchange)
 	struct buf *out = &exchange->out;
 
 	json_open(out, NULL);
-	if (!live_ask(exchange, "status", &status)) {
+	if (!live_ask(exchange, MESSAGE_STATUS, &status)) {
 		cJSON_DeleteItemFromObject(status, "ok");
 		json_value(out, "collector", status);
 	}
@@ -103,19 +103,21 @@ const struct route routes[] = {
 	{ "GET", API "/session", live_session, .role = ROLE_VIEWER },
 	{ "GET", API "/health", get_health, .role = ROLE_VIEWER },
 	{ "GET", API "/events", events_page, .role = ROLE_VIEWER },
-	{ "POST", API "/events/*/annotate", live_annotate, ROLE_APPROVER, .op = "annotate" },
+	{ "POST", API "/events/*/annotate", live_annotate, ROLE_APPROVER,
+	  .order = MESSAGE_ANNOTATE },
 	{ "GET", API "/stream", stream_open, .role = ROLE_VIEWER },
 	{ "GET", API "/answers", get_answers, .role = ROLE_VIEWER },
 	{ "GET", API "/requests", live_requests, .role = ROLE_VIEWER },
 	{ "GET", API "/requests/*", live_request, .role = ROLE_VIEWER },
-	{ "POST", API "/requests/*/approve", live_answer, ROLE_APPROVER, .op = "approve" },
-	{ "POST", API "/requests/*/deny", live_answer, ROLE_APPROVER, .op = "deny" },
+	{ "POST", API "/requests/*/approve", live_answer, ROLE_APPROVER, .order = MESSAGE_APPROVE },
+	{ "POST", API "/requests/*/deny", live_answer, ROLE_APPROVER, .order = MESSAGE_DENY },
 	{ "GET", API "/sandboxes", live_sandboxes, .role = ROLE_VIEWER },
 	{ "GET", API "/sandboxes/*", live_sandbox, .role = ROLE_VIEWER },
 	{ "GET", API "/sandboxes/*/story", get_story, .role = ROLE_VIEWER },
 	{ "GET", API "/sandboxes/*/report", get_report, .role = ROLE_VIEWER },
-	{ "POST", API "/sandboxes/*/suspend", live_command, ROLE_OPERATOR, .op = "suspend" },
-	{ "POST", API "/sandboxes/*/resume", live_command, ROLE_OPERATOR, .op = "resume" },
-	{ "POST", API "/sandboxes/*/kill", live_command, ROLE_OPERATOR, .op = "kill" },
+	{ "POST", API "/sandboxes/*/suspend", live_command, ROLE_OPERATOR,
+	  .order = MESSAGE_SUSPEND },
+	{ "POST", API "/sandboxes/*/resume", live_command, ROLE_OPERATOR, .order = MESSAGE_RESUME },
+	{ "POST", API "/sandboxes/*/kill", live_command, ROLE_OPERATOR, .order = MESSAGE_KILL },
 	{ .method = NULL },
 };

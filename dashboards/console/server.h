@@ -12,6 +12,7 @@
 #include "analysis/follow.h"
 #include "common/base/json.h"
 #include "common/base/table.h"
+#include "common/protocol/message.h"
 #include "dashboards/console/settings.h"
 #include "dashboards/console/token.h"
 
@@ -63,7 +64,7 @@ struct route {
 	int (*handle)(struct exchange *exchange);
 	enum role role;
 	bool open; /* needs no token */
-	const char *op; /* for routes that pass an order on to the collector */
+	enum message_type order; /* for routes that pass one on to the collector */
 };
 
 /* NULL if the request has none of that name. */
