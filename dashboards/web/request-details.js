@@ -1,6 +1,6 @@
 // What a request's card says: the action, where it comes from, and what led up to it.
 import { get } from "./api.js";
-import { h, visible } from "./dom.js";
+import { fill, h, visible } from "./dom.js";
 import { clock, commandLine, quotedArgv, whole } from "./format.js";
 import { describe, recordLine } from "./record.js";
 import { sandboxLink } from "./sandbox-controls.js";
@@ -11,16 +11,29 @@ const LEAD_UP_PATIENCE_MS = 1500;
 // An action within both limits is shown whole, on any screen.
 const WHOLE_CHARACTERS = 1500;
 const WHOLE_LINES = 30;
+/** More than the box of a long action holds at any width, so that it scrolls. */
+const DRAWN_CHARACTERS = 4000;
+
+/**
+ * Line breaks in a script are kept, and marked so that they cannot pass for a wrapped line.
+ * @param {string} text
+ */
+function markedLines(text) {
+  return text.split("\n").map((line, i) => [i > 0 && h("span", "break", "↵"), line]);
+}
 
 /** @param {string} text */
 function actionBox(text) {
-  // Line breaks in a script are kept, and marked so that they cannot pass for a wrapped line.
-  const lines = text.split("\n").map((line, i) => [i > 0 && h("span", "break", "↵"), line]);
-  const long = visible(text).length > WHOLE_CHARACTERS || lines.length > WHOLE_LINES;
-  return [
-    h("pre", { class: long ? "held long" : "held", tabindex: long && 0 }, lines),
-    long && h("p", "warning", `This is ${whole(text.length)} characters long: scroll to its end.`),
-  ];
+  const start = text.slice(0, DRAWN_CHARACTERS);
+  const lines = markedLines(start);
+  if (visible(start).length <= WHOLE_CHARACTERS && lines.length <= WHOLE_LINES)
+    return h("pre", "held", lines);
+  const box = h("pre", { class: "held long", tabindex: 0 }, lines);
+  // Laying out a very long command takes a second, so the rest waits for the first scroll.
+  if (start !== text)
+    box.addEventListener("scroll", () => fill(box, markedLines(text)), { once: true });
+  const warning = `This is ${whole(text.length)} characters long: scroll to its end.`;
+  return [box, h("p", "warning", warning)];
 }
 
 /** @param {OpenRequest} request */

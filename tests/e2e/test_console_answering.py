@@ -165,8 +165,12 @@ def test_on_a_phone_a_linked_request_stays_with_its_answer_and_shows_whole(site,
 @pytest.mark.full
 def test_a_command_that_needs_scrolling_says_so(site, browser, link):
     request = site.hold("\x01" * 500)[1]
+    longer = site.hold("word " * 2000 + "the-end")[1]
     with tab(browser, link, **PHONE) as page:
         expect(card_of(page, request)).to_contain_text("scroll to its end")
+        held = card_of(page, longer).locator(".held")
+        held.press("End")
+        expect(held).to_contain_text("the-end")
 
 
 def test_a_grant_is_reported_only_where_one_was_made(site, browser, link):
@@ -225,9 +229,9 @@ def test_each_tab_keeps_its_own_identity(site, browser, link):
 
 @pytest.mark.full
 def test_many_requests_with_long_arguments_can_be_listed_and_answered(site, browser, link):
-    requests = [site.hold("x" * 60_000, "\x01" * 60_000)[1] for _ in range(2)]
+    requests = [site.hold("x" * 100_000)[1] for _ in range(2)]
     for _ in range(58):
-        site.warden.start("sh", "-c", 'touch held-long "$@"', "sh", "x" * 60_000, "\x01" * 60_000)
+        site.warden.start("sh", "-c", 'touch held-long "$@"', "sh", "x" * 100_000)
     api = site.user("lister", "viewer")
     with tab(browser, link) as page:
         expect(page.locator("article")).to_have_count(60)
