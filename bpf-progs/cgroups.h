@@ -14,7 +14,8 @@ static __always_inline bool in_unified_hierarchy(struct cgroup *cgroup)
 	return cgroup->root->hierarchy_id == 0;
 }
 
-/* Counts the levels above the collector's root, then passes as many names in the path. */
+/* The search counts the levels above the collector's root cgroup, and skips as many path
+ * components. */
 struct top_search {
 	__u64 cgroup, path;
 	__u32 level, slashes;
@@ -118,7 +119,8 @@ static long slot_search_step(__u64 step, struct slot_search *search)
 	return 1;
 }
 
-/* If the ring is full the collector finds the news in the slot. */
+/* Reports that a cgroup appeared or was removed. If the ring is full, the slot is marked instead.
+ */
 __noinline int announce(int index, int type, __u64 path)
 {
 	struct scratch *s = record_claim(index, type, false);
@@ -161,7 +163,7 @@ __noinline int enrol_by_pattern(__u64 cgroup_id, __u32 level, int matched, __u64
 	return announce(search.found, RECORD_APPEARED, path);
 }
 
-/* No task can enter the cgroup before this returns. */
+/* No task can enter the new cgroup before this returns, so none runs there unwatched. */
 SEC("tp_btf/cgroup_mkdir")
 int on_mkdir(__u64 *context)
 {

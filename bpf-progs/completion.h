@@ -107,7 +107,8 @@ int on_sys_exit(__u64 *context)
 		return 0;
 	long result = (int)context[1];
 
-	/* Also for a sandbox that has just been forgotten, and whichever generation acts. */
+	/* The restart code must never reach a program, even if its sandbox has just been forgotten.
+	 */
 	if (result == -ERESTARTNOINTR) {
 		gate_force_restart();
 		return 0;

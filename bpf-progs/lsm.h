@@ -71,7 +71,7 @@ static __always_inline long lsm_return(int state)
 		return 0;
 	long err = gate_errno(state);
 
-	/* As AT_MOST() does, from both sides. */
+	/* This bounds err from both sides, in assembly so that the compiler cannot drop it. */
 	asm volatile("if %0 s<= 0 goto +1; %0 = %1; if %0 s>= %2 goto +1; %0 = %1"
 		     : "+r"(err)
 		     : "i"(-EPERM), "i"(-ERESTARTNOINTR));
@@ -84,7 +84,8 @@ enum lsm_caller {
 	FOR_KERNEL, /* a step of another call: the truncation in an open, the node of a bind */
 };
 
-/* Requests of a ring also run in their submitter, between system calls and at an exec. */
+/* Tells on whose behalf a hook runs. An io_uring request can also run in the task that submitted
+ * it, between system calls and during an exec. */
 __noinline int lsm_caller(int type)
 {
 	struct task_struct *task = bpf_get_current_task_btf();

@@ -244,7 +244,7 @@ LSM_HOOK(path_unlink, security_path_unlink)
 	struct dentry *dentry = ARGUMENT(1);
 	struct file_call call = file_call_at(ARGUMENT(0), dentry, RECORD_DELETE, DETAIL_NONE);
 
-	/* That fails by itself, and remove() tries it before rmdir(). */
+	/* Unlinking a folder fails anyway, and remove() tries that before rmdir(). */
 	return is_directory(BPF_CORE_READ(dentry, d_inode)) ? GATE_PASS : gate_file(index, &call);
 }
 

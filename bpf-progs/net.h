@@ -56,7 +56,7 @@ static __always_inline void address_from_sock(struct address *address, struct so
 				      peer ? &common->skc_v6_daddr : &common->skc_v6_rcv_saddr);
 }
 
-/* Such an address means this host, and the socket then says which address that became. */
+/* The unspecified address means this host, and only the socket knows which address was chosen. */
 static __always_inline bool address_is_any(const struct address *address)
 {
 	__u32 words[4];
@@ -143,7 +143,8 @@ static __always_inline struct address address_of_kind(struct sock *sock)
 	};
 }
 
-/* One connect, or one datagram, to the caller's name. A connected socket knows better. */
+/* Records one connect or datagram. The address is the socket's if it is connected, and else the
+ * caller's. */
 __noinline int trace_destination(struct scratch *s, __u64 sock, __u64 name, __u32 len)
 {
 	struct address address = address_of_kind((void *)sock);

@@ -187,7 +187,7 @@ static __always_inline bool argv_is_listed(struct scratch *s, const struct gated
 	return bpf_map_lookup_elem(&calls, &key);
 }
 
-/* Only sure signs count: what cannot be read is taken to be as expected. */
+/* Whether the exec is not the one that a gate allowed. What cannot be read counts as a match. */
 __noinline int exec_differs(struct scratch *s, __u64 file, __u32 argv_len, int interpreted)
 {
 	struct gated_thread *thread =
@@ -220,7 +220,8 @@ __noinline int exec_differs(struct scratch *s, __u64 file, __u32 argv_len, int i
 	       s->digest != thread->exe_digest;
 }
 
-/* A second thread that execs has taken over the leader's id; its old one is the host's. */
+/* A thread that execs takes over the leader's id. The kernel tells its old id only as the host sees
+ * it. */
 static __always_inline void exec_set_thread(struct scratch *s, struct task_struct *task,
 					    int old_tid)
 {

@@ -122,7 +122,7 @@ static __always_inline void record_restart(struct scratch *s, enum record_type t
 	s->argv.len = 0;
 }
 
-/* A record about no task yet. NULL if no buffer is free. */
+/* Claims a buffer and starts a record whose task is not set yet. NULL if no buffer is free. */
 static __always_inline struct scratch *record_claim(int index, enum record_type type, bool for_ask)
 {
 	struct slot *slot = slot_at(index);

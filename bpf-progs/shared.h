@@ -180,7 +180,8 @@ enum call_state {
 	CALL_STATE_MASK = 3,
 };
 
-/* A map reuses an entry at once, even under a reader: the value also says whose it is. */
+/* A map can reuse an entry while a program still reads it, so the value repeats a part of its key.
+ */
 static inline __u64 call_value(const struct call_key *key, enum call_state state)
 {
 	return (key->serial ^ key->action) << 2 | state;
@@ -282,7 +283,7 @@ struct linked_key {
 #define SCRIPTS_MAX 6
 #define SCRIPT_HEAD 256
 
-/* What became of a cgroup while the ring had no room to say so. */
+/* What happened to a cgroup while the ring had no room for a record about it. */
 enum unreported {
 	UNREPORTED_APPEARED = 1 << 0,
 	UNREPORTED_REMOVED = 1 << 1,

@@ -56,7 +56,8 @@ void tracer_skip(struct tracer *tracer, uint64_t position)
 		tracer->ring.consumed = position;
 }
 
-/* It moves only when the wall clock is set, so that a slow reading cannot reorder events. */
+/* The boot time changes only when the wall clock is set, so a slow reading cannot reorder events.
+ */
 static void boot_time_update(struct tracer *tracer)
 {
 	int64_t before = clock_wall_ns();
@@ -69,7 +70,8 @@ static void boot_time_update(struct tracer *tracer)
 	tracer->boot_time = MIN(MAX(tracer->boot_time, before - up_ns), after - up_ns);
 }
 
-/* A call that was put to an earlier collector asks again. */
+/* Keeps the key for tracer_answer(). False if an earlier collector was asked: that call asks again.
+ */
 static bool ask_note(struct tracer *tracer, const struct parsed *record)
 {
 	if (!record->parts[PART_ASK].data)

@@ -110,7 +110,7 @@ struct enrolment *enrolment_adopt(struct tracer *tracer, uint64_t cgroup_id)
 	return enrolment_add(tracer, &tracer->slots[index]);
 }
 
-/* Slots are taken in turn, so that a program which still holds a freed one harms nobody. */
+/* Slots are taken in turn, so one that a running program still points to is not reused at once. */
 static struct slot *slot_claim(struct tracer *tracer, uint64_t cgroup_id)
 {
 	for (size_t tries = 0; tries < SLOTS_MAX; tries++) {
@@ -151,7 +151,8 @@ static int by_age(const void *left, const void *right)
 	return (a->pid > b->pid) - (a->pid < b->pid);
 }
 
-/* The oldest first, so that each finds its parent. */
+/* Adds the processes that are in the cgroup already, the oldest first, so that each finds its
+ * parent. */
 static void existing_processes_add(struct tracer *tracer, struct enrolment *enrolment,
 				   int cgroup_fd)
 {

@@ -37,7 +37,8 @@ static bool bpf_lsm_is_active(void)
 	return strstr(list.data, ",bpf,");
 }
 
-/* A program that names no hook is invalid, but a policy against its type is applied first. */
+/* This loads an invalid program: a kernel that forbids the type says EPERM before it looks further.
+ */
 static bool mode_is_forbidden(enum lsm_mode mode)
 {
 	static const struct bpf_insn nothing[] = {
@@ -94,7 +95,7 @@ static void filter_unmap(struct lsm_filters *filters, uint32_t number)
 		munmap(MOVE(filters->mapped[number]), sizeof(struct path_filter));
 }
 
-/* The lowest, so that the memory of filters that nobody uses is given back as new ones come. */
+/* Returns the lowest free number, so that new filters replace unused ones and free their memory. */
 static uint32_t filter_number_unused(const struct lsm_filters *filters)
 {
 	AUTO(free) struct pattern *pattern = xalloc(sizeof(*pattern));

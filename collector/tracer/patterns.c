@@ -1,4 +1,4 @@
-/* The patterns by which the kernel enrols new cgroups, and the news of those. */
+/* The patterns by which the kernel enrols new cgroups, and the reports of those cgroups. */
 #include "collector/tracer/glob.h"
 #include "collector/tracer/state.h"
 #include "common/base/text.h"
@@ -77,7 +77,7 @@ void patterns_appeared(struct tracer *tracer, uint64_t cgroup_id, const char *pa
 		tracer_forget(tracer, cgroup_id);
 }
 
-/* One that is gone again has left no name, and goes by its pattern's. */
+/* A cgroup that has been removed again has no path, so it is reported under its pattern. */
 static void unreported_appeared(struct tracer *tracer, const struct slot *slot,
 				const struct tracer_sink *sink)
 {

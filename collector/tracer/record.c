@@ -201,7 +201,7 @@ static void process_identify(struct decoding *d)
 	d->cut |= proc_cut(proc);
 }
 
-/* The event still needs the process. */
+/* The process leaves the table, but is freed only later, because the event points to it. */
 static void process_remove(struct decoding *d)
 {
 	proc_free(d->decoder->ended);
@@ -304,7 +304,7 @@ static bool decode_join(struct decoding *d)
 	return false;
 }
 
-/* Takes the reference. */
+/* Shows the process as it would be with that program, whose reference this takes. */
 static void draft_show(struct decoder *decoder, const struct proc *proc, struct program *program,
 		       struct event *event)
 {
@@ -326,7 +326,7 @@ void decode_asked_exec(struct decoder *decoder, struct sandbox_tables *tables, s
 	decoder->draft.pipe = exec->pipe;
 }
 
-/* Hands over what a gate made of this thread's exec, which knew the files behind its names. */
+/* Takes the program that a gate described for this thread's exec, with its names resolved. */
 static struct program *asked_take(struct decoding *d)
 {
 	if (d->head->flags & RECORD_THREAD_LOST && d->proc->asked)

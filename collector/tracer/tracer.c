@@ -187,7 +187,7 @@ static void attachment_each_link(struct tracer *tracer, struct attachment *attac
 		visit(&tracer->pins, &attachment->links[i]);
 }
 
-/* Sandboxes' own attachments need no visit: there are none at the moments when pinning changes. */
+/* Pinning starts and ends only while no sandbox is enrolled, so none has attachments of its own. */
 static void links_each(struct tracer *tracer,
 		       void (*visit)(const struct pins *, struct pinned_link *))
 {

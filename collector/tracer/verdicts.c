@@ -130,7 +130,7 @@ static int expectation_store(struct tracer *tracer, uint32_t tid)
 	return bpf_map_update_elem(tracer->maps.threads, &tid, expected, BPF_ANY);
 }
 
-/* The kernel clears the mark when the thread runs again, so a signal that came early is repeated.
+/* The flag stays set until the thread runs again, so a SIGCONT that came too early is sent again.
  */
 static void thread_resume_stopped(struct tracer *tracer, uint32_t tid)
 {

@@ -27,7 +27,8 @@ static bool call_has_flag(const struct call *call, unsigned int flag)
 	return call_argument(call, call->row->flags) & flag;
 }
 
-/* A name that leads nowhere is no error here: the kernel knows which one the caller is due. */
+/* A name that leads nowhere is no error here, because only the kernel knows which errno is right.
+ */
 static int call_lookup(struct call *call, struct path_arguments where, unsigned int flags,
 		       bool may_be_empty, struct place *place)
 {

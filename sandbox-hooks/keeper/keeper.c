@@ -116,7 +116,8 @@ static void server_frame(struct server *server, const struct call *call)
 	memcpy(server->frame.data, &ask, sizeof(ask));
 }
 
-/* The caller's CPU is ours meanwhile, and would be slow to wake if we let it go idle. */
+/* This spins briefly, because the caller's CPU is free meanwhile and slow to wake once it is idle.
+ */
 static bool verdict_receive(int fd, uint8_t *verdict)
 {
 	int64_t patience = clock_monotonic_ns() + SOON_US * 1000LL;
@@ -128,13 +129,14 @@ static bool verdict_receive(int fd, uint8_t *verdict)
 	return got == 1;
 }
 
-/* Returns the call's fate: zero to go on, or the error that it ends with. */
+/* Returns zero if the call may go on, or else the error that it ends with. */
 static int server_ask(struct server *server, const struct call *call)
 {
 	uint8_t verdict;
 
 	server_frame(server, call);
-	/* If the call still waits, what was read about its thread id was read about its thread. */
+	/* A thread id can be reused. If the call still waits, all that was read is about its
+	 * caller. */
 	while (server_connect(server) && server_call_waits(server)) {
 		if (socket_send(server->control->fd, server->frame.data, server->frame.len, NULL,
 				0) ||

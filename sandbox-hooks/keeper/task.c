@@ -178,7 +178,7 @@ const char *task_absolute(struct task *task, int dir, const char *name)
 	return base ? joined(task, base, name) : NULL;
 }
 
-/* The kernel's mark cannot be told from the end of a name, but by looking for that name. */
+/* A file's real name can end in " (deleted)" too, so this looks whether that name leads to it. */
 static bool is_deleted(struct task *task, int fd, const char *path)
 {
 	size_t len = strlen(path);
@@ -383,7 +383,7 @@ static int open_without_links(int start, const char *name, int flags)
 	return open_below(start, name, flags, RESOLVE_NO_SYMLINKS | RESOLVE_BENEATH);
 }
 
-/* The kernel's lookup is the task's if it stays below start, and /proc/self has no part in it. */
+/* One call is enough if the lookup stays below start and does not pass through /proc/self. */
 static bool lookup_confined(struct task *task, int start, bool is_root, const char *name,
 			    bool follow, struct place *place)
 {
@@ -503,6 +503,7 @@ bool task_may_search(struct task *task, int dir, const char *name, unsigned int 
 {
 	const char *status = status_read(task, task->proc, task->tid);
 	uid_t uid = status_fs_id(task, status, "\nUid:");
+	static bool said;
 	PLACE(place);
 
 	if (!*status || !uid)
@@ -512,6 +513,9 @@ bool task_may_search(struct task *task, int dir, const char *name, unsigned int 
 
 	if (as_task)
 		task_lookup(task, dir, name, flags, &place);
+	else if (!__atomic_exchange_n(&said, true, __ATOMIC_RELAXED))
+		log_line(
+			"the keeper cannot take on a caller's ids, so a missing file gives EACCES: give it CAP_SETUID and CAP_SETGID");
 	thread_set_fs_ids(0, 0, "");
 	/* With another's ids it would misread every later call. The collector starts a new keeper.
 	 */
