@@ -149,6 +149,7 @@ static void links_find(const struct namer *namer, struct known_names *known,
 	AUTO(buf_free) struct buf pairs = { 0 };
 	const struct folder_view view = view_of(known, process, root);
 	const pid_t pids[] = { (pid_t)process->pid, (pid_t)process->parent.pid };
+	int64_t start = clock_monotonic_ns();
 	const char *link = NULL;
 
 	known->has_own_root = !root_is_ours(root);
@@ -158,6 +159,8 @@ static void links_find(const struct namer *namer, struct known_names *known,
 	else if (known->searches == SEARCHES_MAX)
 		log_line("the home of process %d does not answer, so the links in it are not known",
 			 pids[0]);
+	log_debug("found %zu links for process %d in %lld us", strlist_count(strlist_of(&pairs)) / 2,
+		  pids[0], (long long)(clock_monotonic_ns() - start) / 1000);
 	STRLIST_EACH(path, strlist_of(&pairs)) {
 		if (link)
 			remember(namer, known, &known->found, path, link);

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <sched.h>
 #include <time.h>
 
 #include "common/base/file.h"
@@ -71,6 +72,18 @@ static bool worker_await(const struct worker *worker)
 	return pthread_tryjoin_np(worker->thread, NULL) == 0;
 }
 
+/* A real-time caller waits for the worker, which must therefore not queue behind other tasks. */
+static void priority_pass_on(pthread_attr_t *attributes)
+{
+	struct sched_param priority;
+
+	if (sched_getparam(0, &priority) < 0 || !priority.sched_priority)
+		return;
+	pthread_attr_setinheritsched(attributes, PTHREAD_EXPLICIT_SCHED);
+	pthread_attr_setschedpolicy(attributes, SCHED_RR);
+	pthread_attr_setschedparam(attributes, &priority);
+}
+
 bool timed_run(uint64_t key, void (*work)(void *job), void (*release)(void *job), void *job)
 {
 	AUTO(free) struct worker *worker = xalloc(sizeof(*worker));
@@ -80,6 +93,7 @@ bool timed_run(uint64_t key, void (*work)(void *job), void (*release)(void *job)
 	*worker = (struct worker){ .key = key, .work = work, .release = release, .job = job };
 	pthread_attr_init(&attributes);
 	pthread_attr_setstacksize(&attributes, STACK_SIZE);
+	priority_pass_on(&attributes);
 	pthread_mutex_lock(&stuck_lock);
 
 	struct worker **room = stuck_room(key);
