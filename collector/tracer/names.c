@@ -159,8 +159,9 @@ static void links_find(const struct namer *namer, struct known_names *known,
 	else if (known->searches == SEARCHES_MAX)
 		log_line("the home of process %d does not answer, so the links in it are not known",
 			 pids[0]);
-	log_debug("found %zu links for process %d in %lld us", strlist_count(strlist_of(&pairs)) / 2,
-		  pids[0], (long long)(clock_monotonic_ns() - start) / 1000);
+	log_debug("found %zu links for process %d in %lld us",
+		  strlist_count(strlist_of(&pairs)) / 2, pids[0],
+		  (long long)(clock_monotonic_ns() - start) / 1000);
 	STRLIST_EACH(path, strlist_of(&pairs)) {
 		if (link)
 			remember(namer, known, &known->found, path, link);

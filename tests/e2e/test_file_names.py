@@ -1,4 +1,4 @@
-"""A file is judged under each of its names: when a gate asks about it, and when it is only traced."""
+"""A file is judged under each of its names, both at a gate and when it is only traced."""
 
 import os
 

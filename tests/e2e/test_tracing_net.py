@@ -310,6 +310,8 @@ def test_a_connect_that_does_not_wait_is_recorded_with_its_failure(tracer):
     """
     records = tracer.run(*python(source))
     port = int(records.output)
-    assert records.where("connect", net__port=port).values("result") == ["ok"] * 3 + ["ECONNREFUSED"]
+    assert records.where("connect", net__port=port).values("result") == ["ok"] * 3 + [
+        "ECONNREFUSED"
+    ]
     later = records.where("result", call="connect", net__port=port)
     assert later.values("result") == ["ECONNABORTED", "ECONNREFUSED"]

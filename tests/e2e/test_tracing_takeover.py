@@ -18,7 +18,7 @@ def answer(process):
 
 
 def pins(warden):
-    """The names in this state folder's pins, which are the newest if the host has a place for them."""
+    """Those in the state folder, or in the host's BPF file system if it has one."""
     folders = [warden.state / "bpf", *Path("/sys/fs/bpf").glob("cgwarden-*")]
     return sorted(str(pin) for folder in folders if folder.is_dir() for pin in folder.iterdir())
 
@@ -98,6 +98,6 @@ def test_the_programs_compile_with_headers_that_know_task_work(tmp_path):
     assert subprocess.run(make).returncode == 0
 
 
-def test_a_keeper_refuses_to_run_without_its_collector(warden):
+def test_a_keeper_refuses_to_run_without_its_collector():
     done = subprocess.run([BINARY, "keeper"], capture_output=True, text=True, timeout=TIMEOUT)
     assert done.returncode == 1 and "started by the collector" in done.stderr

@@ -305,7 +305,9 @@ def test_a_build_asks_about_under_one_file_operation_in_a_hundred(sandbox):
     folders = ["Makefile", "mk", "scripts", "common", "journal", "rules", "collector", "cli"]
     subprocess.run(["tar", "cf", archive, "-C", ROOT, *folders], check=True)
     sources = sorted((ROOT / "common/base").glob("*.c"), key=lambda path: path.stat().st_size)
-    objects = [f"build/obj/common/base/{source.stem}.o" for source in sources[: scaled(len(sources))]]
+    objects = [
+        f"build/obj/common/base/{source.stem}.o" for source in sources[: scaled(len(sources))]
+    ]
     # The last file is one that the rules do want to see, and then allow.
     script = """mkdir -p tree/.git/hooks; cd tree; tar xf "$0"; make -s CFLAGS=-O0 "$@"
         : >.git/hooks/pre-push.sample"""

@@ -1,7 +1,7 @@
 /*
- * interrupted timer COUNT MICROSECONDS: makes gated calls under a timer whose handler lacks SA_RESTART.
- * interrupted script COUNT: runs a script whose children end while it execs.
- * Prints how many calls or runs failed with EINTR, and the microseconds that each took.
+ * interrupted timer COUNT MICROSECONDS: makes gated calls under a timer whose handler lacks
+ * SA_RESTART. interrupted script COUNT: runs a script whose children end while it execs. Prints how
+ * many calls or runs failed with EINTR, and the microseconds that each took.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -51,6 +51,7 @@ int main(int argc, char **argv)
 		failed += strcmp(argv[1], "script") == 0 ? script_fails() : call_fails();
 	clock_gettime(CLOCK_MONOTONIC, &end);
 	printf("%ld %ld\n", failed,
-	       ((end.tv_sec - start.tv_sec) * 1000000 + (end.tv_nsec - start.tv_nsec) / 1000) / count);
+	       ((end.tv_sec - start.tv_sec) * 1000000 + (end.tv_nsec - start.tv_nsec) / 1000) /
+		       count);
 	return 0;
 }
