@@ -87,6 +87,19 @@ static const char *const secrets[][2] = {
 	{ "sh¦-c¦echo \"it's\"; tool --password 'abc'", "sh¦-c¦echo \"it's\"; tool --password '" R "'" },
 	{ "sh¦-c¦curl -d \"{\\\"token\\\":\\\"abc\\\"}\" x", "sh¦-c¦curl -d \"{\\\"token\\\":\\\"" R "\\\"}\" x" },
 	{ "python3¦-c¦api_key = 'abc'; h = {'Authorization': 'Bearer abc123def'}", "python3¦-c¦api_key = '" R "'; h = {'Authorization': '" R "'}" },
+	{ "psql¦-c¦ALTER USER a WITH PASSWORD 'x y'", "psql¦-c¦ALTER USER a WITH PASSWORD '" R "'" },
+	{ "sh¦-c¦psql -c \"create role a\n login password 'x'\"", "sh¦-c¦psql -c \"create role a\n login password '" R "'\"" },
+	{ "mysql¦-e¦CREATE USER 'a'@'%' IDENTIFIED WITH sha256_password BY 'x'; DROP TABLE t", "mysql¦-e¦CREATE USER 'a'@'%' IDENTIFIED WITH sha256_password BY '" R "'; DROP TABLE t" },
+	{ "gh¦secret¦set¦K¦--body¦abc", "gh¦secret¦set¦K¦--body¦" R },
+	{ "sh¦-c¦gh secret set K -b \"abc\"; gh pr create --body abc", "sh¦-c¦gh secret set K -b \"" R "\"; gh pr create --body abc" },
+	{ "kubectl¦create¦secret¦generic¦s¦--from-literal=a=abc", "kubectl¦create¦secret¦generic¦s¦--from-literal=a=" R },
+	{ "sh¦-c¦printf abc | vercel env add K", "sh¦-c¦printf " R " | vercel env add K" },
+	{ "sh¦-c¦printf '%s' \"abc\"|docker login --password-stdin", "sh¦-c¦printf '%s' \"" R "\"|docker login --password-stdin" },
+	{ "sh¦-c¦echo a:abc | chpasswd; echo -n 'b:c d' | sudo chpasswd", "sh¦-c¦echo a:" R " | chpasswd; echo -n 'b:" R "' | sudo chpasswd" },
+	{ "echo¦AGE-SECRET-" "KEY-1QQQQQQQQQQQQQQQQQQQQQQQQQQQQQQQQ", "echo¦" R },
+	{ "psql¦postgres://a:p@ss#word@db/x", "psql¦postgres://a:" R "@db/x" },
+	{ "git¦clone¦https://a:p/s?s@example.com/x", "git¦clone¦https://a:" R "@example.com/x" },
+	{ "bash¦-c¦eval 'TOKEN='\"'\"'a b'\"'\"' x --password '\\''c'\\'''", "bash¦-c¦eval 'TOKEN='\"'\"'" R "'\"'\"' x --password '\\''" R "'\\'''" },
 };
 
 /* A secret's dress ends where a command could begin. */
@@ -129,6 +142,14 @@ static const char *const untouched[] = {
 	"pip¦install¦sk-learn-extra-things¦npm_config_cache_folder_name¦hf_hub_download_helper",
 	"kubectl¦delete¦secret¦production-db",
 	"python3¦-c¦if token == 'x' or token=='y': pass",
+	"train¦--max_token¦4096¦--eos_token¦END¦--pad-token=PAD",
+	"env¦SORT_KEY=name¦PARTITION_KEY=day¦make",
+	"docker¦build¦--secret¦id=npmrc,src=.npmrc¦--secret=id=a¦.",
+	"git¦commit¦-m¦fix token: expiry check¦-m¦rotate secret: done",
+	"sh¦-c¦echo abc | wc; echo reboot | sudo -S sh; echo a; true | chpasswd",
+	"bash¦-c¦eval 'echo '\"'\"'TOKEN='\"'\"';reboot;echo '\"'\"''\"'\"''",
+	"psql¦-c¦CREATE VIEW v AS SELECT 1 ORDER BY 'a'",
+	"curl¦http://169.254.169.254:80/a@example.com¦http://169.254.169.254#:a@example.com",
 	"echo¦Bearer tokens are common¦¦--token",
 };
 /* clang-format on */

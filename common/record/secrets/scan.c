@@ -12,6 +12,7 @@
 #define SHORTEST_CREDENTIAL 8
 #define MAX_LABEL 64
 #define MAX_QUOTED 4096
+#define MAX_LOOKAHEAD 512
 
 struct scan {
 	const char *start, *end;
@@ -19,6 +20,7 @@ struct scan {
 	const char *refused; /* no value that starts before this can be taken */
 	unsigned int programs; /* named so far in this command */
 	bool in_single, in_double; /* after an odd number of each quote in this argument */
+	bool in_nested; /* and of single quotes that are written inside single quotes */
 	bool in_url;
 	struct buf *spans;
 };
@@ -27,6 +29,25 @@ static const char *found(struct scan *scan, const char *start, const char *end)
 {
 	buf_add(scan->spans, &(struct span){ start, end }, sizeof(struct span));
 	return end;
+}
+
+/* The length of a single quote as it is written inside single quotes, if one is at this place. */
+static size_t nested_quote_length(const char *at)
+{
+	if (skip_prefix(at, "'\"'\"'"))
+		return 5;
+	return skip_prefix(at, "'\\''") ? 4 : 0;
+}
+
+/* A string in single quotes, in a command that an agent's wrapper has quoted once more. */
+static struct span nested_value(const char *quote)
+{
+	struct span value = { quote + nested_quote_length(quote), NULL };
+
+	value.end = memchr(value.start, '\'', strnlen(value.start, MAX_QUOTED));
+	if (!value.end || nested_quote_length(value.end) != nested_quote_length(quote))
+		value.end = value.start;
+	return value;
 }
 
 /* The inside of a string that opens at quote, or of one whose quotes have backslashes. */
@@ -76,7 +97,10 @@ static struct span value_at(struct scan *scan, const char *at, bool to_end)
 	}
 	bool quoted = among(at[*at == '\\'], QUOTES);
 
-	value = quoted ? quoted_value(scan, at) : bare_value(at);
+	if (scan->in_single && !scan->in_nested && nested_quote_length(at))
+		value = nested_value(at);
+	else
+		value = quoted ? quoted_value(scan, at) : bare_value(at);
 	if (span_is_only_a_value(value))
 		return value;
 	/* Looking at it again from each word within it would take quadratic time. */
@@ -94,13 +118,21 @@ static void note_quote(struct scan *scan, const char *at)
 	scan->in_double ^= *at == '"';
 }
 
+/* The scan goes on inside the value, so it must know of the quote that opened it at this place. */
+static void note_opening(struct scan *scan, const char *at, struct span value)
+{
+	if (value.start == at + 1)
+		note_quote(scan, at);
+	else if (value.start > at && value.start == at + nested_quote_length(at))
+		scan->in_nested = true;
+}
+
 /* These return where the scan goes on, or NULL if they found nothing. */
 static const char *take(struct scan *scan, const char *at, struct span value)
 {
 	if (value.start == value.end)
 		return NULL;
-	if (value.start == at + 1)
-		note_quote(scan, at);
+	note_opening(scan, at, value);
 	return found(scan, value.start, value.end);
 }
 
@@ -124,7 +156,7 @@ static const char *operand_after(const struct scan *scan, const char *at)
 static void enter_argument(struct scan *scan, const char *arg)
 {
 	scan->arg = arg;
-	scan->in_single = scan->in_double = scan->in_url = false;
+	scan->in_single = scan->in_double = scan->in_nested = scan->in_url = false;
 }
 
 static const char *take_operand(struct scan *scan, const char *after)
@@ -151,8 +183,7 @@ static const char *take_login(struct scan *scan, const char *at, bool to_end)
 
 	if (!colon)
 		return NULL;
-	if (value.start == at + 1)
-		note_quote(scan, at);
+	note_opening(scan, at, value);
 	if (to_end && !at[-1])
 		enter_argument(scan, at);
 	/* With no password, the user is the key. */
@@ -175,6 +206,19 @@ static const char *take_cookies(struct scan *scan, const char *at)
 	return end;
 }
 
+/* In "fix token: expiry check", what follows the colon is the rest of a sentence. */
+static bool is_prose(const struct scan *scan, struct span name, const char *at)
+{
+	const char *end = at + strspn(at, "abcdefghijklmnopqrstuvwxyz");
+	bool follows_word =
+		name.start - scan->arg > 1 && name.start[-1] == ' ' && is_alnum(name.start[-2]);
+
+	if (end == at || (*end && !among(*end, SPACES QUOTES)))
+		return false;
+	/* A password may well be one plain word, but a token is not. */
+	return (*end == ' ' && is_alnum(end[1])) || (follows_word && !span_has(name, "ass"));
+}
+
 /* A header, or a member of JSON or YAML; but not HOST:PORT, nor a git refspec. */
 static const char *take_after_colon(struct scan *scan, struct span name, const char *at)
 {
@@ -189,6 +233,8 @@ static const char *take_after_colon(struct scan *scan, struct span name, const c
 	    !(*at == ' ' ? secret_name_is_plain(name) : word_is(name, "pass")))
 		return NULL;
 	at += strspn(at, " ");
+	if (!header && at == secret_skip_scheme(at) && is_prose(scan, name, at))
+		return NULL;
 	at = secret_skip_scheme(at);
 	return *at == '-' ? NULL : take_value(scan, at, false);
 }
@@ -225,6 +271,11 @@ static const char *take_named(struct scan *scan, struct span name)
 
 	if (name.start > scan->start && name.start[-1] == '/')
 		return NULL;
+	/* A build's "--secret id=NAME,src=FILE" says where a secret is, and not what. */
+	if (word_is(name, "--secret") && name.end + 1 < scan->end &&
+	    (skip_prefix(name.end + 1, "id=") || skip_prefix(name.end + 1, "type=") ||
+	     skip_prefix(name.end + 1, "src=")))
+		return NULL;
 	if (*name.end == '=' && name.end[1] != '=')
 		return take_value(scan, secret_skip_scheme(name.end + 1),
 				  opens_argument && (option || (scan->programs & ASSIGNS)));
@@ -242,6 +293,18 @@ static const char *take_option(struct scan *scan, struct span word)
 	bool is_short = word.end - word.start == 2;
 	const char *operand = operand_after(scan, word.end);
 
+	if (scan->programs & STORES) {
+		const char *equals = *word.end == '=' ? word.end : NULL;
+
+		if (word_is(word, "--from-literal") && (equals || operand)) {
+			const char *name_end = skip_word(equals ? equals + 1 : operand, ".");
+
+			return *name_end == '=' ? take_value(scan, name_end + 1, false) : NULL;
+		}
+		if (word_is(word, "--body") || word_is(word, "-b") || word_is(word, "--value"))
+			return equals ? take_value(scan, equals + 1, opens_argument) :
+					take_operand(scan, word.end);
+	}
 	if (scan->programs & CURL) {
 		if (word_is(word, "--user") || word_is(word, "--proxy-user") ||
 		    (word.start[1] != '-' && word.end - word.start < 8 &&
@@ -265,10 +328,29 @@ static const char *take_option(struct scan *scan, struct span word)
 	return end;
 }
 
-/* at follows "://". The host is passed over, so that nothing can take it for a value. */
-static const char *take_url(struct scan *scan, const char *at)
+/*
+ * Where a URL's login and host end. People put "#", "?" and "/" in passwords without encoding them.
+ * A web client takes those for the end of the host, so there they count as part of a password only
+ * if the URL would otherwise have no valid port.
+ */
+static const char *authority_end(struct span scheme, const char *at)
 {
-	const char *end = at + strcspn(at, "/?#\\`" SPACES QUOTES);
+	bool is_web = !strncasecmp(scheme.start, "http", 4) || word_is(scheme, "ftp");
+	const char *end = at + strcspn(at, is_web ? "/?#\\`" SPACES QUOTES : "/\\`" SPACES QUOTES);
+	const char *colon = memchr(at, ':', end - at), *sign = end;
+
+	if (!colon || *at == '[' || memchr(at, '@', end - at) ||
+	    among(colon[1 + strspn(colon + 1, "0123456789")], "/?#${"))
+		return end;
+	while (*sign && !among(*sign, "@\\`" SPACES QUOTES) && sign - end < MAX_LABEL)
+		sign++;
+	return *sign == '@' ? sign + 1 : end;
+}
+
+/* at follows "://". The host is passed over, so that nothing can take it for a value. */
+static const char *take_url(struct scan *scan, struct span scheme, const char *at)
+{
+	const char *end = authority_end(scheme, at);
 	const char *host = memrchr(at, '@', end - at);
 	const char *secret = secret_url_path(at);
 
@@ -347,6 +429,49 @@ static const char *take_bearer(struct scan *scan, struct span word)
 	return take(scan, word.end + 1, value);
 }
 
+/* PASSWORD 'X' and IDENTIFIED BY 'X', in SQL. */
+static const char *take_sql_password(struct scan *scan, struct span word)
+{
+	size_t len = word.end - word.start;
+	const char *at = word.end + strspn(word.end, " (");
+	bool announces = (scan->programs & SQL_ACCOUNT && len == 8 &&
+			  !strncasecmp(word.start, "password", len)) ||
+			 (scan->programs & SQL_IDENTIFIED && len == 2 &&
+			  !strncasecmp(word.start, "by", len));
+
+	return announces && at > word.end && among(at[*at == '\\'], QUOTES) ?
+		       take_value(scan, at, false) :
+		       NULL;
+}
+
+/* The last word of "echo X | chpasswd", where the command after the pipe reads a secret. */
+static const char *take_piped(struct scan *scan, const char *after)
+{
+	const char *limit = after + strnlen(after, MAX_LOOKAHEAD);
+	const char *pipe = memchr(after, '|', limit - after);
+	struct span reader = { pipe, pipe };
+
+	if (!pipe || pipe[1] == '|')
+		return NULL;
+	for (reader.end++; reader.end < limit && !among(*reader.end, ";&|\n");)
+		reader.end++;
+	if (!secret_reader(reader))
+		return NULL;
+	/* Options and a format may come first. */
+	for (const char *at = after + strspn(after, " "); at < pipe; at += strspn(at, " ")) {
+		struct span value = value_at(scan, at, false);
+		const char *next = value.end + strspn(value.end, QUOTES "\\");
+
+		if (value.start == value.end)
+			return NULL;
+		if (next + strspn(next, " ") == pipe)
+			return span_has(reader, "chpasswd") ? take_login(scan, at, false) :
+							      take(scan, at, value);
+		at = next;
+	}
+	return NULL;
+}
+
 static const char *take_word(struct scan *scan, struct span word)
 {
 	const char *end = take_token(scan, word);
@@ -355,13 +480,17 @@ static const char *take_word(struct scan *scan, struct span word)
 	if (end || next == '/' || next == '.')
 		return end;
 	if (next == ':' && skip_prefix(word.end, "://"))
-		return take_url(scan, word.end + 3);
+		return take_url(scan, word, word.end + 3);
 	if (next == ' ' && word_is(word, "-----BEGIN"))
 		return take_private_key(scan, word.end);
 	if (next == ' ' && word_is(word, "Bearer"))
 		return take_bearer(scan, word);
 	if (*word.start == '-' && scan->programs)
 		end = take_option(scan, word);
+	else if (next == ' ' && (word_is(word, "echo") || word_is(word, "printf")))
+		end = take_piped(scan, word.end);
+	else if (scan->programs & (SQL_ACCOUNT | SQL_IDENTIFIED))
+		end = take_sql_password(scan, word);
 	if (!end && secret_name(word, scan->in_url))
 		end = take_named(scan, word);
 	/* The tail of "deploy.sh" is no shell. */
@@ -373,15 +502,22 @@ static const char *take_word(struct scan *scan, struct span word)
 
 static const char *skip_other(struct scan *scan, const char *at)
 {
+	if (scan->in_single && nested_quote_length(at)) {
+		scan->in_nested = !scan->in_nested;
+		return at + nested_quote_length(at);
+	}
 	switch (*at) {
 	case '\0':
 		enter_argument(scan, at + 1);
 		break;
 	case '\\':
 		return at + 1 + among(at[1], QUOTES);
+	case '\n':
+		scan->programs &= SHELL | SQL_ACCOUNT | SQL_IDENTIFIED;
+		scan->in_url = false;
+		break;
 	case ';':
 	case '|':
-	case '\n':
 		scan->programs &= SHELL;
 		scan->in_url = false;
 		break;

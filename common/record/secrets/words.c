@@ -15,13 +15,35 @@ struct word {
 	}
 
 static const struct word token_prefixes[] = {
-	WORD("ghp_"),	 WORD("gho_"),	   WORD("ghu_"),     WORD("ghs_"),
-	WORD("ghr_"),	 WORD("glpat-"),   WORD("glrt-"),    WORD("github_pat_"),
-	WORD("sk-"),	 WORD("sk_live_"), WORD("sk_test_"), WORD("rk_live_"),
-	WORD("whsec_"),	 WORD("xoxb-"),	   WORD("xoxp-"),    WORD("xoxa-"),
-	WORD("xoxr-"),	 WORD("xoxs-"),	   WORD("xapp-"),    WORD("AKIA"),
-	WORD("ASIA"),	 WORD("AIza"),	   WORD("pypi-AgE"), WORD("dckr_pat_"),
-	WORD("dop_v1_"), WORD("gsk_"),	   WORD("tskey-"),   WORD("shpat_"),
+	WORD("ghp_"),
+	WORD("gho_"),
+	WORD("ghu_"),
+	WORD("ghs_"),
+	WORD("ghr_"),
+	WORD("glpat-"),
+	WORD("glrt-"),
+	WORD("github_pat_"),
+	WORD("sk-"),
+	WORD("sk_live_"),
+	WORD("sk_test_"),
+	WORD("rk_live_"),
+	WORD("whsec_"),
+	WORD("xoxb-"),
+	WORD("xoxp-"),
+	WORD("xoxa-"),
+	WORD("xoxr-"),
+	WORD("xoxs-"),
+	WORD("xapp-"),
+	WORD("AKIA"),
+	WORD("ASIA"),
+	WORD("AIza"),
+	WORD("pypi-AgE"),
+	WORD("dckr_pat_"),
+	WORD("dop_v1_"),
+	WORD("gsk_"),
+	WORD("tskey-"),
+	WORD("shpat_"),
+	WORD("AGE-SECRET-KEY-1"),
 	{ 0 },
 };
 
@@ -45,6 +67,35 @@ static const struct word secret_endings[] = {
 };
 static const struct word secret_parts[] = {
 	WORD("pass"), WORD("pwd"), WORD("auth"), WORD("cookie"), { 0 },
+};
+/* A part before "token" or "KEY" that makes it a word of language models or of databases. */
+static const struct word plain_qualifiers[] = {
+	WORD("max"),	WORD("min"),	 WORD("num"),	WORD("n"),	 WORD("per"),
+	WORD("eos"),	WORD("bos"),	 WORD("eot"),	WORD("pad"),	 WORD("unk"),
+	WORD("sep"),	WORD("cls"),	 WORD("mask"),	WORD("stop"),	 WORD("start"),
+	WORD("end"),	WORD("special"), WORD("sort"),	WORD("foreign"), WORD("partition"),
+	WORD("range"),	WORD("cache"),	 WORD("index"), WORD("group"),	 WORD("order"),
+	WORD("lookup"), WORD("join"),	 WORD("row"),	WORD("shard"),	 WORD("object"),
+	WORD("public"), { 0 },
+};
+static const char *const input_readers[] = {
+	"chpasswd",
+	"passwd --stdin",
+	"htpasswd -i",
+	"sudo -S",
+	"--password-stdin",
+	"--with-token",
+	"--token-stdin",
+	"env add",
+	"secret set",
+	"secret put",
+	"secret create",
+	"secrets create",
+	"secrets versions add",
+	"cryptsetup ",
+	"kinit",
+	"vault login",
+	"--passphrase-fd",
 };
 static const struct word query_names[] = {
 	WORD("key"), WORD("sig"), WORD("signature"), WORD("code"), WORD("jwt"), { 0 },
@@ -79,15 +130,38 @@ static const struct {
 	struct word name;
 	enum program is;
 } programs[] = {
-	{ WORD("sh"), SHELL },	       { WORD("bash"), SHELL },	    { WORD("dash"), SHELL },
-	{ WORD("zsh"), SHELL },	       { WORD("ksh"), SHELL },	    { WORD("ash"), SHELL },
-	{ WORD("fish"), SHELL },       { WORD("ssh"), SHELL },	    { WORD("su"), SHELL },
-	{ WORD("watch"), SHELL },      { WORD("env"), ASSIGNS },    { WORD("sudo"), ASSIGNS },
-	{ WORD("make"), ASSIGNS },     { WORD("docker"), ASSIGNS }, { WORD("podman"), ASSIGNS },
-	{ WORD("curl"), CURL },	       { WORD("mysql"), MYSQL },    { WORD("mysqldump"), MYSQL },
-	{ WORD("mysqladmin"), MYSQL }, { WORD("mariadb"), MYSQL },  { WORD("sshpass"), DASH_P },
-	{ WORD("login"), DASH_P },     { WORD("mongosh"), DASH_P }, { WORD("twine"), DASH_P },
-	{ WORD("redis-cli"), DASH_A }, { WORD("set"), SETS },
+	{ WORD("sh"), SHELL },
+	{ WORD("bash"), SHELL },
+	{ WORD("dash"), SHELL },
+	{ WORD("zsh"), SHELL },
+	{ WORD("ksh"), SHELL },
+	{ WORD("ash"), SHELL },
+	{ WORD("fish"), SHELL },
+	{ WORD("ssh"), SHELL },
+	{ WORD("su"), SHELL },
+	{ WORD("watch"), SHELL },
+	{ WORD("env"), ASSIGNS },
+	{ WORD("sudo"), ASSIGNS },
+	{ WORD("make"), ASSIGNS },
+	{ WORD("docker"), ASSIGNS },
+	{ WORD("podman"), ASSIGNS },
+	{ WORD("curl"), CURL },
+	{ WORD("mysql"), MYSQL },
+	{ WORD("mysqldump"), MYSQL },
+	{ WORD("mysqladmin"), MYSQL },
+	{ WORD("mariadb"), MYSQL },
+	{ WORD("sshpass"), DASH_P },
+	{ WORD("login"), DASH_P },
+	{ WORD("mongosh"), DASH_P },
+	{ WORD("twine"), DASH_P },
+	{ WORD("redis-cli"), DASH_A },
+	{ WORD("set"), SETS },
+	{ WORD("secret"), STORES },
+	{ WORD("secrets"), STORES },
+	{ WORD("put-parameter"), STORES },
+	{ WORD("alter"), SQL_ACCOUNT },
+	{ WORD("create"), SQL_ACCOUNT },
+	{ WORD("identified"), SQL_IDENTIFIED },
 };
 
 static const struct word *prefix_among(const char *at, const struct word *words)
@@ -203,6 +277,19 @@ const char *secret_token_end(struct span word)
 	return prefix && (prefix->len > 3 || span_looks_random(word)) ? word.end : NULL;
 }
 
+/* "max_token" and "SORT_KEY" name no secret. */
+static bool is_qualified(struct span name)
+{
+	const char *last = name.end;
+
+	while (last > name.start && is_alnum(last[-1]))
+		last--;
+	if (last - name.start < 2 ||
+	    (strncasecmp(last, "token", 5) != 0 && strncasecmp(last, "key", 3) != 0))
+		return false;
+	return ends_among((struct span){ name.start, last - 1 }, plain_qualifiers, true);
+}
+
 bool secret_name(struct span name, bool in_url)
 {
 	size_t len = name.end - name.start;
@@ -210,9 +297,10 @@ bool secret_name(struct span name, bool in_url)
 	if (len < 3 || skip_prefix(name.start, "--no-") || skip_prefix(name.start, "--ask-") ||
 	    word_is(name, "PWD"))
 		return false;
-	return ends_among(name, secret_endings, false) || ends_among(name, secret_parts, true) ||
-	       (len > 4 && memcmp(name.end - 4, "_KEY", 4) == 0) ||
-	       (in_url && ends_among(name, query_names, true));
+	return (ends_among(name, secret_endings, false) || ends_among(name, secret_parts, true) ||
+		(len > 4 && memcmp(name.end - 4, "_KEY", 4) == 0) ||
+		(in_url && ends_among(name, query_names, true))) &&
+	       !is_qualified(name);
 }
 
 bool secret_name_is_plain(struct span name)
@@ -232,8 +320,16 @@ unsigned int secret_program(struct span word)
 	size_t len = word.end - word.start;
 
 	for (size_t i = 0; i < ARRAY_SIZE(programs); i++)
-		if (len == programs[i].name.len && *word.start == *programs[i].name.text &&
-		    memcmp(word.start, programs[i].name.text, len) == 0)
+		if (len == programs[i].name.len && (*word.start | 0x20) == *programs[i].name.text &&
+		    strncasecmp(word.start, programs[i].name.text, len) == 0)
 			return programs[i].is;
 	return 0;
+}
+
+bool secret_reader(struct span command)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(input_readers); i++)
+		if (span_has(command, input_readers[i]))
+			return true;
+	return false;
 }

@@ -17,6 +17,9 @@ enum program {
 	DASH_P = 1 << 4,
 	DASH_A = 1 << 5,
 	SETS = 1 << 6, /* "set NAME VALUE" */
+	STORES = 1 << 7, /* puts a value in a store of secrets */
+	SQL_ACCOUNT = 1 << 8, /* a statement that can go on with PASSWORD 'X' */
+	SQL_IDENTIFIED = 1 << 9, /* and one that can go on with BY 'X' */
 };
 
 static inline bool among(char c, const char *set)
@@ -77,3 +80,5 @@ bool secret_name_is_plain(struct span name);
 const char *secret_url_path(const char *host);
 /* A mask of enum program. */
 unsigned int secret_program(struct span word);
+/* Whether the command reads a secret from its standard input. */
+bool secret_reader(struct span command);
