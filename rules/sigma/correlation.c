@@ -110,13 +110,13 @@ static int bound_parse(struct correlation *correlation, const struct yaml *node,
 static int percentile_parse(struct correlation *correlation, const struct yaml *condition,
 			    struct error *err)
 {
-	const struct yaml *node;
+	const struct yaml *node = yaml_get(condition, "percentile");
 
 	correlation->percentile = 50;
 	if (correlation->type != CORRELATION_VALUE_PERCENTILE)
 		return 0;
-	if (document_require(condition, "percentile", &node, err) ||
-	    number_read(node, &correlation->percentile, err))
+	correlation->measures_share = !node;
+	if (node && number_read(node, &correlation->percentile, err))
 		return -EINVAL;
 	if (correlation->percentile < 0 || correlation->percentile > 100)
 		return yaml_error(node, err, "a percentile is from 0 to 100");
@@ -209,7 +209,7 @@ int correlation_bind_fields(struct builder *builder, struct correlation *correla
 	    document_require(yaml_get(correlation->node, "condition"), "field", &value,
 			     builder->err))
 		return -EINVAL;
-	correlation->shape = hash_bytes(type, strlen(type), 0);
+	correlation->shape = hash_bytes(type, strlen(type), correlation->measures_share);
 	for (size_t i = 0; i < correlation->member_count; i++) {
 		struct member *member = &correlation->members[i];
 		const char *id = member->rule->meta.id;

@@ -42,6 +42,8 @@ struct correlation {
 	} bounds[COMPARE_GTE + 1];
 	size_t bound_count;
 	double percentile;
+	bool measures_share; /* a value_percentile without a percentile: how often this value occurs
+			      */
 	bool generate;
 	uint64_t shape; /* a hash of all that gives a window's contents their meaning */
 };

@@ -135,7 +135,8 @@ static struct wildcard wildcard_parse(struct item *item, const char *text)
 	for (; *text; text++) {
 		uint16_t token = (uint8_t)*text;
 
-		if (token == '\\' && text[1] && strchr("*?\\", text[1]))
+		if (token == '\\' && text[1] &&
+		    strchr(item->has & BIT(MOD_EXPAND) ? "*?\\%" : "*?\\", text[1]))
 			token = (uint8_t) * ++text;
 		else if (token == '*' || token == '?')
 			token = token == '*' ? TOKEN_ANY : TOKEN_ONE;
@@ -345,10 +346,18 @@ static const struct value_type *value_type_of(const struct item *item)
 	return type;
 }
 
+/* The next "%" that has no backslash before it, or NULL. */
+static const char *percent_find(const char *at)
+{
+	for (; *at && *at != '%'; at++)
+		at += at[0] == '\\' && at[1];
+	return *at ? at : NULL;
+}
+
 /* Builds the text once for each choice of the %placeholders% that stand from offset on. */
 static int expand(struct item *item, const char *text, size_t offset, int depth)
 {
-	const char *open = item->has & BIT(MOD_EXPAND) ? strchr(text + offset, '%') : NULL;
+	const char *open = item->has & BIT(MOD_EXPAND) ? percent_find(text + offset) : NULL;
 	const char *close = open ? strchr(open + 1, '%') : NULL;
 
 	if (strlen(text) > VALUE_BYTES_MAX)

@@ -184,6 +184,21 @@ static double count_values(const struct feed *feed, uint64_t hash)
 	return (double)group_size(group);
 }
 
+/* The percentage of the window's latest events that have this value. */
+static double value_share(const struct feed *feed, uint64_t hash)
+{
+	struct group *group = feed->group;
+	size_t same = 0;
+
+	expire(feed);
+	if (group_size(group) == GROUP_EXACT_SAMPLES)
+		group_remove(group, group->first);
+	group_push(group, (struct sample){ feed->now, hash, 1 });
+	for (size_t at = group->first; at < group->end; at++)
+		same += group->samples[at].value == hash;
+	return 100 * (double)same / (double)group_size(group);
+}
+
 static int number_order(const void *a, const void *b)
 {
 	double left = *(const double *)a, right = *(const double *)b;
@@ -265,6 +280,9 @@ static double measure(const struct feed *feed, uint64_t matched, struct subject 
 
 	if (!values->count)
 		return NAN;
+	if (correlation->measures_share)
+		return value_share(feed,
+				   hash_bytes(values->items[0].text, values->items[0].len, 0));
 	if (correlation->type == CORRELATION_VALUE_COUNT)
 		return count_values(feed,
 				    hash_bytes(values->items[0].text, values->items[0].len, 0));

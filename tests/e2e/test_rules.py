@@ -166,3 +166,90 @@ def test_whatever_loads_a_rule_that_cannot_match_says_so(warden, text, said):
     assert warden.cli("replay", "-", "--rules", path, input=EVENTS).stderr == warning
     assert warden.run("true", flags=["--rules", path]).stderr == warning
     assert warden.run("true", flags=["--rules", warden.rules(CLEAN)]).stderr == ""
+
+
+WINDOWS = "title: a\ntitle: b\nlogsource:\n  product: windows\ndetection: {s: {A: 1}, condition: s}"
+OTHER_FILES = {
+    "mkdocs.yml": b"site_name: Rules\nemoji: !!python/name:material.emoji\nnav:\n  - a.md\n",
+    "windows/duplicate.yml": WINDOWS.encode(),
+    "windows/latin1.yml": WINDOWS.replace("title: a", "author: René").encode("latin-1"),
+    "web/old.yml": b"action: global\ntitle: a\nlogsource: {category: proxy}\n",
+    "template.yaml": b"{{ if .Values.a }}\n- [\n",
+}
+
+
+def test_a_cloned_collection_loads_and_its_other_files_are_counted(warden):
+    for name, content in {**OTHER_FILES, "linux/rm.yml": CLEAN.encode()}.items():
+        (warden.work / name).parent.mkdir(exist_ok=True)
+        (warden.work / name).write_bytes(content)
+    (checked,) = warden.json("rules", "check", warden.work)
+    assert (checked["rules"], checked["skipped"]) == (1, len(OTHER_FILES))
+    replayed = warden.json("replay", "-", "--rules", warden.work, input=EVENTS)
+    assert [r.get("action") for r in replayed if r["kind"] == "exec"] == [None, "deny"]
+    # A file that is named was meant, so its mistake counts.
+    assert warden.cli("rules", "check", warden.work / "mkdocs.yml", check=False).returncode == 1
+
+
+def test_a_broken_linux_rule_is_an_error_unless_the_folder_may_skip_it(warden):
+    orphan = "title: c\ncorrelation: {type: temporal, rules: [nowhere], timespan: 1m}\n"
+    (warden.work / "a.yml").write_text(CLEAN.replace("level: high", "level: high\nlevel: low"))
+    (warden.work / "b.yml").write_text(CLEAN)
+    (warden.work / "c.yml").write_text(orphan)
+    warden.configure({"rules": [str(warden.work)]})
+    assert warden.cli("replay", "-", input=EVENTS, check=False).returncode == 1
+    warden.configure({"rules": [{"path": str(warden.work), "skip_broken": True}]})
+    done = warden.cli("replay", "-", "--json", input=EVENTS)
+    assert '"action":"deny"' in done.stdout
+    assert [line.split("/")[-1][:5] for line in done.stderr.splitlines()] == ["a.yml", "c.yml"]
+    assert done.stderr.count("the file is skipped") == 2
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_check_names_a_typographic_quote_and_goes_on(warden, encoding):
+    quoted = CLEAN.replace("title: Remove", "title: “Remove: all”")
+    (warden.work / "a.yml").write_text(quoted, encoding=encoding)
+    (warden.work / "b.yml").write_text(CLEAN.replace("|contains", "|contain"))
+    first, second = warden.cli("rules", "check", warden.work, check=False).stderr.splitlines()
+    assert "a.yml:1: " in first and "typographic quote “ (U+201C)" in first
+    assert "b.yml:8: unknown modifier" in second
+
+
+def test_auditd_rules_load_and_match(warden, shared_data):
+    flags = ["--no-default-rules", "--rules", shared_data / "sigma-linux"]
+    assert sum(r["category"] == "auditd" for r in warden.json("rules", "list", *flags)) >= 39
+    unit = {"path": "/etc/systemd/system/a.service", "access": "write"}
+    events = [
+        {"kind": "exec", "process": {"exe": "/bin/cp", "argv": ["cp", "/bin/sh", "/tmp/crond"]}},
+        {"kind": "exec", "process": {"exe": "/bin/cp", "argv": ["cp", "/tmp/crond", "/bin/sh"]}},
+        {"kind": "open", "file": {**unit, "created": True}},
+        {"kind": "open", "file": {**unit, "created": False}},
+        {"kind": "change", "file": {"path": "/tmp/a", "change": "mknod"}},
+        {"kind": "change", "file": {"path": "/tmp/a", "change": "chmod"}},
+    ]
+    records = warden.json("replay", "-", *flags, input="\n".join(map(json.dumps, events)))
+    found = [" ".join(f["title"] for f in r.get("findings", [])) for r in records if "op" not in r]
+    wanted = ["Masquerading as Linux Crond", "Systemd Service Creation", "Mknod"]
+    for title, hit, near_miss in zip(wanted, found[::2], found[1::2], strict=True):
+        assert title in hit and title not in near_miss
+
+
+def test_the_share_of_a_value_and_an_escaped_percent_sign(warden):
+    started = rule("started", "process_creation", {"Image|expand": "\\%/%bin%/*"})
+    started["cgwarden"]["placeholders"] = {"bin": ["bin"]}
+    rare = {"type": "value_percentile", "rules": ["started"], "timespan": "1h"}
+    rare["condition"] = {"field": "Image", "lte": 10}
+    rules = warden.rules(started, {"title": "rare", "correlation": rare})
+    programs = ["%/bin/a"] * 9 + ["%/bin/b", "%/bin/b", "/bin/c"]
+    lines = [json.dumps({"kind": "exec", "process": {"exe": exe}}) for exe in programs]
+    records = warden.json("replay", "-", "--rules", rules, input="\n".join(lines))
+    assert [at for at, r in enumerate(records) if "findings" in r] == [9]
+
+
+def test_the_digest_goes_by_what_the_rules_say_and_not_by_where_they_lie(warden):
+    for name, text in [("a.yml", CLEAN), ("b.yml", CLEAN), ("c.yml", CLEAN.replace("rm", "mv"))]:
+        (warden.work / name).write_text(text)
+        warden.configure({"rules": [str(warden.work / name)]})
+        warden.daemon() if name == "a.yml" else warden.cli("reload")
+    loads = [r for r in warden.events("--kind", "config") if r["op"] in ("start", "reload")]
+    first, moved, changed = (record["detail"]["digest"] for record in loads)
+    assert first == moved != changed
