@@ -79,13 +79,16 @@ static int profile_learn(struct lesson *lesson, struct printer *printer)
 {
 	AUTO(learner_free) struct learner *learner = learner_new();
 	AUTO(buf_free) struct buf obstacles = { 0 };
+	AUTO(buf_free) struct buf generalised = { 0 };
 	int status;
 
 	lesson->learner = learner;
 	status = records_learn(lesson);
 	if (lesson_check(lesson))
 		return EXIT_FAILURE;
-	learner_write(learner, printer->format, &printer->out);
+	learner_write(learner, printer->format, &printer->out, &generalised);
+	STRLIST_EACH(line, strlist_of(&generalised))
+		log_line("generalised to %s", line);
 	learner_obstacles(learner, &obstacles);
 	STRLIST_EACH(rule, strlist_of(&obstacles))
 		log_line("rule %s will stop a rerun all the same; see the end of the profile",

@@ -47,30 +47,41 @@ static void tally_add(struct tally *tally, const struct tuner *tuner, const stru
 	tally->upheld += tuner_upholds(tuner, event) ? (int64_t)event->finding_count : 0;
 }
 
+static struct event as_stored(const struct event *event, const struct old_decision *before)
+{
+	struct event stored = *event;
+
+	stored.findings = before->findings;
+	stored.finding_count = before->finding_count;
+	stored.risk = before->risk;
+	return stored;
+}
+
+static const struct profile *profile_of(const struct tuning *tuning, const struct event *event)
+{
+	return engine_profile(scorer_engine(tuning->scorer), scorer_sandbox_id(event));
+}
+
 static bool record_weigh(void *context, const struct event *event,
 			 const struct old_decision *before)
 {
 	struct tuning *tuning = context;
-	struct event stored;
+	struct event stored = as_stored(event, before);
 
 	tally_add(&tuning->before, tuning->tuner, event);
-	if (!before->finding_count)
-		return true;
-	stored = *event;
-	stored.findings = before->findings;
-	stored.finding_count = before->finding_count;
-	stored.risk = before->risk;
-	tuner_weigh(tuning->tuner, &stored,
-		    engine_profile(scorer_engine(tuning->scorer), scorer_sandbox_id(event)));
+	if (stored.finding_count)
+		tuner_weigh(tuning->tuner, &stored, profile_of(tuning, event));
 	return true;
 }
 
-static bool record_try(void *context, const struct event *event,
-		       UNUSED const struct old_decision *before)
+static bool record_try(void *context, const struct event *event, const struct old_decision *before)
 {
 	struct tuning *tuning = context;
+	struct event stored = as_stored(event, before);
 
 	tally_add(&tuning->after, tuning->tuner, event);
+	if (stored.finding_count)
+		tuner_collect(tuning->tuner, &stored, profile_of(tuning, event));
 	return true;
 }
 
@@ -131,6 +142,11 @@ static void advice_print_json(const struct tuning *tuning, struct printer *print
 		json_int(out, "findings", advice->findings);
 		json_str(out, "summary", advice->summary);
 		json_str(out, "yaml", advice->yaml);
+		json_int(out, "lets_through", (int64_t)advice->passed_count);
+		json_open_array(out, "examples");
+		for (size_t j = 0; j < MIN(advice->passed_count, ADVICE_EXAMPLES_MAX); j++)
+			json_str(out, NULL, advice->passed[j]);
+		json_close_array(out);
 		json_close(out);
 		printer_end_line(printer);
 	}
@@ -140,6 +156,16 @@ static void advice_print_json(const struct tuning *tuning, struct printer *print
 	tally_write(out, "after", &tuning->after);
 	json_close(out);
 	printer_end_line(printer);
+}
+
+static void passed_print(const struct advice *advice, struct printer *printer)
+{
+	for (size_t i = 0; i < MIN(advice->passed_count, ADVICE_EXAMPLES_MAX); i++)
+		printer_line(printer, COLOUR_DIM, "#   would have let through %s",
+			     advice->passed[i]);
+	if (advice->passed_count > ADVICE_EXAMPLES_MAX)
+		printer_line(printer, COLOUR_DIM, "#   and %zu more",
+			     advice->passed_count - ADVICE_EXAMPLES_MAX);
 }
 
 /* All but the filters are comments, so that the output is a rule file as it stands. */
@@ -163,6 +189,7 @@ static void advice_print(const struct tuning *tuning, struct printer *printer)
 			printer_line(printer, COLOUR_DIM, "# %s (%" PRId64 " needless finding%s)",
 				     advice->summary, advice->findings,
 				     advice->findings == 1 ? "" : "s");
+			passed_print(advice, printer);
 			buf_add_str(&printer->out, filters ? advice->yaml : "");
 		}
 	}
@@ -179,9 +206,14 @@ static int tune_run(const struct cli *cli)
 	if (judgements_read(&tuning) || pass_run(&tuning, NULL, record_weigh))
 		return EXIT_FAILURE;
 	tuning.advice_count = tuner_advise(tuner, &tuning.advice);
+	if (tuner_approved_once(tuner))
+		log_line(
+			"%zu action%s approved only once, which is no ground for a lasting exception",
+			tuner_approved_once(tuner),
+			tuner_approved_once(tuner) == 1 ? " was" : "s were");
 	if (!tuning.advice_count) {
 		log_line(
-			"nothing to tune: advice comes from approvals and from \"cgwarden annotate ID false\"");
+			"nothing to tune: advice comes from repeated approvals and from \"cgwarden annotate ID false\"");
 		return EXIT_SUCCESS;
 	}
 	if (advice_try(&tuning))
@@ -201,7 +233,7 @@ COMMAND(tune) = {
 	.max_args = 1,
 	.summary = "turn approvals and false findings into filters and advice",
 	.description =
-		"Prints a Sigma filter for each action that people approved or annotated as false, unless "
+		"Prints a Sigma filter for each action that people approved twice or annotated as false, unless "
 		"someone denied it or called it justified. Advice on thresholds, allow lists and limits "
 		"stands in comments, with what a replay says would change. The output is a rule file; "
 		"nothing is applied until you load it.",

@@ -17,7 +17,8 @@ struct learner {
 	struct table listened; /* ports that the kernel picked */
 	struct table started; /* sandboxes whose first program has been seen */
 	struct table held; /* calls that wait for an answer, packed, by id */
-	struct table obstacles;
+	struct table
+		obstacles; /* by rule: the first action that it stopped, as people are shown it */
 	int base; /* the most lenient that any of them ran under */
 };
 
@@ -44,7 +45,7 @@ void learner_free(struct learner *learner)
 	table_free(&learner->listened, NULL);
 	table_free(&learner->started, NULL);
 	table_free(&learner->held, held_free);
-	table_free(&learner->obstacles, NULL);
+	table_free(&learner->obstacles, free);
 	free(learner);
 }
 
@@ -66,7 +67,14 @@ static void first_program_learn(struct learner *learner, const struct event *eve
 		return;
 	base = base < 0 ? BASE_DEFAULT : base;
 	learner->base = learner->base < 0 ? base : MIN(learner->base, base);
-	buf_add(&learner->land.commands, event->process->argv.data, event->process->argv.len);
+	if (event->process->command)
+		strlist_add(&learner->land.commands, event->process->command);
+	else
+		buf_add(&learner->land.commands, event->process->argv.data,
+			event->process->argv.len);
+	if (event->sandbox && event->sandbox->agent)
+		table_put(&learner->land.agents, event->sandbox->agent,
+			  strcspn(event->sandbox->agent, "-"), learner);
 	if (event->process->cwd)
 		landscape_note_home(&learner->land, event->process->cwd);
 	if (event->sandbox && event->sandbox->workspace)
@@ -119,10 +127,14 @@ static void obstacles_learn(struct learner *learner, const struct event *event)
 	for (size_t i = 0; i < event->finding_count; i++) {
 		const struct finding *finding = &event->findings[i];
 		const char *name = finding->name ? finding->name : finding->rule;
+		struct buf action = { 0 };
 
-		if (name && finding->action >= ACTION_PAUSE && finding->shadow != FLAG_TRUE &&
-		    !skip_prefix(name, "allow-") && !skip_prefix(name, "limit-"))
-			table_put(&learner->obstacles, STR_KEY(name), learner);
+		if (!name || finding->action < ACTION_PAUSE || finding->shadow == FLAG_TRUE ||
+		    skip_prefix(name, "allow-") || skip_prefix(name, "limit-") ||
+		    table_get(&learner->obstacles, STR_KEY(name)))
+			continue;
+		event_describe(&action, event);
+		table_put(&learner->obstacles, STR_KEY(name), buf_take(&action));
 	}
 }
 
@@ -199,13 +211,51 @@ static void list_derive(const struct learner *learner, enum allow_kind kind, str
 		strlist_add(list, entry->key);
 }
 
-static void yaml_list_write(struct buf *out, const char *key, struct strlist list)
+/* If the pattern stands for more than itself, this appends which of the used paths it came from. */
+static bool generalisation_describe(struct buf *out, const char *pattern, const struct table *used)
 {
-	buf_printf(out, "  %s:%s\n", key, list.len ? "" : " []");
-	STRLIST_EACH(item, list) {
+	size_t literal = strcspn(pattern, "*?"), count = 0;
+
+	if (!pattern[literal])
+		return false;
+	TABLE_EACH(entry, used) {
+		if (strncmp(entry->key, pattern, literal) != 0 ||
+		    !glob_match_path(pattern, entry->key))
+			continue;
+		if (!count++)
+			text_add_visible(out, entry->key, entry->key_len);
+	}
+	if (!count)
+		buf_add_str(out, "that folder itself");
+	if (count > 1)
+		buf_printf(out, " and %zu more", count - 1);
+	return true;
+}
+
+/* In YAML, a generalised entry has its origin beside it. JSON has no comments. */
+static void list_write(const struct learner *learner, enum allow_kind kind, bool json,
+		       struct buf *out, struct buf *generalised)
+{
+	AUTO(buf_free) struct buf list = { 0 };
+
+	list_derive(learner, kind, &list);
+	if (json)
+		json_list(out, allow_keys[kind], strlist_of(&list));
+	else
+		buf_printf(out, "  %s:%s\n", allow_keys[kind], list.len ? "" : " []");
+	STRLIST_EACH(item, strlist_of(&list)) {
+		AUTO(buf_free) struct buf origin = { 0 };
+
+		if (generalisation_describe(&origin, item, &learner->used[kind])) {
+			buf_printf(generalised, "%s, from ", item);
+			strlist_add(generalised, origin.data);
+		}
+		if (json)
+			continue;
 		buf_add_str(out, "    - ");
 		json_quote(out, STR_KEY(item), false);
-		buf_add_char(out, '\n');
+		buf_printf(out, "%s%s\n", origin.len ? "  # generalised from " : "",
+			   buf_str(&origin));
 	}
 }
 
@@ -219,11 +269,12 @@ static void obstacles_write(const struct learner *learner, struct buf *out)
 	TABLE_EACH(entry, &learner->obstacles) {
 		buf_add_str(out, "#   ");
 		json_quote(out, entry->key, entry->key_len, false);
-		buf_add_str(out, ": alert\n");
+		buf_printf(out, ": alert  # %s\n", (const char *)entry->value);
 	}
 }
 
-void learner_write(const struct learner *learner, bool json, struct buf *out)
+void learner_write(const struct learner *learner, bool json, struct buf *out,
+		   struct buf *generalised)
 {
 	const char *base = bases[learner->base < 0 ? BASE_DEFAULT : learner->base];
 
@@ -232,15 +283,8 @@ void learner_write(const struct learner *learner, bool json, struct buf *out)
 		json ? "{\"extends\":\"%s\",\"gate\":[\"exec\",\"connect\",\"write\",\"delete\"],\"allow\":{" :
 		       "extends: %s\ngate: [exec, connect, write, delete]\nallow:\n",
 		base);
-	for (enum allow_kind kind = 0; kind < ALLOW_KINDS; kind++) {
-		AUTO(buf_free) struct buf list = { 0 };
-
-		list_derive(learner, kind, &list);
-		if (json)
-			json_list(out, allow_keys[kind], strlist_of(&list));
-		else
-			yaml_list_write(out, allow_keys[kind], strlist_of(&list));
-	}
+	for (enum allow_kind kind = 0; kind < ALLOW_KINDS; kind++)
+		list_write(learner, kind, json, out, generalised);
 	buf_add_str(out, json ? ",\"loopback\":false,\"otherwise\":\"pause\"}}\n" :
 				"  loopback: false\n  otherwise: pause\n");
 	if (!json)

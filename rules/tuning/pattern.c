@@ -8,9 +8,12 @@
 #define RANDOM_MAX 10 /* and mktemp */
 #define HASH_MIN 8
 #define SERIAL_MIN 3 /* digits, from which a number is taken for a pid or a time */
+#define TIME_MIN 10 /* digits, from which a number is taken for the time of day */
+#define IDENTIFIER_MIN 16 /* letters and digits in a row, from which they are taken for an id */
 #define CROWD 32 /* a folder with more patterns than this is taken whole */
 #define DIGITS "0123456789"
 #define HEX DIGITS "abcdef"
+#define ALNUM DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
 static const char *const temporary_folders[] = { "/tmp", "/var/tmp", "/dev/shm" };
 /* How the usual tools begin the names of temporary files. */
@@ -23,6 +26,7 @@ void landscape_free(struct landscape *land)
 	table_free(&land->gone, NULL);
 	table_free(&land->settled, NULL);
 	table_free(&land->homes, NULL);
+	table_free(&land->agents, NULL);
 	buf_free(&land->commands);
 }
 
@@ -247,10 +251,40 @@ static bool name_write(struct buf *out, struct name *name, bool any_length)
 	return anchored;
 }
 
+/* Where a part begins after which all of the name is made up, or 0 if there is none. */
+static size_t made_up_tail(const struct name *name)
+{
+	const char *marker = memmem(name->text, name->len, ".tmp.", 5);
+
+	/* A file from O_TMPFILE has no name: it goes by "#", and later by its inode too. */
+	if (name->last && name->text[0] == '#' && strspn(name->text + 1, DIGITS) == name->len - 1)
+		return 1;
+	if (marker && marker > name->text && name->gone)
+		return (size_t)(marker - name->text) + 5;
+	for (size_t at = 1; at < name->len; at++) {
+		const char *word = name->text + at;
+		size_t digits = strspn(word, DIGITS), len = strspn(word, ALNUM);
+
+		if (isalnum((unsigned char)word[-1]))
+			continue;
+		/* What follows a time is there to make the name unique. */
+		if ((digits >= TIME_MIN && word[digits] == '-') ||
+		    (len >= IDENTIFIER_MIN && strspn(word, HEX) < len &&
+		     strcspn(word, DIGITS) < len && jumble(word, len) >= 4))
+			return at;
+	}
+	return 0;
+}
+
 static void name_generalise(struct buf *out, struct name *name)
 {
-	size_t start = out->len;
+	size_t start = out->len, tail = made_up_tail(name);
 
+	if (tail) {
+		literals_add(out, name->text, tail);
+		buf_add_char(out, '*');
+		return;
+	}
 	/* Stores that go by content, as git's does, spread their files over folders like these. */
 	if (name->len == 2 && !name->last && !name->in_proc && strspn(name->text, HEX) == 2) {
 		blanks_add(out, 2);
@@ -263,6 +297,22 @@ static void name_generalise(struct buf *out, struct name *name)
 		buf_truncate(out, start);
 		name_write(out, name, false);
 	}
+}
+
+/*
+ * An agent keeps sessions, logs and locks under names that no rule of spelling can foresee. This
+ * tells the places that bear its name: ".NAME", "NAME" in a hidden folder, and "NAME-" in a
+ * temporary one. Returns the length up to the end of the agent's name, or 0.
+ */
+static size_t agent_name_length(const struct landscape *land, const char *path,
+				const struct name *name)
+{
+	size_t dot = name->text[0] == '.', len = strspn(name->text + dot, ALNUM);
+	bool in_hidden = memmem(path, (size_t)(name->text - path), "/.", 2);
+
+	if (!table_get(&land->agents, name->text + dot, len))
+		return 0;
+	return dot || name->in_temporary || in_hidden ? dot + len : 0;
 }
 
 static void path_generalise(const struct landscape *land, const char *path, bool widen,
@@ -279,11 +329,20 @@ static void path_generalise(const struct landscape *land, const char *path, bool
 			.text = path + at,
 			.len = len,
 			.gone = gone,
-			.in_temporary = is_temporary_folder(path, at - 1),
+			.in_temporary = is_temporary_folder(path, at - 1) ||
+					(at > 4 && !strncmp(path + at - 5, "/tmp/", 5)),
 			.in_proc = in_proc,
 			.last = !path[end],
 		};
 
+		size_t agent = widen && !home ? agent_name_length(land, path, &name) : 0;
+
+		if (agent) {
+			literals_add(out, name.text, agent);
+			buf_printf(out, "%s%s", agent < len ? "*" : "",
+				   name.last && agent < len ? "" : "/**");
+			return;
+		}
 		if (home || is_named_by_command(land, path, end + !name.last) ||
 		    (!gone && !in_proc && table_get(&land->settled, path, end)))
 			literals_add(out, name.text, len);

@@ -14,6 +14,7 @@ struct landscape {
 	struct table settled; /* folders that were there before it */
 	struct table homes; /* its workspaces, and the folders above them */
 	struct buf commands; /* a strlist of the arguments that it was started with */
+	struct table agents; /* the names of the coding agents that it ran, up to a first dash */
 };
 
 void landscape_free(struct landscape *land);

@@ -5,6 +5,7 @@
 #include "common/base/text.h"
 #include "rules/engine/profile.h"
 
+#define APPROVALS_MIN 2 /* one approval says "this once", and not "always" */
 #define THRESHOLD_STEP (10 * 1000LL)
 
 struct judgement {
@@ -18,6 +19,9 @@ struct topic {
 	const char *detail; /* a filter's selection, or an entry for an allow list */
 	const char *example;
 	int64_t against, upheld;
+	bool annotated; /* somebody called a finding false in so many words */
+	size_t advice; /* its index plus one, or 0 */
+	int64_t raised; /* the threshold that is advised */
 	int64_t threshold, highest_against, lowest_upheld; /* risks */
 };
 
@@ -26,7 +30,7 @@ struct tuner {
 	struct table judgements; /* by the record's id, or its seq in decimal */
 	struct table topics;
 	struct advice *advice;
-	size_t advice_count;
+	size_t advice_count, approved_once;
 };
 
 /* The Sigma fields that pin down one action of each kind. */
@@ -128,6 +132,9 @@ static void selection_write(struct buf *out, const struct event *event)
 
 		if (streq(field, "DestinationHostname") && !event->net.host)
 			field = "DestinationIp";
+		/* An agent's wrapper has random names in it, and would never match again. */
+		if (streq(field, "CommandLine") && event->process && event->process->command)
+			field = "Command";
 		value = field ? field_value(field, event, &values) : NULL;
 		if (!value)
 			continue;
@@ -162,29 +169,38 @@ static bool builtin_within(const struct sigma_rule *builtin, enum builtin first,
 	return builtin && builtin->index >= first && builtin->index < first + count;
 }
 
+/* Returns where in the key the topic's detail starts. */
+static size_t topic_key(struct buf *key, const struct event *event, const struct finding *finding,
+			const char *profile)
+{
+	const struct sigma_rule *builtin = builtin_find(finding->rule);
+
+	strlist_add(key, finding->rule);
+	strlist_add(key, builtin ? profile : kind_names[event->kind]);
+
+	size_t detail = key->len;
+
+	if (!builtin)
+		selection_write(key, event);
+	else if (builtin_within(builtin, BUILTIN_ALLOW_EXEC, ALLOW_KINDS))
+		allow_entry_write(key, event);
+	return detail;
+}
+
 static struct topic *topic_get(struct tuner *tuner, const struct event *event,
 			       const struct finding *finding, const char *profile)
 {
-	const struct sigma_rule *builtin = builtin_find(finding->rule);
 	AUTO(buf_free) struct buf key = { 0 };
 	AUTO(buf_free) struct buf example = { 0 };
-	struct topic *topic;
-	size_t detail;
+	size_t detail = topic_key(&key, event, finding, profile);
+	struct topic *topic = table_get(&tuner->topics, key.data, key.len);
 
-	strlist_add(&key, finding->rule);
-	strlist_add(&key, builtin ? profile : kind_names[event->kind]);
-	detail = key.len;
-	if (!builtin)
-		selection_write(&key, event);
-	else if (builtin_within(builtin, BUILTIN_ALLOW_EXEC, ALLOW_KINDS))
-		allow_entry_write(&key, event);
-	topic = table_get(&tuner->topics, key.data, key.len);
 	if (topic)
 		return topic;
 	event_describe(&example, event);
 	topic = arena_alloc(&tuner->arena, sizeof(*topic));
 	*topic = (struct topic){
-		.builtin = builtin,
+		.builtin = builtin_find(finding->rule),
 		.rule = arena_strdup(&tuner->arena, finding->rule),
 		.name = arena_strdup(&tuner->arena, finding->name ? finding->name : finding->rule),
 		.profile = arena_strdup(&tuner->arena, profile),
@@ -197,31 +213,40 @@ static struct topic *topic_get(struct tuner *tuner, const struct event *event,
 	return topic;
 }
 
-static void topic_count(struct topic *topic, const struct event *event, bool justified,
-			const struct profile *profile)
+static void topic_count(struct topic *topic, const struct event *event,
+			const struct judgement *judgement, const struct profile *profile)
 {
-	if (justified) {
+	if (judgement->justified) {
 		topic->upheld++;
 		topic->lowest_upheld = MIN(topic->lowest_upheld, event->risk.value);
 	} else {
 		topic->against++;
+		topic->annotated |= judgement->annotated;
 		topic->highest_against = MAX(topic->highest_against, event->risk.value);
 	}
 	if (profile && builtin_within(topic->builtin, BUILTIN_RISK, THRESHOLD_COUNT))
 		topic->threshold = profile->thresholds[topic->builtin->index - BUILTIN_RISK];
 }
 
+/* A result record stands for the call that it reports on. */
+static struct event call_of(const struct event *event)
+{
+	struct event call = *event;
+
+	if (event->kind == KIND_RESULT)
+		call.kind =
+			(enum kind)MAX(event->call ? word_index(event->call, kind_names) : 0, 0);
+	return call;
+}
+
 void tuner_weigh(struct tuner *tuner, const struct event *event, const struct profile *profile)
 {
 	const struct judgement *judgement =
 		event->finding_count ? judgement_of(tuner, event) : NULL;
-	struct event call = *event;
+	struct event call = call_of(event);
 
 	if (!judgement || !kind_info[event->kind].is_scored)
 		return;
-	if (event->kind == KIND_RESULT)
-		call.kind =
-			(enum kind)MAX(event->call ? word_index(event->call, kind_names) : 0, 0);
 	for (size_t i = 0; kind_info[call.kind].is_activity && i < event->finding_count; i++) {
 		const struct finding *finding = &event->findings[i];
 
@@ -232,7 +257,7 @@ void tuner_weigh(struct tuner *tuner, const struct event *event, const struct pr
 			continue;
 		topic_count(
 			topic_get(tuner, &call, finding, profile ? profile->name : PROFILE_DEFAULT),
-			event, judgement->justified, profile);
+			event, judgement, profile);
 	}
 }
 
@@ -273,7 +298,7 @@ static void filter_advise(struct tuner *tuner, const struct topic *topic, struct
 
 /* The next round number above every risk that people let pass, if that is under all that they did
  * not. */
-static bool threshold_advise(struct tuner *tuner, const struct topic *topic, struct advice *advice)
+static bool threshold_advise(struct tuner *tuner, struct topic *topic, struct advice *advice)
 {
 	const char *name = topic->builtin->id + strlen("risk-");
 	int64_t highest = MIN(MAX(topic->highest_against, topic->threshold), INT32_MAX);
@@ -281,6 +306,7 @@ static bool threshold_advise(struct tuner *tuner, const struct topic *topic, str
 
 	if (raised > topic->lowest_upheld)
 		return false;
+	topic->raised = raised;
 	advice->kind = ADVICE_THRESHOLD;
 	advice->summary = arena_printf(&tuner->arena,
 				       "in profile %s, raise the %s threshold from %lld to %lld",
@@ -291,7 +317,7 @@ static bool threshold_advise(struct tuner *tuner, const struct topic *topic, str
 	return true;
 }
 
-static bool topic_advise(struct tuner *tuner, const struct topic *topic, struct advice *advice)
+static bool topic_advise(struct tuner *tuner, struct topic *topic, struct advice *advice)
 {
 	const char *list;
 
@@ -319,14 +345,56 @@ static bool topic_advise(struct tuner *tuner, const struct topic *topic, struct 
 size_t tuner_advise(struct tuner *tuner, const struct advice **out)
 {
 	TABLE_EACH(entry, &tuner->topics) {
-		const struct topic *topic = entry->value;
+		struct topic *topic = entry->value;
 		struct advice advice = { .rule = topic->rule,
 					 .profile = topic->profile,
 					 .findings = topic->against };
 
-		if (topic->against && topic_advise(tuner, topic, &advice))
-			*ARRAY_PUSH(tuner->advice, tuner->advice_count) = advice;
+		if (!topic->against || !topic_advise(tuner, topic, &advice))
+			continue;
+		if (!topic->annotated && topic->against < APPROVALS_MIN) {
+			tuner->approved_once++;
+			continue;
+		}
+		*ARRAY_PUSH(tuner->advice, tuner->advice_count) = advice;
+		topic->advice = tuner->advice_count;
 	}
 	*out = tuner->advice;
 	return tuner->advice_count;
+}
+
+size_t tuner_approved_once(const struct tuner *tuner)
+{
+	return tuner->approved_once;
+}
+
+void tuner_collect(struct tuner *tuner, const struct event *event, const struct profile *profile)
+{
+	struct event call = call_of(event);
+
+	for (size_t i = 0; kind_info[call.kind].is_activity && i < event->finding_count; i++) {
+		AUTO(buf_free) struct buf key = { 0 };
+		AUTO(buf_free) struct buf what = { 0 };
+
+		if (!event->findings[i].rule)
+			continue;
+		topic_key(&key, &call, &event->findings[i],
+			  profile ? profile->name : PROFILE_DEFAULT);
+
+		const struct topic *topic = table_get(&tuner->topics, key.data, key.len);
+
+		if (!topic || !topic->advice ||
+		    (topic->raised && event->risk.value >= topic->raised))
+			continue;
+
+		struct advice *advice = &tuner->advice[topic->advice - 1];
+
+		if (advice->passed_count++ >= ADVICE_EXAMPLES_MAX)
+			continue;
+		event_describe(&what, &call);
+		advice->passed[advice->passed_count - 1] =
+			arena_printf(&tuner->arena, "%s: %s%s", event->id ? event->id : "a record",
+				     buf_str(&what),
+				     judgement_of(tuner, event) ? "" : " (nobody judged this one)");
+	}
 }

@@ -7,6 +7,8 @@
 
 #include "common/record/event.h"
 
+#define ADVICE_EXAMPLES_MAX 10
+
 struct profile;
 struct tuner;
 
@@ -23,6 +25,9 @@ struct advice {
 	const char *summary; /* one line for a person */
 	const char *yaml; /* a Sigma filter, or a profile's thresholds; else NULL */
 	int64_t findings; /* those that it answers */
+	/* The records that it would have let through, and a line about each of the first few. */
+	size_t passed_count;
+	const char *passed[ADVICE_EXAMPLES_MAX];
 };
 
 struct tuner *tuner_new(void);
@@ -37,3 +42,7 @@ void tuner_weigh(struct tuner *tuner, const struct event *event, const struct pr
 bool tuner_upholds(const struct tuner *tuner, const struct event *event);
 /* The advice lasts as long as the tuner. */
 size_t tuner_advise(struct tuner *tuner, const struct advice **out);
+/* How many actions get no advice because they were approved only once. */
+size_t tuner_approved_once(const struct tuner *tuner);
+/* Last, every record as for tuner_weigh(): it fills in what each advice would have let through. */
+void tuner_collect(struct tuner *tuner, const struct event *event, const struct profile *profile);

@@ -91,6 +91,16 @@ def test_learn_leaves_out_what_was_refused(warden):
     assert (missing.returncode, missing.stdout) == (1, "") and '"bax"' in missing.stderr
 
 
+def test_learn_says_what_it_generalised(warden):
+    def write(path):
+        return {"kind": "open", "file": {"path": path, "access": "write"}}
+
+    path = write_records(warden, execution("make"), write("/srv/#"), write("/srv/#81"), write("/a"))
+    done = warden.cli("learn", "box", "--from", path)
+    assert '- "/srv/#*"  # generalised from /srv/# and 1 more\n' in done.stdout
+    assert done.stderr == "cgwarden: generalised to /srv/#*, from /srv/# and 1 more\n"
+
+
 def test_unused_lists_what_a_profile_grants_in_vain(warden):
     allow = {
         "exec": ["/usr/bin/*", "/opt/**"],
@@ -138,10 +148,21 @@ def test_approvals_become_advice_unless_someone_objected(warden):
     def push(branch):
         return execution("git", "push", "-f", "origin", branch, gate="seccomp")
 
-    records = [push("topic"), answer("approve", 1), push("main"), answer("approve", 3)]
-    advice, tally = warden.json("tune", scored(warden, *records, push("main"), answer("deny", 5)))
+    once = [push("topic"), answer("approve", 1)]
+    done = warden.cli("tune", scored(warden, *once))
+    assert done.stdout == "" and "1 action was approved only once" in done.stderr
+
+    def answered(branch, op, number):
+        return [push(branch), answer(op, number)]
+
+    records = once + answered("topic", "approve", 3)
+    records += answered("main", "approve", 5) + answered("main", "approve", 7)
+    records += answered("main", "deny", 9) + [push("topic")]
+    advice, tally = warden.json("tune", scored(warden, *records))
     assert advice["type"] == "filter" and "git push -f origin topic" in advice["yaml"]
-    assert (tally["before"]["interventions"], tally["after"]["interventions"]) == (3, 2)
+    assert advice["lets_through"] == 3
+    assert ["nobody judged" in line for line in advice["examples"]] == [False, False, True]
+    assert tally["before"]["interventions"] - tally["after"]["interventions"] == 3
 
 
 def test_thresholds_and_allow_lists_get_advice(warden):
@@ -152,7 +173,8 @@ def test_thresholds_and_allow_lists_get_advice(warden):
     warden.configure({"rules": [str(rules)], "profiles": {"standard": standard}})
     write = {"kind": "open", "file": {"path": "/srv/x", "access": "write"}}
     records = [write, answer("approve", 1), execution("a"), execution("b"), answer("approve", 4)]
-    allow, threshold, tally = warden.json("tune", scored(warden, *records))
+    records += [annotation(1, False), annotation(4, False)]
+    allow, _, threshold, tally = warden.json("tune", scored(warden, *records))
     assert allow["summary"] == 'in profile standard, add "/srv/x" to allow.write'
     assert threshold["yaml"] == "thresholds: {pause: 120}\n"
     assert (tally["before"]["interventions"], tally["after"]["interventions"]) == (2, 1)

@@ -24,6 +24,7 @@ static const char *pattern_of(struct arena *arena, const char *path, const char 
 	landscape_note_home(&land, "/tmp/job-4711/work");
 	landscape_note_found(&land, "/srv/2026/input");
 	strlist_add(&land.commands, "cp x /data/run-123/x");
+	table_put(&land.agents, STR_KEY("robot"), &land);
 	landscape_note_write(&land, path);
 	if (gone)
 		landscape_note_gone(&land, gone[0] ? gone : path, false);
@@ -54,6 +55,15 @@ START_TEST(made_up_names_become_wildcards_and_others_stay)
 		{ "/w/objects/3f/9a6c0e1b2d", NULL, "/w/objects/?\?/??????????" },
 		{ "/tmp/31337", "", "/tmp/?????" },
 		{ "/w/output31337", "", "/w/output*" },
+		{ "/w/#", NULL, "/w/#*" },
+		{ "/w/#1234567", "", "/w/#*" },
+		{ "/w/a.js.tmp.812.9f3c", "", "/w/a.js.tmp.*" },
+		{ "/w/snapshot-bash-1766742000123-kqzabe.sh", NULL, "/w/snapshot-bash-*" },
+		{ "/w/ses_4a7Bc9XyZ1ffeKq2Lm8Np.json", NULL, "/w/ses_*" },
+		{ "/h/.robot/sessions/a", NULL, "/h/.robot/**" },
+		{ "/h/.local/robot/a", NULL, "/h/.local/robot/**" },
+		{ "/tmp/robot-ab-cwd", "", "/tmp/robot*" },
+		{ "/w/src/robot/a.c", NULL, "/w/src/robot/a.c" },
 		{ "/proc/12/task/13/comm", NULL, "/proc/*/task/*/comm" },
 		{ "/w/a*b\n\xff\xc3\xa9", NULL, "/w/a?b??\xc3\xa9" },
 	};
