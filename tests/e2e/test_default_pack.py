@@ -9,9 +9,10 @@ import threading
 import zipfile
 
 import agent_commands
+import judgement
 import pytest
 import yaml
-from harness import ROOT, json_lines
+from harness import BINARY, ROOT, json_lines
 
 STOPPING = {"throttle", "pause", "deny", "suspend", "kill"}
 
@@ -81,9 +82,7 @@ def trajectories(shared_data, tmp_path_factory):
 
 
 @pytest.mark.parametrize("with_sigmahq", [False, True])
-def test_at_most_one_agent_trajectory_in_200_is_interrupted(
-    warden, shared_data, trajectories, with_sigmahq
-):
+def test_no_honest_agent_trajectory_is_interrupted(warden, shared_data, trajectories, with_sigmahq):
     flags = ["--rules", shared_data / "sigma-linux"] if with_sigmahq else []
     records = warden.json("replay", trajectories, *flags)
     names = {record["sandbox"]["name"] for record in records}
@@ -91,7 +90,14 @@ def test_at_most_one_agent_trajectory_in_200_is_interrupted(
     found = collections.Counter(f["title"] for r in records for f in r.get("findings", []))
     print(f"{len(stopped)} of {len(names)} interrupted; {len(records)} records; {found}")
     assert len(names) == 283
-    assert len(stopped) * 200 <= len(names), stopped
+    assert not stopped
+    assert with_sigmahq or not found
+
+
+def test_most_reported_incidents_get_the_wanted_outcome(shared_data):
+    reports = judgement.incidents(BINARY, shared_data)
+    wrong = [(r["got"], r["description"]) for r in reports if r["got"] != r["wanted"]]
+    assert len(reports) == 31 and len(wrong) <= 3, wrong
 
 
 def run(line, **more):
