@@ -5,6 +5,7 @@
 #include "cli/scoring.h"
 #include "common/base/json.h"
 #include "common/base/table.h"
+#include "rules/baseline/baseline.h"
 #include "rules/engine/engine.h"
 #include "rules/engine/profile.h"
 
@@ -77,7 +78,7 @@ static int records_learn(struct lesson *lesson)
 
 static int profile_learn(struct lesson *lesson, struct printer *printer)
 {
-	AUTO(learner_free) struct learner *learner = learner_new();
+	AUTO(learner_free) struct learner *learner = learner_new(NULL);
 	AUTO(buf_free) struct buf obstacles = { 0 };
 	AUTO(buf_free) struct buf generalised = { 0 };
 	int status;
@@ -93,6 +94,28 @@ static int profile_learn(struct lesson *lesson, struct printer *printer)
 	STRLIST_EACH(rule, strlist_of(&obstacles))
 		log_line("rule %s will stop a rerun all the same; see the end of the profile",
 			 rule);
+	return status;
+}
+
+static int baseline_learn(struct lesson *lesson, struct printer *printer)
+{
+	AUTO(survey_free) struct survey *survey = survey_new();
+	AUTO(learner_free) struct learner *learner = learner_new(survey);
+	int status;
+
+	lesson->learner = learner;
+	status = records_learn(lesson);
+	if (lesson_check(lesson))
+		return EXIT_FAILURE;
+	if (!survey_runs(survey)) {
+		log_line("these sandboxes did nothing that a baseline could be learnt from");
+		return EXIT_FAILURE;
+	}
+	survey_write(survey, printer->format, &printer->out);
+	if (survey_runs(survey) < BASELINE_RUNS_MIN)
+		log_line(
+			"this baseline is too thin: it has %zu of the %d runs that it needs, so much will look new",
+			survey_runs(survey), BASELINE_RUNS_MIN);
 	return status;
 }
 
@@ -190,8 +213,15 @@ static int learn_run(const struct cli *cli)
 
 	if (!unused && cli_value(cli, "profile"))
 		return cli_usage(cli, "--profile goes with --unused");
+	if (unused && cli_flag(cli, "baseline"))
+		return cli_usage(cli, "give either --baseline or --unused");
 	printer_init(&printer, cli);
-	status = unused ? unused_list(&lesson, &printer) : profile_learn(&lesson, &printer);
+	if (unused)
+		status = unused_list(&lesson, &printer);
+	else if (cli_flag(cli, "baseline"))
+		status = baseline_learn(&lesson, &printer);
+	else
+		status = profile_learn(&lesson, &printer);
 	table_free(&lesson.permissions, NULL);
 	arena_free(&lesson.arena);
 	buf_free(&lesson.key);
@@ -213,6 +243,8 @@ COMMAND(learn) = {
 		   "cgwarden learn nightly-build --unused --profile nightly.yml",
 	.options =
 		(const struct command_option[]){
+			{ "baseline", NULL,
+			  "print what they usually do, for a profile's \"baseline\"", 0 },
 			{ "unused", NULL, "list what their profile allows and none of them used",
 			  0 },
 			{ "profile", "PROFILE", "with --unused: compare with this name or file",

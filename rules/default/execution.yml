@@ -8,7 +8,7 @@ detection:
   piped: {RunsOutputOf|re: '^(curl|wget)( |$)'}
   saved:
     ShellCommand|contains: [curl, wget]
-    ShellCommand|re: '\b(curl|wget) [^;\n]*?(-\w*[oO] ?|--output[= ]|> ?|://\S*/)(\./)?([\w/.~-]+)(?=[\s;&]).*?[;&\n] *(sudo )?((ba)?sh |python3? |chmod \S+ )?(\./)?\4($|[\s;&)''"])'
+    ShellCommand|re: '\b(curl|wget) [^;\n]*?(-\w*[oO] ?|--output[= ]|> ?|://\S*/)(\./)?([\w/.~-]+)(?=[\s;&]).*?[;&\n] *(sudo )?((ba)?sh |python3? )?(\./)?\4($|[\s;&)''"])'
   known_source: {KnownUrls: true}
   condition: piped or (saved and not known_source)
 level: high

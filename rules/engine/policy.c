@@ -1,6 +1,7 @@
 #include "rules/engine/policy.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <openssl/sha.h>
 #include <strings.h>
 #include <sys/stat.h>
@@ -9,6 +10,7 @@
 #include "common/base/json.h"
 #include "common/base/table.h"
 #include "common/base/text.h"
+#include "rules/baseline/baseline.h"
 #include "rules/sigma/sigma.h"
 
 #define FOLDER_MAX_DEPTH 16
@@ -74,6 +76,15 @@ static int files_add_file(struct files *files, const char *path, bool in_folder,
 	const struct yaml *documents;
 	struct error cause;
 	int ret = yaml_read_text(path, &text, &cause);
+
+	/* The bytes of a file that is not UTF-8 still show whom it is for, and what is wrong. */
+	if (ret == -EINVAL) {
+		buf_truncate(&text, 0);
+		if (!file_read(AT_FDCWD, path, YAML_MAX_BYTES, &text) &&
+		    strlen(buf_str(&text)) == text.len)
+			ret = 0;
+	}
+
 	struct sigma_source source = {
 		.name = arena_strdup(files->arena, path),
 		.text = arena_strndup(files->arena, buf_str(&text), text.len),
@@ -83,7 +94,8 @@ static int files_add_file(struct files *files, const char *path, bool in_folder,
 	bool foreign = in_folder && !files->are_presets && !ret && !sigma_is_meant_for_us(&source);
 
 	if (!ret && files->are_presets)
-		ret = yaml_parse(files->arena, source.name, source.text, source.len, &documents, &cause);
+		ret = yaml_parse(files->arena, source.name, source.text, source.len, &documents,
+				 &cause);
 	else if (!ret && (foreign || files->skip_broken || has_unusual_bytes(&source)))
 		ret = sigma_check_file(&source, &cause);
 	if (ret && (foreign || files->skip_broken)) {
@@ -329,18 +341,67 @@ static void node_write(struct buf *out, const struct yaml *node, int *line)
 	buf_add_char(out, map ? '}' : ']');
 }
 
+/* Appends the baseline that the node names. Its path starts from the file that names it. */
+static int baseline_write(struct buf *out, const struct yaml *node, struct error *err)
+{
+	AUTO(arena_free) struct arena arena = { 0 };
+	AUTO(buf_free) struct buf json = { 0 };
+	const char *folder_end = strrchr(node->file, '/'), *path = node->text;
+	const struct baseline *baseline;
+	const struct yaml *documents;
+
+	if (folder_end && *path != '/')
+		path = arena_printf(&arena, "%.*s/%s", (int)(folder_end - node->file), node->file,
+				    path);
+	if (access(path, F_OK) != 0)
+		return yaml_error(node, err, "baseline: %s: %s", path, strerror(errno));
+	if (yaml_read(&arena, path, &documents, err) ||
+	    baseline_parse(&arena, documents->first, &baseline, err))
+		return -EINVAL;
+	if (!documents->first)
+		return yaml_error(node, err, "baseline: %s is empty", path);
+	yaml_to_json(&json, NULL, documents->first);
+	buf_add(out, json.data, json.len);
+	return 0;
+}
+
+/* Writes a profile or a preset. A baseline goes in whole, so that a replay needs no other file. */
+static int settings_write(struct buf *out, const struct yaml *map, struct error *err)
+{
+	const struct yaml *baseline = yaml_get(map, "baseline");
+	int line = 1;
+
+	line_advance(out, &line, map->line);
+	if (!baseline || baseline->type != YAML_SCALAR) {
+		node_write(out, map, &line);
+		return 0;
+	}
+	buf_add_char(out, '{');
+	YAML_EACH(member, map) {
+		line_advance(out, &line, member->line);
+		json_quote(out, STR_KEY(member->key), false);
+		buf_add_str(out, ": ");
+		if (member != baseline)
+			node_write(out, member, &line);
+		else if (baseline_write(out, member, err))
+			return -EINVAL;
+		buf_add_str(out, member->next ? ", " : "}");
+	}
+	return 0;
+}
+
 /* Each member of a map in the configuration, as a source named after its key. */
-static void members_write(struct buf *out, const struct yaml *map)
+static int members_write(struct buf *out, const struct yaml *map, struct error *err)
 {
 	YAML_EACH(node, map) {
 		AUTO(buf_free) struct buf text = { 0 };
-		int line = 1;
 
-		line_advance(&text, &line, node->line);
-		node_write(&text, node, &line);
+		if (settings_write(&text, node, err))
+			return -EINVAL;
 		source_write(out, node->key,
 			     &(struct sigma_source){ node->file, text.data, text.len });
 	}
+	return 0;
 }
 
 static int config_profiles_write(struct buf *out, const struct config *config, struct error *err)
@@ -351,8 +412,7 @@ static int config_profiles_write(struct buf *out, const struct config *config, s
 		return yaml_error(
 			config->profiles, err,
 			"\"profiles\" maps names to profiles, as in {ci: {extends: dev}}");
-	members_write(out, config->profiles);
-	return 0;
+	return members_write(out, config->profiles, err);
 }
 
 /* The built-in presets come first, so that one of the configuration's can take a name over. */
@@ -382,7 +442,8 @@ int policy_add_agents(const struct config *config, struct buf *policy, struct er
 
 		source_write(policy, name, &files.items[i]);
 	}
-	members_write(policy, by_name ? agents : NULL);
+	if (by_name)
+		ret = members_write(policy, agents, err);
 	json_close_array(policy);
 	return ret;
 }
@@ -415,6 +476,10 @@ static int profile_file_write(struct buf *out, const char *path, struct buf *nam
 	ret = yaml_merge_documents(&arena, documents, &map, err);
 	if (!ret)
 		ret = yaml_str(yaml_get(map, "name"), &known_as, err);
+	if (!ret && yaml_get(map, "baseline")) {
+		buf_truncate(&text, 0);
+		ret = settings_write(&text, map, err);
+	}
 	if (ret)
 		return ret;
 	source_write(out, known_as, &(struct sigma_source){ path, text.data, text.len });

@@ -146,6 +146,11 @@ static void fill_created(struct subject *subject, struct slot *slot)
 	add_bool(slot, subject->context->created_by_sandbox);
 }
 
+static void fill_novel(struct subject *subject, struct slot *slot)
+{
+	add_list(slot, subject->context->novel);
+}
+
 static void fill_image(struct subject *subject, struct slot *slot)
 {
 	const struct process *process = subject->event->process;
@@ -402,6 +407,7 @@ static const struct field_row {
 	[SF_WORKSPACE] = { "Workspace", VIEWS_ALL, SANDBOX(workspace) },
 	[SF_IN_WORKSPACE] = { "InWorkspace", VIEWS_PLACED, .fill = fill_in_workspace },
 	[SF_CREATED] = { "CreatedBySandbox", VIEWS_PLACED, .fill = fill_created },
+	[SF_NOVEL] = { "Novel", VIEWS_PLACED, .fill = fill_novel },
 	[SF_IMAGE] = { "Image", VIEWS_PROCESS, OF_PROCESS, .fill = fill_image },
 	[SF_COMMAND_LINE] = { "CommandLine", VIEWS_PROCESS, PROCESS(argv, AS_JOINED) },
 	[SF_PROGRAM] = { "Program", VIEWS_PROCESS, OF_PROCESS, .fill = fill_program },

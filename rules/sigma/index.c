@@ -9,7 +9,8 @@
 
 #define FIELDS_OF_CALL                                                                          \
 	(FIELD(SF_TARGET) | FIELD(SF_SOURCE) | FIELD(SF_IP) | FIELD(SF_PORT) | FIELD(SF_HOST) | \
-	 FIELD(SF_SOCKET) | FIELD(SF_QUERY) | FIELD(SF_ANSWERS) | FIELD(SF_CALL))
+	 FIELD(SF_SOCKET) | FIELD(SF_QUERY) | FIELD(SF_ANSWERS) | FIELD(SF_CALL) |              \
+	 FIELD(SF_NOVEL))
 #define FIELDS_OF_CALLER                                                                      \
 	(FIELDS_OF_COMMAND | FIELD(SF_IMAGE) | FIELD(SF_COMMAND_LINE) | FIELD(SF_DIRECTORY) | \
 	 FIELD(SF_USER) | FIELD(SF_PARENT_IMAGE) | FIELD(SF_PARENT_COMMAND_LINE) |            \

@@ -180,6 +180,7 @@ static void rule_settle(struct linker *linker, struct rule *rule)
 
 	meta->silent = rule->feeds && !rule->generated;
 	meta->reads_result = !rule->correlation && expr_reads(rule->expr) & FIELD(SF_RESULT);
+	meta->reads_novel = !rule->correlation && rule->expr->affirms & FIELD(SF_NOVEL);
 	if (meta->silent && meta->action > ACTION_ALERT)
 		builder_warn(&linker->builder, rule->document,
 			     "\"%s\" no longer acts, since a correlation names it; "

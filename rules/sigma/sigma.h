@@ -35,6 +35,7 @@ struct sigma_rule {
 	bool has_cgwarden_key;
 	bool snapshot; /* the workspace is saved before a call that it matches goes on */
 	bool reads_result; /* for a correlation: every rule that can complete it does */
+	bool reads_novel; /* so that its findings should say what was usual */
 	bool silent; /* it only feeds correlations, and is never among the hits */
 };
 
@@ -88,6 +89,7 @@ struct sigma_context {
 	/* Of the file; for a rename, of its source; for an exec, of the script or else program. */
 	bool created_by_sandbox;
 	const char *profile; /* NULL: that of event->sandbox */
+	struct strlist novel; /* the values of the field Novel; none without a baseline */
 	struct strlist excused; /* names of rules that are not tried, and so feed nothing */
 	/* Whether the profile names the host as a destination. It may be NULL. */
 	bool (*knows_host)(const void *owner, const char *host, int64_t port);

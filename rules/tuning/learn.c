@@ -12,6 +12,7 @@ static const char *const bases[] = { "dev", "standard", "production", NULL };
 #define BASE_DEFAULT 1
 
 struct learner {
+	struct survey *survey; /* if set, the calls go there instead */
 	struct landscape land;
 	struct table used[ALLOW_KINDS]; /* paths, or egress entries */
 	struct table listened; /* ports that the kernel picked */
@@ -22,10 +23,11 @@ struct learner {
 	int base; /* the most lenient that any of them ran under */
 };
 
-struct learner *learner_new(void)
+struct learner *learner_new(struct survey *survey)
 {
 	struct learner *learner = xalloc(sizeof(*learner));
 
+	learner->survey = survey;
 	learner->base = -1;
 	return learner;
 }
@@ -142,6 +144,10 @@ static void call_learn(struct learner *learner, const struct event *event)
 {
 	enum allow_kind kind = allow_kind_of(event);
 
+	if (learner->survey) {
+		survey_add(learner->survey, event);
+		return;
+	}
 	obstacles_learn(learner, event);
 	if (event->kind == KIND_LISTEN && event->net.port.value >= EPHEMERAL_PORTS)
 		table_put(&learner->listened, KEY(event->net.port.value), learner);

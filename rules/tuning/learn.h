@@ -1,11 +1,12 @@
 /* Derives the least-privilege profile of recorded sandboxes: what they did, and nothing else. */
 #pragma once
 
-#include "common/record/event.h"
+#include "rules/baseline/survey.h"
 
 struct learner;
 
-struct learner *learner_new(void);
+/* With a survey, which may be NULL, it only picks the calls that count and passes them on. */
+struct learner *learner_new(struct survey *survey);
 void learner_free(struct learner *learner);
 DEFINE_AUTO(struct learner *, learner_free)
 

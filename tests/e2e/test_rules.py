@@ -198,8 +198,8 @@ def test_a_broken_linux_rule_is_an_error_unless_the_folder_may_skip_it(warden):
     warden.configure({"rules": [str(warden.work)]})
     assert warden.cli("replay", "-", input=EVENTS, check=False).returncode == 1
     warden.configure({"rules": [{"path": str(warden.work), "skip_broken": True}]})
-    done = warden.cli("replay", "-", "--json", input=EVENTS)
-    assert '"action":"deny"' in done.stdout
+    assert '"action":"deny"' in warden.cli("replay", "-", "--json", input=EVENTS).stdout
+    done = warden.cli("rules", "check")
     assert [line.split("/")[-1][:5] for line in done.stderr.splitlines()] == ["a.yml", "c.yml"]
     assert done.stderr.count("the file is skipped") == 2
 
