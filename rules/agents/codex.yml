@@ -18,8 +18,12 @@ shell:
 
 housekeeping:
   - rules: [agent-unattended]
+  # It saves the answers to its first dialogues, such as whether to trust the folder, after it has
+  # been online. The model's tool for files never renames one.
   - rules: [agent-permissions-write]
     paths: ["**/.codex/config.toml"]
+    renamed_from: ["**/.codex/.tmp*"]
+    when: before-commands
   - rules: [credential-read]
     paths: ["**/.codex/auth.json"]
     when: always

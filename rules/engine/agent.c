@@ -160,7 +160,8 @@ static enum agent_role shell_follow(struct agent *agent, const struct preset *pr
 	else if (command_take(out, process, script, span))
 		agent->wrapper_known = true;
 	/* Before the launch, a shell without a wrapper is the person's or a launcher's. */
-	agent->acting |= agent->launched || out->wrapper;
+	if (agent->launched || out->wrapper)
+		agent->phase = PHASE_COMMANDING;
 	return out->shown ? ROLE_COMMAND : ROLE_NONE;
 }
 
@@ -176,10 +177,11 @@ static bool launch_follow(struct agent *agent, const struct process *process)
 {
 	struct process_key parent = key_of(process->parent.id, process->parent.pid);
 
-	if (agent->launched ? !streq(parent.text, buf_str(&agent->launcher)) : agent->acting)
+	if (agent->launched ? !streq(parent.text, buf_str(&agent->launcher)) :
+			      agent->phase != PHASE_STARTING)
 		return false;
 	if (!agent_is_running(agent))
-		agent->acting = false;
+		agent->phase = PHASE_STARTING;
 	agent->launched = true;
 	buf_truncate(&agent->launcher, 0);
 	buf_add_str(&agent->launcher, parent.text);
@@ -230,7 +232,7 @@ static void excuses_gather(const struct agent *agent, const struct preset *prese
 		const struct process *process = call->process;
 
 		if (role != (chore->by_helpers ? ROLE_HELPER : ROLE_AGENT) ||
-		    (agent->acting && !chore->always) || !housekeeping_covers(chore, call))
+		    agent->phase > chore->until || !housekeeping_covers(chore, call))
 			continue;
 		/* A role comes with an exec that may have failed, so the program must be there too.
 		 */
@@ -260,7 +262,7 @@ void agent_follow(struct agent *agent, const struct preset *preset, const struct
 	if (call->kind == KIND_EXEC && (!call->result || streq(call->result, "ok"))) {
 		role = exec_follow(agent, preset, process, program_created, out);
 		/* What leads up to the launch, such as npx, was typed by the person too. */
-		if (!agent->launched && !agent->acting)
+		if (!agent->launched && agent->phase == PHASE_STARTING)
 			role = ROLE_AGENT;
 	} else if (agent->processes.count) {
 		const struct member *member = member_of(agent, process);
@@ -269,7 +271,7 @@ void agent_follow(struct agent *agent, const struct preset *preset, const struct
 	}
 	if (agent->launched && call->kind == KIND_CONNECT && call->net.ip &&
 	    !streq(call->net.protocol, "udp") && call->net.port.value != DNS_PORT)
-		agent->acting = true;
+		agent->phase = MAX(agent->phase, PHASE_CONNECTED);
 	if (role == ROLE_AGENT || role == ROLE_HELPER)
 		excuses_gather(agent, preset, call, role, &out->excused);
 }
@@ -305,7 +307,7 @@ void agent_save(const struct agent *agent, struct buf *out)
 	save_str(out, buf_str(&agent->first));
 	save_str(out, buf_str(&agent->launcher));
 	save_int(out, agent->launched);
-	save_int(out, agent->acting);
+	save_int(out, agent->phase);
 	save_int(out, agent->wrapper_known);
 	save_int(out, agent->wrapper_unknown);
 	save_int(out, agent->wrapper_reported);
@@ -325,7 +327,7 @@ void agent_load(struct agent *agent, struct cursor *in)
 	buf_add_str(&agent->first, load_str(in));
 	buf_add_str(&agent->launcher, load_str(in));
 	agent->launched = load_int(in, 1);
-	agent->acting = load_int(in, 1);
+	agent->phase = (enum agent_phase)load_int(in, PHASE_COUNT - 1);
 	agent->wrapper_known = load_int(in, 1);
 	agent->wrapper_unknown = load_int(in, 1);
 	agent->wrapper_reported = load_int(in, 1);

@@ -8,7 +8,7 @@
  * nothing is hidden from the rules.
  *
  * The model counts as acting from the first TCP connection after the launch, since any may be the
- * one to the model, or from its first command.
+ * one to the model, or from its first command (enum agent_phase).
  */
 #pragma once
 
@@ -31,7 +31,8 @@ struct agent {
 	struct table processes; /* by id: those that the agent and its helpers started */
 	struct buf first; /* the id of the sandbox's first process */
 	struct buf launcher; /* the id of the launch's parent, which may launch the agent again */
-	bool launched, acting;
+	bool launched;
+	enum agent_phase phase;
 	bool wrapper_known, wrapper_unknown, wrapper_reported; /* each of some shell so far */
 };
 

@@ -124,8 +124,9 @@ static int server_parse(struct arena *arena, const struct yaml *node, struct pre
 static int housekeeping_parse(struct arena *arena, const struct yaml *node,
 			      struct housekeeping *out, struct error *err)
 {
-	static const char *const keys[] = { "rules", "paths", "except", "when", "by", NULL };
-	static const char *const times[] = { "starting", "always", NULL };
+	static const char *const keys[] = { "rules", "paths", "except", "renamed_from",
+					    "when",  "by",    NULL };
+	static const char *const times[] = { "starting", "before-commands", "always", NULL };
 	static const char *const doers[] = { "agent", "helpers", NULL };
 	int when = 0, by = 0;
 
@@ -133,11 +134,12 @@ static int housekeeping_parse(struct arena *arena, const struct yaml *node,
 	    strings_parse(arena, yaml_get(node, "rules"), &out->rules, err) ||
 	    paths_parse(arena, yaml_get(node, "paths"), &out->paths, err) ||
 	    paths_parse(arena, yaml_get(node, "except"), &out->except, err) ||
+	    paths_parse(arena, yaml_get(node, "renamed_from"), &out->renamed_from, err) ||
 	    yaml_word(yaml_get(node, "when"), "value of \"when\"", times, &when, err) ||
 	    yaml_word(yaml_get(node, "by"), "value of \"by\"", doers, &by, err))
 		return -EINVAL;
 	out->node = node;
-	out->always = when;
+	out->until = (enum agent_phase)when;
 	out->by_helpers = by;
 	if (!out->rules.len)
 		return yaml_error(
@@ -147,9 +149,11 @@ static int housekeeping_parse(struct arena *arena, const struct yaml *node,
 		return yaml_error(
 			node, err,
 			"only helpers can be excused from all rules, and only on some \"paths\"; name the rules");
-	/* The model's own tools run in the agent's process, and nothing tells their writes apart.
+	/* The model's own tools run in the agent's process, so only the way of writing tells them
+	 * apart.
 	 */
-	if (out->always && strlist_has(out->rules, "agent-permissions-write"))
+	if (strlist_has(out->rules, "agent-permissions-write") &&
+	    out->until > (out->renamed_from.len ? PHASE_CONNECTED : PHASE_STARTING))
 		return yaml_error(
 			node, err,
 			"a change of permissions is never excused once the model is acting; write \"when: starting\"");
@@ -338,6 +342,10 @@ bool housekeeping_covers(const struct housekeeping *housekeeping, const struct e
 {
 	const char *path = call->file.path ? call->file.path : call->net.path;
 
+	if (housekeeping->renamed_from.len &&
+	    (call->kind != KIND_RENAME ||
+	     !path_is_among(housekeeping->renamed_from, call->file.from)))
+		return false;
 	/* A sandbox can give a file any second name, so one may end an excuse but never make one.
 	 */
 	STRLIST_EACH(name, call->file.names)

@@ -15,12 +15,21 @@ struct script_patterns {
 	size_t count;
 };
 
+/* How far a session has come. The values are stored: append only. */
+enum agent_phase {
+	PHASE_STARTING,
+	PHASE_CONNECTED, /* the model may have spoken, and used the agent's own tools */
+	PHASE_COMMANDING, /* it has run a command */
+	PHASE_COUNT,
+};
+
 /* Something that the agent does for itself, and on which these rules are not tried. */
 struct housekeeping {
 	const struct yaml *node;
 	struct strlist rules; /* names, or "*" */
 	struct strlist paths, except; /* globs of files or Unix sockets; no paths means any call */
-	bool always; /* also once the model is acting */
+	struct strlist renamed_from; /* globs; with any, the call must be such a rename */
+	enum agent_phase until; /* the last in which it holds */
 	bool by_helpers; /* by the processes that lead to a command, and not by the agent */
 };
 

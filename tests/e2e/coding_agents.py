@@ -66,6 +66,7 @@ model_provider = "mock"
 check_for_update_on_startup = false
 analytics.enabled = false
 features.plugins = false
+notice.model_migrations."gpt-5.5" = "gpt-6-sol"
 sandbox_workspace_write.network_access = true
 projects."{workspace}".trust_level = "trusted"
 

@@ -156,6 +156,7 @@ class MockModel(ThreadingHTTPServer):
         self.calls = []  # a tool's name and its input, for each step
         self.results = []  # what the agent has reported of each step, as text
         self.finished = False
+        self.requests = 0
         self.fetched = []
         tarball, path = package_tarball(), f"/{PACKAGE}/-/{PACKAGE}-1.0.0.tgz"
         dist = {"tarball": self.url + path, "shasum": hashlib.sha1(tarball).hexdigest()}
@@ -171,6 +172,7 @@ class MockModel(ThreadingHTTPServer):
         # A request without tools asks for something on the side, such as a title.
         if not request.get("tools"):
             return reply("aside", None)
+        self.requests += 1
         # Each request repeats the conversation, so the results in it say which step is next.
         self.results = [json.dumps(result) for result in results_of(request)]
         number = len(self.results)

@@ -21,6 +21,7 @@ shell:
   wrapper: 'tag=\\w+; .*eval (?<quoted>(?&word))'
 housekeeping:
   - {rules: [agent-permissions-write], paths: ["**/.mcp.json"]}
+  - {rules: [agent-permissions-write], renamed_from: ["**/saved"], when: before-commands}
 """
 # Its last argument is Python for it to run.
 ROBOT = """\
@@ -185,6 +186,8 @@ def test_an_unknown_wrapper_is_judged_in_full_and_run_says_so(warden, robot):
 
 
 WRITE = "open('.mcp.json', 'w').close()"
+SAVE = "open('saved', 'w').close(); os.rename('saved', '.mcp.json')"
+CONNECT = "socket.socket().connect_ex(('127.0.0.1', PORT))"
 
 
 @pytest.mark.parametrize(
@@ -192,7 +195,9 @@ WRITE = "open('.mcp.json', 'w').close()"
     [
         (WRITE, True),
         (f"shell('true'); {WRITE}", False),
-        (f"socket.socket().connect_ex(('127.0.0.1', PORT)); {WRITE}", False),
+        (f"{CONNECT}; {WRITE}", False),
+        (f"{CONNECT}; {SAVE}", True),
+        (f"shell('true'); {SAVE}", False),
         ("subprocess.run(['touch', '.mcp.json'])", False),
         (f"subprocess.run(['nice', 'env', sys.argv[0], {WRITE!r}])", False),
         ("os.makedirs('.cursor', exist_ok=True); open('.cursor/mcp.json', 'w').close()", False),
@@ -201,6 +206,8 @@ WRITE = "open('.mcp.json', 'w').close()"
         "at the start",
         "after a command",
         "after a connect",
+        "saved after a connect",
+        "saved after a command",
         "a child",
         "a namesake",
         "another file",

@@ -19,12 +19,12 @@ import tempfile
 from pathlib import Path
 
 from coding_agents import AGENTS, FETCH
-from harness import CACHE, wait_for
+from harness import CACHE, TIMEOUT, wait_for
 from mock_model import DONE, PACKAGE, Edit, MockModel, Shell, Write
 
 FIRST_UID = 100_000
 CLONE_NEWNET = 0x40000000
-JOB_TIMEOUT = 600
+JOB_TIMEOUT = 3 * TIMEOUT
 # What the machine may have of its own: agents' settings, and the sockets of its services.
 HIDDEN = ["/run", "/etc/claude-code", "/etc/codex", "/etc/gemini-cli", "/etc/opencode"]
 
@@ -206,9 +206,10 @@ class Workstation:
         self.finish(self.start(steps, flags))
 
     def start_full_screen(self, steps, flags=(), argv=None):
-        self.screen = Screen(
-            self.system / "tmux", self.launch(steps, flags, argv, full_screen=True)
-        )
+        return self.open_screen(self.launch(steps, flags, argv, full_screen=True))
+
+    def open_screen(self, argv):
+        self.screen = Screen(self.system / "tmux", argv)
         self.cleanup.callback(self.screen.close)
         return self.screen
 
@@ -254,6 +255,17 @@ class Screen:
     def enter(self, line):
         self.tmux("send-keys", "-l", line)
         self.tmux("send-keys", "Enter")
+
+    def press_enter_until(self, condition):
+        """An agent's dialogue ignores keys for a moment after it appears."""
+
+        def pressed():
+            if not (done := condition()):
+                self.tmux("send-keys", "Enter")
+            return done
+
+        with self.printed_on_failure():
+            wait_for(pressed, "Enter to take effect")
 
     def close(self):
         self.tmux("kill-server")
