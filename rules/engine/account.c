@@ -28,6 +28,7 @@ void account_free(void *value)
 	requests_free(&account->requests);
 	created_free(&account->created);
 	agent_free(&account->agent);
+	baseline_progress_free(&account->progress);
 	free(account->windows);
 	sigma_state_free(account->correlations);
 	risk_free(&account->risk);
@@ -346,6 +347,7 @@ void account_save(const struct account *account, struct buf *out)
 	grants_save(&account->grants, out);
 	sigma_state_save(account->correlations, out);
 	agent_save(&account->agent, out);
+	baseline_progress_save(&account->progress, out);
 }
 
 static void description_load(struct account *account, struct cursor *in)
@@ -393,7 +395,9 @@ int account_load(struct account *account, struct cursor *in, int version, struct
 		return ret;
 	sigma_state_free(account->correlations);
 	account->correlations = correlations;
-	if (version > 1)
+	if (version > 1) {
 		agent_load(&account->agent, in);
+		baseline_progress_load(&account->progress, in);
+	}
 	return in->bad ? error_set(err, -EBADMSG, "a sandbox's state is damaged") : 0;
 }

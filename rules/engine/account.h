@@ -26,6 +26,7 @@ struct account {
 	struct limit_window *windows; /* one for each of the profile's limits */
 	size_t window_count;
 	struct agent agent;
+	struct baseline_progress progress;
 	struct created created;
 	struct requests requests;
 	struct grants grants;

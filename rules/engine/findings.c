@@ -14,6 +14,8 @@ void scratch_free(struct scratch *scratch)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(scratch->arenas); i++)
 		arena_free(&scratch->arenas[i]);
+	buf_free(&scratch->novel);
+	buf_free(&scratch->usual);
 	buf_free(&scratch->key);
 	buf_free(&scratch->subject);
 	buf_free(&scratch->text);

@@ -18,6 +18,7 @@ struct scratch {
 	 * scored. */
 	struct arena arenas[2];
 	unsigned int turn;
+	struct buf novel, usual; /* from baseline_compare() */
 	struct buf key, subject, text;
 	struct agent_call agent;
 };

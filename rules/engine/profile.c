@@ -22,6 +22,7 @@ static const char *const profile_keys[] = {
 	"limits",
 	"rules",
 	"snapshots",
+	"baseline",
 	NULL,
 };
 static const char *const threshold_keys[] = { "throttle", "pause", "suspend", NULL };
@@ -210,6 +211,7 @@ static int settings_apply(const struct resolver *resolver, const struct profile_
 	    limits_parse(resolver->arena, yaml_get(map, "limits"), &profile->limits,
 			 &profile->limit_count, err) ||
 	    snapshots_parse(resolver->arena, yaml_get(map, "snapshots"), traits, err) ||
+	    baseline_parse(resolver->arena, yaml_get(map, "baseline"), &profile->baseline, err) ||
 	    overrides_parse(resolver, yaml_get(map, "rules"), source->layer == 0, err))
 		return -EINVAL;
 	return 0;

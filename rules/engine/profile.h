@@ -5,6 +5,7 @@
 #pragma once
 
 #include "rules/engine/allow.h"
+#include "rules/baseline/baseline.h"
 #include "rules/engine/decision.h"
 #include "rules/engine/limit.h"
 
@@ -34,6 +35,7 @@ struct profile {
 	int64_t half_life, approval_timeout, suspend_timeout; /* each may be DURATION_NEVER */
 	int64_t thresholds[THRESHOLD_COUNT]; /* thousandths; 0 if there is none */
 	struct allow allow;
+	const struct baseline *baseline; /* NULL if it has none */
 	const struct limit *limits;
 	size_t limit_count;
 	struct treatment builtins[BUILTIN_COUNT];

@@ -39,8 +39,8 @@ static bool made_by_sandbox(const struct account *account, const struct event *c
 /* A list that allows every host says nothing about any of them. */
 static bool profile_knows_host(const void *owner, const char *host, int64_t port)
 {
-	const struct allow_list *egress =
-		&((const struct profile *)owner)->allow.lists[ALLOW_EGRESS];
+	const struct profile *profile = owner;
+	const struct allow_list *egress = &profile->allow.lists[ALLOW_EGRESS];
 	const struct event connect = { .kind = KIND_CONNECT,
 				       .net.host = host,
 				       .net.port = OPT(port) };
@@ -49,7 +49,7 @@ static bool profile_knows_host(const void *owner, const char *host, int64_t port
 		if (egress->entries[i].written[0] != '*' || egress->entries[i].written[1] == '.')
 			if (allow_entry_used(&egress->entries[i], ALLOW_EGRESS, &connect))
 				return true;
-	return false;
+	return profile->baseline && baseline_knows_destination(profile->baseline, &connect);
 }
 
 /* Tries the rules on the call as if that process made it. state is NULL to leave no trace. */
@@ -66,6 +66,7 @@ static size_t rules_match(struct scoring *scoring, const struct process *process
 		.profile = account->profile_name,
 		.knows_host = profile_knows_host,
 		.owner = scoring->profile,
+		.novel = strlist_of(&scoring->scratch->novel),
 		.excused = scoring->excused,
 		.result_only = result_only,
 	};
@@ -142,6 +143,7 @@ static bool rule_wants_snapshot(const struct account *account, const struct sigm
 static void hit_apply(struct scoring *scoring, const struct sigma_hit *hit, struct event *event)
 {
 	const struct sigma_rule *rule = hit->rule;
+	const char *message = NULL;
 
 	if (hit->error) {
 		match_limit_raise(scoring, rule);
@@ -155,7 +157,13 @@ static void hit_apply(struct scoring *scoring, const struct sigma_hit *hit, stru
 	if (rule->snapshot && rule->level == LEVEL_INFORMATIONAL &&
 	    profile_action(scoring->profile, rule, rule->action) <= ACTION_ALERT)
 		return;
-	finding_raise(scoring, rule, rule->action, NULL);
+	if (rule->reads_novel && scoring->scratch->usual.len) {
+		const char *usual = scoring->scratch->usual.data;
+
+		findings_prepare(scoring);
+		message = arena_printf(scoring->arena, "%s%s", rule->message ? rule->message : "", usual + !rule->message);
+	}
+	finding_raise(scoring, rule, rule->action, message);
 }
 
 static void builtins_check(struct scoring *scoring)
@@ -264,6 +272,13 @@ static void call_score(struct account *account, struct scratch *scratch, const s
 		.failed = result_is_failure(call->result),
 		.risk_before = event->risk.value,
 	};
+	const struct baseline *baseline = first_sight ? account->profile->baseline : NULL;
+
+	buf_truncate(&scratch->novel, 0);
+	buf_truncate(&scratch->usual, 0);
+	if (baseline)
+		baseline_compare(baseline, &account->progress, call, account->now, &scratch->novel, &scratch->usual);
+
 	bool has_preset = first_sight && account->preset;
 	const struct process *judged = has_preset ? preset_apply(&scoring, event) : call->process;
 	const struct sigma_hit *hits = NULL;
@@ -293,6 +308,8 @@ static void call_score(struct account *account, struct scratch *scratch, const s
 	if (!first_sight || (scoring.holdable && event->action >= ACTION_PAUSE && !event->enforced))
 		return;
 	limits_charge(account, call);
+	if (baseline)
+		baseline_follow(baseline, &account->progress, call, account->now);
 	if (!scoring.failed) {
 		created_follow(&account->created, call);
 		sigma_state_follow(account->correlations, call);
