@@ -17,6 +17,7 @@ struct takeover {
 	size_t enrolled_count;
 	int64_t whole_until; /* the seq up to which no record is missing */
 	bool has_hole; /* records follow one that is */
+	struct error damage; /* the last that was met, or empty */
 	bool stopped; /* the last collector said that it was ending */
 	struct table doubts; /* by sandbox id, why it cannot be accounted for */
 	struct table killed; /* the ids of those among them that their witness says were killed */
@@ -69,7 +70,7 @@ static void record_restore(struct takeover *takeover, struct event *event)
 	struct sandbox *sandbox = event->sandbox ? sandbox_by_id(all, event->sandbox->id) : NULL;
 	struct decision decision;
 
-	takeover->has_hole |= takeover->whole_until && event->seq != takeover->whole_until + 1;
+	takeover->has_hole |= event->seq != takeover->whole_until + 1;
 	if (!takeover->has_hole)
 		takeover->whole_until = event->seq;
 	if (event->kind != KIND_HEARTBEAT && event->op != OP_EXPIRED)
@@ -94,52 +95,60 @@ static void record_restore(struct takeover *takeover, struct event *event)
 		tracer_remember(all->tracer, sandbox->cgroup_id, event);
 }
 
-/* -EBADMSG, with nothing restored, if the last segment alone was asked for and will not do. */
-static int journal_replay(struct takeover *takeover, bool last_segment, struct error *err)
+/* Replays from that segment on. -EBADMSG, with nothing restored, if its checkpoint is damaged. */
+static int journal_replay(struct takeover *takeover, int64_t segment, struct error *err)
 {
-	const struct reader_query query = { .last_segment = last_segment };
+	const struct reader_query query = { .first_segment = segment };
 	AUTO(reader_close) struct reader *reader = NULL;
 	int item = reader_open(takeover->all->options->state, &query, &reader, err);
-	bool loaded = false;
 	struct event *event;
 	const void *data;
 	size_t len;
 
-	while (item >= 0 && (item = reader_next(reader, &event, err)) > READER_END) {
-		if (item == READER_CHECKPOINT && !loaded) {
-			loaded = !reader_checkpoint(reader, &data, &len, err) &&
-				 !engine_load(takeover->all->engine, data, len, err);
-			sandboxes_restore(takeover->all);
-		}
-		if (item == READER_DAMAGE || (item == READER_CHECKPOINT && !loaded))
-			log_line("%s", err->text);
-		if (!loaded && last_segment)
-			return -EBADMSG;
-		if (item == READER_EVENT && loaded)
+	if (!item)
+		item = reader_next(reader, &event, err);
+	if (item < 0)
+		return item;
+	if (item != READER_CHECKPOINT || reader_checkpoint(reader, &data, &len, err) ||
+	    engine_load(takeover->all->engine, data, len, err))
+		return -EBADMSG;
+	sandboxes_restore(takeover->all);
+	while ((item = reader_next(reader, &event, err)) > READER_END) {
+		if (item == READER_DAMAGE)
+			takeover->damage = *err;
+		if (item == READER_EVENT)
 			record_restore(takeover, event);
 	}
 	return item;
 }
 
-/* Rebuilds the engine and the sandboxes from the last checkpoint and the records after it. */
+/* Rebuilds the engine and the sandboxes from the newest checkpoint that is whole. */
 static int journal_restore(struct takeover *takeover, struct error *err)
 {
 	struct sandboxes *all = takeover->all;
 	AUTO(free) char *folder = folder_find(all->options->state);
 	AUTO(segments_free) struct segments segments = { 0 };
 	AUTO(buf_free) struct buf empty = { 0 };
-	struct file_header header;
 	int ret = folder_list(folder, &segments, err);
 
-	if (ret || !segments.count)
+	if (ret)
 		return ret;
 	engine_save(all->engine, &empty);
-	if (!segment_header(folder, segments.numbers[segments.count - 1], &header))
-		takeover->whole_until = header.seq;
-	ret = journal_replay(takeover, true, err);
-	if (ret == -EBADMSG) {
-		takeover->whole_until = 0;
-		ret = journal_replay(takeover, false, err);
+	for (size_t i = segments.count; i-- > 0;) {
+		struct file_header header;
+
+		ret = segment_header(folder, segments.numbers[i], &header);
+		if (ret && ret != -EBADMSG)
+			return error_reading(err, ret, folder);
+		if (!ret) {
+			takeover->whole_until = header.seq;
+			ret = journal_replay(takeover, segments.numbers[i], err);
+		}
+		if (ret != -EBADMSG)
+			break;
+		error_set(&takeover->damage, 0, "the checkpoint of segment %lld cannot be read",
+			  (long long)segments.numbers[i]);
+		takeover->whole_until = ret = 0;
 	}
 	if (ret)
 		return ret;
@@ -270,6 +279,10 @@ static int takeover_steps(struct takeover *takeover, struct intake *intake,
 	if (tracer_produced(all->tracer) > tracer_consumed(all->tracer))
 		recorder->ring_time = recorder->time;
 	recorder_clock_update(recorder);
+	if (*takeover->damage.text) {
+		error_prefix(&takeover->damage, 0, "the journal is damaged");
+		recorder_gap(recorder, NULL, takeover->damage.text);
+	}
 	TABLE_EACH(entry, &all->by_id)
 		sandbox_resume(takeover, entry->value);
 	ret = reload_first_apply(reloader, since, takeover->stopped, err);

@@ -102,8 +102,10 @@ class Warden:
         self.config = folder / "cgwarden.yaml"
         self.configure({})
         self.log = folder / "collector.log"
+        self.binary = BINARY
         self.collector = None
         self.children = []
+        self.seen_cgroups = set()  # for a test that destroys the journal
         self.numbers = itertools.count()
         self.env = {k: v for k, v in os.environ.items() if not k.startswith("SUDO_")}
         self.env["CGWARDEN_STATE"] = str(self.state)
@@ -125,7 +127,7 @@ class Warden:
         """The whole command line, with --config after the subcommand."""
         words = [a if isinstance(a, bytes) else str(a) for a in args]
         named = 2 if words[0] in ("rules", "token") else 1
-        return [str(BINARY), *words[:named], "--config", str(self.config), *words[named:]]
+        return [str(self.binary), *words[:named], "--config", str(self.config), *words[named:]]
 
     def options(self, given):
         chosen = {"env": self.env, "cwd": self.work, "text": True, **given}
@@ -160,14 +162,15 @@ class Warden:
         """The same in the background."""
         return self.spawn(self.argv("run", *flags, "--", *command), **options)
 
-    def daemon(self, *flags):
-        """Starts the collector and waits until it is ready."""
+    def daemon(self, *flags, under=(), **options):
+        """Starts the collector, perhaps under a launcher, and waits until it is ready."""
         with self.log.open("a") as log:
-            self.collector = self.spawn(self.argv("daemon", *flags), stdout=log, stderr=log)
+            argv = [*under, *self.argv("daemon", *flags)]
+            self.collector = self.spawn(argv, stdout=log, stderr=log, **options)
 
         def ready():
             assert self.collector.poll() is None, self.log.read_text()
-            return self.cli("ps", check=False).returncode == 0
+            return (self.control("status") or {}).get("transient") is False
 
         wait_for(ready, "the collector")
         return self.collector
@@ -218,11 +221,14 @@ class Warden:
             listed = (self.control("ps") or {}).get("sandboxes", [])
             return [row for row in listed if name in (row["name"], row["id"])]
 
-        return wait_for(rows, f"sandbox {name}")[0]
+        row = wait_for(rows, f"sandbox {name}")[0]
+        self.seen_cgroups.add(row["cgroup"])
+        return row
 
     def own_cgroups(self):
         done = self.cli("events", "--kind", "sandbox", "--json", check=False)
         paths = {record.get("cgroup", "") for record in json_lines(done.stdout)}
+        paths |= self.seen_cgroups
         return [cgroup_path(path) for path in paths if path.startswith("/cgwarden-")]
 
     def helpers(self):

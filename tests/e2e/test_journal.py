@@ -1,7 +1,5 @@
 """The journal under a live collector: rotation, crashes, retention and a full disk."""
 
-import contextlib
-import errno
 import json
 import random
 import signal
@@ -9,6 +7,7 @@ import subprocess
 import sys
 import time
 
+from faults import fill, small_disk
 from harness import TIMEOUT, cgroup_path, is_frozen, rule, wait_for
 from journal_format import SEAL, blocks, segments
 
@@ -128,25 +127,6 @@ def test_retention_keeps_an_intervention_and_names_the_noise(warden):
     assert verdict(warden, bundle)["ok"] and verdict(warden)["ok"]
     gap = warden.events("--kind", "gap", "--where", "op=expired")[-1]
     assert gap["detail"]["largest"]["name"] == "noisy" and gap["count"] > 0
-
-
-@contextlib.contextmanager
-def small_disk(folder):
-    folder.mkdir(parents=True)
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1m,mode=700", "none", folder], check=True)
-    try:
-        yield
-    finally:
-        subprocess.run(["umount", "-l", folder], check=True)
-
-
-def fill(path):
-    with path.open("wb", buffering=0) as ballast:
-        try:
-            while True:
-                ballast.write(bytes(4096))
-        except OSError as error:
-            assert error.errno == errno.ENOSPC
 
 
 def test_a_full_disk_freezes_until_there_is_room(warden):
