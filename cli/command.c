@@ -47,15 +47,22 @@ int cli_config(const struct cli *cli, struct config **config, struct error *err)
 	return config_load(cli_value(cli, "config"), config, err);
 }
 
+int cli_labels(const struct cli *cli, struct buf *labels, struct error *err)
+{
+	cli_values(cli, "label", labels);
+	STRLIST_EACH(label, strlist_of(labels))
+		if (*label == '=' || !strchr(label, '='))
+			return error_set(err, -EINVAL, "--label takes KEY=VALUE, not \"%s\"",
+					 label);
+	return 0;
+}
+
 int cli_add_labels(const struct cli *cli, struct buf *request, struct error *err)
 {
 	AUTO(buf_free) struct buf labels = { 0 };
 
-	cli_values(cli, "label", &labels);
-	STRLIST_EACH(label, strlist_of(&labels))
-		if (*label == '=' || !strchr(label, '='))
-			return error_set(err, -EINVAL, "--label takes KEY=VALUE, not \"%s\"",
-					 label);
+	if (cli_labels(cli, &labels, err))
+		return -EINVAL;
 	if (labels.len)
 		json_pairs(request, "labels", strlist_of(&labels));
 	return 0;

@@ -69,7 +69,9 @@ bool cli_flag(const struct cli *cli, const char *name);
 const char *cli_value(const struct cli *cli, const char *name); /* the last one given, or NULL */
 void cli_values(const struct cli *cli, const char *name, struct buf *list); /* to a strlist */
 int cli_config(const struct cli *cli, struct config **config, struct error *err);
-/* Adds "labels" to a control request from --label K=V; -EINVAL for another shape. */
+/* Appends each --label K=V to a strlist; -EINVAL for another shape. */
+int cli_labels(const struct cli *cli, struct buf *labels, struct error *err);
+/* The same, as the "labels" of a control request. */
 int cli_add_labels(const struct cli *cli, struct buf *request, struct error *err);
 
 /* Each prints one line on stderr, and returns the exit code: 1 and 2. */

@@ -67,16 +67,28 @@ static void offer_requests(struct completion *found)
 		      json_get_str(json_get(item, "event"), "kind"));
 }
 
-static void offer_profiles(struct completion *found)
+/* The names of the files that are built in from this folder. */
+static void offer_embedded(struct completion *found, const char *folder)
 {
 	for (const struct embedded *file = embedded_files; file->name; file++) {
-		const char *base = skip_prefix(file->name, "rules/profiles/");
+		const char *base = skip_prefix(file->name, folder);
 		AUTO(free) char *name = base ? xstrndup(base, strcspn(base, ".")) : NULL;
 
 		offer(found, name, NULL);
 	}
+}
+
+static void offer_profiles(struct completion *found)
+{
+	offer_embedded(found, "rules/profiles/");
 	if (!found->lines.len)
 		found->shell = "files";
+}
+
+static void offer_agents(struct completion *found)
+{
+	offer_embedded(found, "rules/agents/");
+	offer(found, "none", NULL);
 }
 
 static void offer_kinds(struct completion *found)
@@ -93,6 +105,7 @@ static const struct source {
 } sources[] = {
 	{ "sandbox", .offer = offer_sandboxes },
 	{ "profile", .offer = offer_profiles },
+	{ "agent", .offer = offer_agents },
 	{ "kind", .offer = offer_kinds },
 	{ "user", .shell = "users" },
 	{ "SANDBOX", .offer = offer_sandboxes },

@@ -15,6 +15,7 @@ static int sandbox_request(const struct cli *cli, struct buf *request)
 
 	if (cli_add_labels(cli, request, &err))
 		return cli_usage(cli, "%s", err.text);
+	json_str(request, "agent", cli_value(cli, "agent"));
 	if (ask_add_profile(cli, request, &err) || ask_send(cli, request, &reply, &err))
 		return cli_fail(&err);
 	sandbox = json_get(reply, "sandbox");
@@ -82,6 +83,7 @@ COMMAND(watch) = {
 			{ "profile", "PROFILE", "a profile's name or YAML file (default: standard)",
 			  0 },
 			OPTION_LABEL,
+			{ "agent", "NAME", "the preset of the coding agent that it runs", 0 },
 			{ "workspace", "DIR", "the folder that it works in, as it sees it", 0 },
 			OPTION_JSON,
 			{ 0 },
