@@ -9,19 +9,30 @@
 #define RETRY_SLOW (5 * NS_PER_SEC) /* after one that failed by itself */
 #define PATIENCE_MS 30000
 
+bool service_has_work(const struct config *config)
+{
+	return config->console || (config->exporters && config->exporters->count);
+}
+
 int64_t service_poll(struct service *service, const struct config *config, int64_t now)
 {
 	const char *argv[] = { "cgwarden", "service",	 "--state", service->state,
 			       "--config", config->path, NULL };
-	bool has_work = config->console || (config->exporters && config->exporters->count);
+	sigset_t endings;
 	pid_t pid;
 
-	if (service->pid || !has_work)
+	if (service->pid || !service_has_work(config))
 		return 0;
 	if (now < service->due)
 		return service->due;
 	service->due = now + RETRY_SLOW;
-	pid = spawn_child(&(struct spawn){ .path = "/proc/self/exe", .argv = argv });
+	/* A short-lived collector may ask it to end before it has been loaded. It must still drain.
+	 */
+	sigemptyset(&endings);
+	sigaddset(&endings, SIGTERM);
+	sigaddset(&endings, SIGHUP);
+	pid = spawn_child(
+		&(struct spawn){ .path = "/proc/self/exe", .argv = argv, .blocked = &endings });
 	if (pid < 0) {
 		log_line("cannot start the service: %s", strerror(-pid));
 		return service->due;

@@ -14,6 +14,7 @@ struct service {
 	int64_t due; /* monotonic: it is not started before this */
 };
 
+bool service_has_work(const struct config *config);
 /* Starts it if it is missing. Returns the monotonic time to call again at, or 0. */
 int64_t service_poll(struct service *service, const struct config *config, int64_t now);
 /* Has it end, so that it is started again with the configuration as it is now. */

@@ -29,7 +29,7 @@ pid_t spawn_child(const struct spawn *spawn)
 
 	posix_spawnattr_init(&attributes);
 	sigemptyset(&signals);
-	posix_spawnattr_setsigmask(&attributes, &signals);
+	posix_spawnattr_setsigmask(&attributes, spawn->blocked ? spawn->blocked : &signals);
 	sigfillset(&signals);
 	posix_spawnattr_setsigdefault(&attributes, &signals);
 	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK |

@@ -1,6 +1,7 @@
 /* Starts a child of the collector, in a session of its own and with default signal handling. */
 #pragma once
 
+#include <signal.h>
 #include <sys/types.h>
 
 #include "common/base/util.h"
@@ -9,6 +10,7 @@ struct spawn {
 	const char *path; /* searched in PATH if it has no slash */
 	const char *const *argv;
 	const char *const *env; /* NULL: ours */
+	const sigset_t *blocked; /* from its start; NULL: none */
 	int input; /* its standard input; 0: /dev/null */
 	int passed; /* its descriptor 3; 0: none */
 	int output; /* its standard output and error; 0: our standard error */

@@ -13,7 +13,10 @@
 
 #define REPEAT_MS 2000
 
-enum { SERVICE_END, BROKER_END };
+enum {
+	SERVICE_END,
+	BROKER_END
+};
 
 struct permit {
 	broker_step *step;
@@ -226,7 +229,8 @@ pid_t broker_start(const struct broker_duties *duties, struct error *err)
 	broker.collecting = false;
 	for (size_t i = 0; i < broker.permit_count; i++) {
 		pthread_mutex_init(&broker.permits[i].lock, NULL);
-		if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, broker.permits[i].channel))
+		if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0,
+			       broker.permits[i].channel))
 			return start_failure(err);
 	}
 	if (pipe2(lifeline, O_CLOEXEC))

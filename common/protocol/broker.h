@@ -3,7 +3,8 @@
  *
  * While the service is still root and reads its configuration, each part names the files that it
  * will need. The service then forks the broker, which stays root but gives up its capabilities.
- * The service cannot send it a path: each permitted step has a channel of its own, and a request is one byte with no meaning.
+ * The service cannot send it a path: each permitted step has a channel of its own, and a request is
+ * one byte with no meaning.
  *
  * In any other process nothing is collected and no broker runs, so each step is done on the spot.
  */

@@ -145,6 +145,7 @@ IN_A_THROWAWAY_SYSTEM = """
     cd /
     dpkg --install "$2" >&2
     getent group cgwarden >&2
+    id cgwarden-service >&2
     man -w cgwarden-run >&2
     test "$(cgwarden --version)" = "cgwarden $3"
     cgwarden run --state "$4" -- cat /etc/passwd >/dev/null
