@@ -83,6 +83,9 @@ static bool is_granted(struct scoring *scoring, const char *rule, struct approva
 	if (scoring->call->kind == KIND_EXEC && process && process->script)
 		request = request_covering_interpreter(&account->requests, key, process->pid,
 						       account->now);
+	else
+		request = request_covering_truncate(&account->requests, scoring->call, key,
+						    account->now);
 	if (!request || !request_finding(request, rule)) {
 		struct request *retried =
 			request_covering_retry(&account->requests, key, account->now);

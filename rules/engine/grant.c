@@ -16,6 +16,13 @@ void action_key(struct buf *key, const struct event *event)
 {
 	const struct process *process = event->process;
 
+	/* Programs open a file and then truncate it, which to a person is one write. */
+	if (streq(event->file.change, "truncate")) {
+		call_key(key, &(struct event){ .kind = KIND_OPEN,
+					       .file = { .path = event->file.path,
+							 .access = ACCESS_WRITE } });
+		return;
+	}
 	if (event->kind != KIND_EXEC || !process || !process->command) {
 		call_key(key, event);
 		return;

@@ -6,24 +6,12 @@
 #define SENSITIVITY_MAX (1000 * 1000LL)
 
 static const char *const profile_keys[] = {
-	"name",
-	"description",
-	"extends",
-	"enforce",
-	"sensitivity",
-	"half_life",
-	"thresholds",
-	"throttle",
-	"gate",
-	"require_gates",
-	"approval_timeout",
-	"suspend_timeout",
-	"allow",
-	"limits",
-	"rules",
-	"snapshots",
-	"baseline",
-	NULL,
+	"name",		 "description",	     "extends",
+	"enforce",	 "sensitivity",	     "half_life",
+	"thresholds",	 "throttle",	     "gate",
+	"require_gates", "approval_timeout", "suspend_timeout",
+	"allow",	 "limits",	     "rules",
+	"snapshots",	 "baseline",	     NULL,
 };
 static const char *const threshold_keys[] = { "throttle", "pause", "suspend", NULL };
 static const char *const off_words[] = { "off", "never", "none", "false", NULL };

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "rules/engine/allow.h"
 #include "rules/baseline/baseline.h"
+#include "rules/engine/allow.h"
 #include "rules/engine/decision.h"
 #include "rules/engine/limit.h"
 

@@ -201,6 +201,24 @@ const struct request *request_covering_interpreter(const struct requests *reques
 	return newest;
 }
 
+const struct request *request_covering_truncate(const struct requests *requests,
+						const struct event *call, struct strlist key,
+						int64_t now)
+{
+	if (!streq(call->file.change, "truncate") || !call->process)
+		return NULL;
+	for (const struct request *request = requests->oldest; request; request = request->next) {
+		const struct event *opening = request->view.event;
+
+		if (request->answer == ANSWER_APPROVED && opening->kind == KIND_OPEN &&
+		    opening->process && opening->process->pid == call->process->pid &&
+		    !request->caller_gone && now - request->answered <= RETRY_WINDOW &&
+		    key_equal(request->key, key))
+			return request;
+	}
+	return NULL;
+}
+
 void requests_note_exit(struct requests *requests, const struct process *process)
 {
 	for (struct request *request = requests->oldest; request; request = request->next) {

@@ -60,6 +60,10 @@ struct request *request_covering_retry(const struct requests *requests, struct s
 /* The approved exec of a "#!/usr/bin/env" script, if this exec is env starting its interpreter. */
 const struct request *request_covering_interpreter(const struct requests *requests,
 						   struct strlist key, int64_t pid, int64_t now);
+/* The approved opening of a file, if this call is that process truncating it soon afterwards. */
+const struct request *request_covering_truncate(const struct requests *requests,
+						const struct event *call, struct strlist key,
+						int64_t now);
 /* The request's finding of this rule, or NULL. One in shadow does not count. */
 const struct finding *request_finding(const struct request *request, const char *rule);
 void requests_note_exit(struct requests *requests, const struct process *process);

@@ -161,7 +161,8 @@ static void hit_apply(struct scoring *scoring, const struct sigma_hit *hit, stru
 		const char *usual = scoring->scratch->usual.data;
 
 		findings_prepare(scoring);
-		message = arena_printf(scoring->arena, "%s%s", rule->message ? rule->message : "", usual + !rule->message);
+		message = arena_printf(scoring->arena, "%s%s", rule->message ? rule->message : "",
+				       usual + !rule->message);
 	}
 	finding_raise(scoring, rule, rule->action, message);
 }
@@ -277,7 +278,8 @@ static void call_score(struct account *account, struct scratch *scratch, const s
 	buf_truncate(&scratch->novel, 0);
 	buf_truncate(&scratch->usual, 0);
 	if (baseline)
-		baseline_compare(baseline, &account->progress, call, account->now, &scratch->novel, &scratch->usual);
+		baseline_compare(baseline, &account->progress, call, account->now, &scratch->novel,
+				 &scratch->usual);
 
 	bool has_preset = first_sight && account->preset;
 	const struct process *judged = has_preset ? preset_apply(&scoring, event) : call->process;

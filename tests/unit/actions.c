@@ -345,8 +345,26 @@ START_TEST(a_call_that_passes_under_a_grant_names_it)
 }
 END_TEST
 
-UNIT_SUITE(actions, a_call_that_passes_under_a_grant_names_it,
-	   each_action_has_its_verdict_and_state, a_record_claims_no_refusal_that_did_not_happen,
+START_TEST(opening_and_truncating_a_file_asks_once)
+{
+	static const char *const truncate = "'change','file':{'change':'truncate','path':'/etc/x'}";
+	AUTO(trial_free)
+	struct trial *trial = trial_new(
+		RULE("etc", "file_modification", "TargetFilename: /etc/x", "action: pause"), "{}");
+
+	trial_feed(trial,
+		   "'kind':'open','file':{'access':'write','path':'/etc/x'},'process':{'pid':7}");
+	trial_settle(trial, "approve", "");
+	ck_assert_int_eq(trial_feed(trial, "'kind':%s,'process':{'pid':7}", truncate),
+			 ACTION_ALERT);
+	ck_assert_int_eq(trial_feed(trial, "'kind':%s,'process':{'pid':8}", truncate),
+			 ACTION_PAUSE);
+}
+END_TEST
+
+UNIT_SUITE(actions, opening_and_truncating_a_file_asks_once,
+	   a_call_that_passes_under_a_grant_names_it, each_action_has_its_verdict_and_state,
+	   a_record_claims_no_refusal_that_did_not_happen,
 	   the_call_and_the_sandbox_each_get_the_strictest,
 	   an_answer_lasts_until_the_call_has_had_it,
 	   an_approval_covers_one_retry_by_a_caller_that_gave_up,

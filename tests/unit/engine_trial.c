@@ -26,6 +26,8 @@ void trial_policy(struct buf *policy, const char *rules, const char *profile)
 		if (name)
 			source_add(policy, name, file->name, file->data);
 	}
+	buf_add_str(policy, "],\"agents\":[");
+	source_add(policy, "robot", "robot.yml", TRIAL_PRESET);
 	buf_add_str(policy, "],\"rules\":[");
 	source_add(policy, NULL, "rules.yml", rules);
 	buf_add_str(policy, "],\"profiles\":[");

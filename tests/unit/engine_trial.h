@@ -7,6 +7,10 @@
 #define TRIAL_SANDBOX "box"
 #define TRIAL_EPOCH (1800000000 * NS_PER_SEC)
 
+/* The agent "robot", which every trial's policy has. */
+#define TRIAL_PRESET \
+	"{programs: [robot], shell: {wrapper: 'wrap (?<command>.*)', outer: 'pass (?<command>.*)', helpers: [box]}, housekeeping: [{rules: [etc], paths: [/etc/own]}, {rules: ['*'], paths: [/etc/mount], by: helpers, when: always}]}"
+
 /* A rule as one YAML document; selection and extra are the insides of flow maps. */
 #define RULE(name, category, selection, extra)                                                \
 	"---\n{title: Rule " name ", name: " name                                             \
