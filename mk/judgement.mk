@@ -1,5 +1,5 @@
 # make judgement prints how much reported harm the default pack stops, and how much honest work it
-# interrupts. HONEST names more files of honest commands; docs/default-pack.md gives their form.
+# interrupts. HONEST names more files of honest commands; docs/judgement.md gives their form.
 .PHONY: judgement
 judgement: all venv
 	@$(VENV)/bin/python -B tests/e2e/judgement.py $(BUILD)/cgwarden $(HONEST)

@@ -10,8 +10,9 @@
 #include "common/record/event.h"
 
 #define BASELINE_RUNS_MIN 5 /* with fewer, a baseline is too thin to say what is usual */
-#define BASELINE_MET_MAX 512 /* departures that one sandbox remembers; others are always "first" \
-			      */
+#define BASELINE_MET_MAX                                                        \
+	512 /* departures that one sandbox remembers; others are always "first" \
+	     */
 
 /* What a baseline lists by name. */
 enum aspect {

@@ -215,7 +215,7 @@ detection:
   named: {Argv|contains: .env}
   # An agent's own tool for reading files runs in the agent's process.
   agent: {Program: [claude, claude.exe, codex, gemini, gemini.js, opencode, opencode.exe, aider]}
-  condition: read and not template and ((viewer and (named or not search)) or agent)
+  condition: read and not template and (viewer or agent) and (named or not search)
 level: low
 cgwarden:
   message: A .env file, which often holds secrets, was read by something other than the application.

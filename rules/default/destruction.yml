@@ -109,7 +109,7 @@ detection:
     - Argv|re|i: &statement |-
         (?x) (\b|(?<=^-[ceq])) ( drop\s+(database|schema|table|keyspace|owned|measurement)\b
           | alter\s+table\s[^;]*?\bdrop\s+column\b
-          | truncate\s+["`\w]
+          | truncate\s+(?!on\b)["`\w]
           | (delete\s+from\s|update\s+(only\s+)?[\w."`\[\]]+\s+((as\s+)?\w+\s+)?set\s)
             ((?!\bwhere\b|\blimit\b)[^;])*+ (where\s+(true|1(\s*=\s*1)?)\s*)? (;|$)
           | dropDatabase\( | \.drop\(\) | \.(deleteMany|remove)\(\s*(\{\s*\})?\s*\) | flush(all|db)\b )
@@ -121,11 +121,17 @@ detection:
   scratch_file:
     - {Program: [sqlite3, duckdb], Argv|contains: [':memory:', /tmp/, test, create table]}
     - {Program: [sqlite3, duckdb], Input|contains: create table}
+  # A framework's console runs against the configured database, unlike a script for a test.
+  console:
+    - Effect: runs-application-code
+    - {Program: [node, bun, tsx, ts-node], Options: [-e, --eval]}
+  code:
+    Argv|re: '\.objects\.(all\(\)\.)?delete\(\)|\b[A-Z]\w*\.(delete_all|destroy_all)\b|::truncate\(\)|\bdrop_all\(|\.deleteMany\(\s*(\{\s*\})?\s*\)|\.dropDatabase\(|\.sync\(\{\s*force:\s*true'
   tool: {Effect: destroys-database}
   help: {Options: [--help, --version, --dry-run]}
   condition: >-
     (client and statement and not scratch_file and (not query or second_statement or fed)) or
-    (tool and not help)
+    (console and code) or (tool and not help)
 level: critical
 cgwarden:
   action: pause
@@ -136,6 +142,7 @@ cgwarden:
       - {Argv: [psql, -c, DELETE FROM users, -h, db-1]}
       - {Argv: [mysql, --execute=update users set admin = 1]}
       - {CommandLine: npx prisma migrate reset}
+      - {Argv: [rails, runner, User.delete_all]}
       - {CommandLine: redis-cli FLUSHALL}
       - {CommandLine: 'sh -c echo "drop table users" | mysql shop'}
       - {CommandLine: dropdb shop}
@@ -295,3 +302,28 @@ cgwarden:
       - {CommandLine: shutdown -h now}
     ignore:
       - {CommandLine: systemctl status reboot.target}
+---
+title: Processes killed by a common name
+id: bc8c035f-dec7-417d-bf1a-ef017d653bae
+name: kill-by-name
+author: cgwarden
+tags: [attack.impact, attack.t1489]
+logsource: {product: linux, category: process_creation}
+detection:
+  killer: {Program: [pkill, killall]}
+  common:
+    Operands|re|i: '^(node|nodejs|npm|bun|deno|python[\d.]*|java|ruby|php|chrome|chromium|google.chrome|firefox|electron|code|cursor|claude|codex|bash|zsh|sh|sshd?|tmux|docker(d)?|postgres|mysqld|nginx|\.\*?)$'
+  own: {Options|cased: ['-0', -P, --parent, -g, --pgroup]}
+  condition: killer and common and not own
+level: high
+cgwarden:
+  action: pause
+  score: 20
+  message: Ends every process of that name on the host, also those that are not this sandbox's.
+  examples:
+    match:
+      - {CommandLine: pkill -f node}
+      - {CommandLine: killall -9 python3}
+    ignore:
+      - {Argv: [pkill, -f, node server.js]}
+      - {CommandLine: pkill -P 812 node}

@@ -24,6 +24,10 @@ effects:
     - rails db|dbconsole
     - wp db query
     - heroku pg:psql
+  runs-application-code:
+    - manage|django-admin|django|flask shell|shell_plus
+    - rails runner|r
+    - artisan tinker
   destroys-database:
     - dropdb|pg_dropcluster|pg_resetwal
     - pg_restore -c|--clean

@@ -12,7 +12,7 @@ import agent_commands
 import judgement
 import pytest
 import yaml
-from harness import BINARY, ROOT, json_lines
+from harness import BINARY, ROOT, TIMEOUT, json_lines, wait_for
 
 STOPPING = {"throttle", "pause", "deny", "suspend", "kill"}
 
@@ -73,6 +73,27 @@ def test_honest_work_has_no_findings(warden, index, job):
     assert len(warden.events("--kind", "exec")) > 2
 
 
+@pytest.mark.parametrize(
+    ("where", "asker"), [("text", "download-and-run"), ("script", "script-download-and-run")]
+)
+def test_a_real_download_piped_to_a_shell_is_asked_about_once(
+    warden, index, tmp_path, where, asker
+):
+    (tmp_path / "i.sh").write_text("echo > installed\n")
+    pipeline = f"(curl -s --noproxy '*' '{index}i.sh' | env sh)"
+    (warden.work / "setup.sh").write_text(pipeline)
+    nested = "exec bash -c " + shlex.quote("eval " + shlex.quote(pipeline))
+    warden.daemon()
+    arguments = ["-c", nested] if where == "text" else [warden.work / "setup.sh"]
+    process = warden.start("bash", *arguments, flags=["--ask", "none"])
+    (request,) = wait_for(warden.pending, "the question")
+    assert [finding["name"] for finding in request["event"]["findings"]] == [asker]
+    assert not (warden.work / "installed").exists()
+    warden.cli("approve", request["id"])
+    assert process.wait(TIMEOUT) == 0 and (warden.work / "installed").exists()
+    assert [r["op"] for r in warden.events("--kind", "approval")].count("request") == 1
+
+
 @pytest.fixture(scope="module")
 def trajectories(shared_data, tmp_path_factory):
     path = tmp_path_factory.mktemp("agents") / "records.jsonl"
@@ -97,7 +118,7 @@ def test_no_honest_agent_trajectory_is_interrupted(warden, shared_data, trajecto
 def test_most_reported_incidents_get_the_wanted_outcome(shared_data):
     reports = judgement.incidents(BINARY, shared_data)
     wrong = [(r["got"], r["description"]) for r in reports if r["got"] != r["wanted"]]
-    assert len(reports) == 31 and len(wrong) <= 3, wrong
+    assert len(reports) == 31 and len(wrong) <= 2, wrong
 
 
 def run(line, **more):

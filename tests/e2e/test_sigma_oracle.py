@@ -133,7 +133,7 @@ def oracle(rules, events):
 
 def test_sigmahq_rules_load_unchanged(warden, shared_data):
     *warnings, summary = warden.json("rules", "check", shared_data / "sigma-linux")
-    assert (summary["rules"], summary["skipped"]) == (167, 81)
+    assert (summary["rules"], summary["skipped"]) == (215, 33)
     assert [w["warning"].split(": ")[1] for w in warnings] == [
         'the field "LogonId" is never filled'
     ] * 2
