@@ -5,17 +5,23 @@
 
 #include "cli/ask.h"
 #include "cli/service.h"
+#include "collector/service.h"
 #include "collector/settings.h"
 #include "collector/tracer/tracer.h"
 #include "common/base/text.h"
 #include "common/linux/cgroup.h"
 #include "exporters/export.h"
 #include "rules/engine/engine.h"
+#include "sandbox-hooks/oci/engines.h"
 
 struct report {
 	const struct cli *cli;
 	struct buf rows;
 	bool failed, lsm, seccomp;
+	bool has_service; /* the configuration has exporters or a console */
+	bool chooses_containers; /* it has an entry for those that the OCI hook reports */
+	bool is_member; /* not root, but the collector answers */
+	cJSON *status; /* the collector's; NULL if none answered */
 };
 
 /* A check that is not required only says what cannot be had here. */
@@ -47,8 +53,15 @@ static void host_check(struct report *report)
 	struct error err;
 	const char *mount = cgroup_mount(&err);
 
-	check_add(report, "root", geteuid() == 0, true,
-		  geteuid() ? "the collector and the load probes need root: use sudo" : "yes");
+	if (report->is_member)
+		check_add(report, "root", false, false,
+			  "not needed, as the collector takes your sandboxes; sudo checks more");
+	else if (geteuid())
+		check_add(report, "root", false, true,
+			  "use sudo, or join the group " CONTROL_GROUP
+			  " on a host whose collector runs");
+	else
+		check_add(report, "root", true, true, "yes");
 	check_add(report, "cgroup_v2", mount, true, mount ? mount : err.text);
 	report->seccomp = syscall(SYS_seccomp, SECCOMP_GET_ACTION_AVAIL, 0, &notify) == 0;
 	check_add(report, "seccomp", report->seccomp, false,
@@ -105,6 +118,9 @@ static void settings_check(struct report *report)
 
 	gates_check(report, settings ? settings->gate : GATE_NONE);
 	if (!ret) {
+		report->has_service = service_has_work(settings->config);
+		for (size_t i = 0; i < settings->selector_count; i++)
+			report->chooses_containers |= !settings->selectors[i].cgroup;
 		start.payload = settings->policy.data;
 		ret = engine_check(engine, &start, NULL, &err);
 	}
@@ -114,15 +130,15 @@ static void settings_check(struct report *report)
 	check_add(report, "configuration", !ret, true, err.text);
 }
 
-static void collector_check(struct report *report)
+static void collector_check(struct report *report, int asked, const struct error *why)
 {
-	AUTO(cJSON_Delete) cJSON *status = NULL;
+	const cJSON *status = report->status;
 	AUTO(free) char *detail = NULL;
 	const char *failure;
-	struct error err;
 
-	if (control_ask(report->cli->state, "{\"op\":\"status\"}", &status, &err)) {
-		check_add(report, "collector", false, false, err.text);
+	/* No collector is no fault, since run starts one. A stuck one keeps gated calls waiting. */
+	if (asked) {
+		check_add(report, "collector", false, asked == -ETIMEDOUT, why->text);
 		return;
 	}
 	detail = xprintf(
@@ -134,7 +150,45 @@ static void collector_check(struct report *report)
 		(long long)json_get_int(status, "lost", 0));
 	check_add(report, "collector", true, false, detail);
 	failure = json_get_str(status, "journal_error");
+	if (!failure)
+		failure = json_get_str(status, "journal_loss");
 	check_add(report, "journal", !failure, true, failure ? failure : "being written");
+}
+
+static void engine_add(void *report, const char *engine, bool ready, const char *detail)
+{
+	check_add(report, engine, ready, false, detail);
+}
+
+static void containers_check(struct report *report)
+{
+	if (!engines_check(engine_add, report))
+		return;
+	if (report->chooses_containers)
+		check_add(report, "containers", true, false, "the configuration chooses some");
+	else
+		check_add(
+			report, "containers", false, false,
+			"add to the configuration: sandboxes: [{annotation: {cgwarden.io/watch: \"true\"}}]");
+}
+
+static void service_user_check(struct report *report)
+{
+	AUTO(free) char *description = NULL;
+	pid_t collector = (pid_t)json_get_int(report->status, "pid", 0);
+	struct service_user user;
+	struct error err;
+
+	if (collector && !service_user_in_reach(collector)) {
+		check_add(
+			report, "service_user", false, true,
+			"the exporters and the console run as root: give the collector CAP_SETUID and CAP_SETGID");
+	} else if (service_user_find(&user, &err)) {
+		check_add(report, "service_user", false, true, err.text);
+	} else {
+		description = service_user_describe(&user);
+		check_add(report, "service_user", true, true, description);
+	}
 }
 
 static void sinks_check(struct report *report)
@@ -162,13 +216,28 @@ static void sinks_check(struct report *report)
 static int doctor_run(const struct cli *cli)
 {
 	struct report report = { .cli = cli };
+	struct error why;
+	int asked = control_tell(cli->state, &(struct message){ .type = MESSAGE_STATUS },
+				 &report.status, &why);
 
+	report.is_member = geteuid() && !asked;
 	host_check(&report);
-	if (geteuid() == 0)
-		kernel_check(&report);
-	settings_check(&report);
-	collector_check(&report);
-	sinks_check(&report);
+	if (report.is_member) {
+		/* A member can load no program, and may be unable to read secrets and cursors. */
+		report.lsm = json_get_str(report.status, "lsm");
+		gates_check(&report, GATE_NONE);
+		collector_check(&report, asked, &why);
+	} else {
+		if (geteuid() == 0)
+			kernel_check(&report);
+		settings_check(&report);
+		collector_check(&report, asked, &why);
+		if (report.has_service)
+			service_user_check(&report);
+		sinks_check(&report);
+		containers_check(&report);
+	}
+	cJSON_Delete(report.status);
 	if (cli_flag(cli, "json"))
 		fputs(report.rows.data, stdout);
 	else
