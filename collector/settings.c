@@ -46,20 +46,22 @@ static int glob_parse(struct arena *arena, const struct yaml *node, const char *
 static int selector_parse(struct arena *arena, const struct yaml *node, struct selector *selector,
 			  struct error *err)
 {
-	static const char *const keys[] = { "cgroup",	 "annotation", "profile", "labels",
-					    "workspace", "agent",      NULL };
+	static const char *const keys[] = { "cgroup",	 "annotation", "profile",   "labels",
+					    "workspace", "agent",      "container", NULL };
 
 	selector->node = node;
 	if (yaml_check_keys(node, keys, err) ||
 	    glob_parse(arena, yaml_get(node, "cgroup"), &selector->cgroup, err) ||
 	    pairs_parse(arena, yaml_get(node, "annotation"), &selector->annotations, err) ||
+	    container_choice_parse(arena, yaml_get(node, "container"), &selector->container, err) ||
 	    pairs_parse(arena, yaml_get(node, "labels"), &selector->labels, err) ||
 	    yaml_str(yaml_get(node, "profile"), &selector->profile, err) ||
 	    yaml_str(yaml_get(node, "agent"), &selector->agent, err) ||
 	    yaml_str(yaml_get(node, "workspace"), &selector->workspace, err))
 		return -EINVAL;
-	if (!selector->cgroup == !selector->annotations.len)
-		return yaml_error(node, err, "give either \"cgroup\" or \"annotation\"");
+	if (!selector->cgroup == !(selector->annotations.len || yaml_get(node, "container")))
+		return yaml_error(node, err,
+				  "give either \"cgroup\" or \"annotation\" or \"container\"");
 	return 0;
 }
 
@@ -206,23 +208,18 @@ const struct selector *settings_match_cgroup(const struct settings *settings, co
 	return NULL;
 }
 
-static bool annotations_match(struct strlist wanted, struct strlist annotations)
+const struct selector *settings_match_container(const struct settings *settings,
+						const struct message *container)
 {
-	STRLIST_EACH(pair, wanted) {
-		AUTO(free) char *key = xstrndup(pair, strcspn(pair, "="));
-		const char *value = strlist_value(annotations, key);
+	for (size_t i = 0; i < settings->selector_count; i++) {
+		const struct selector *selector = &settings->selectors[i];
 
-		if (!value || !glob_match(pair + strlen(key) + 1, value))
-			return false;
+		if (!selector->cgroup &&
+		    pairs_match(selector->annotations, container->annotations) &&
+		    container_choice_matches(&selector->container, &container->info,
+					     container->container_name,
+					     container->container_labels))
+			return selector;
 	}
-	return wanted.len;
-}
-
-const struct selector *settings_match_annotations(const struct settings *settings,
-						  struct strlist annotations)
-{
-	for (size_t i = 0; i < settings->selector_count; i++)
-		if (annotations_match(settings->selectors[i].annotations, annotations))
-			return &settings->selectors[i];
 	return NULL;
 }

@@ -1,7 +1,9 @@
 /* The configuration as the collector uses it. A reload makes a new one, or keeps the old whole. */
 #pragma once
 
+#include "collector/container_choice.h"
 #include "common/protocol/config.h"
+#include "common/protocol/message.h"
 #include "sandbox-hooks/user_hooks.h"
 
 #define DEFAULT_PROFILE "standard"
@@ -22,6 +24,7 @@ struct selector {
 	const struct yaml *node;
 	const char *cgroup; /* a glob in the hierarchy, or NULL */
 	struct strlist annotations; /* "KEY=GLOB", all of which a container must have */
+	struct container_choice container;
 	const char *profile, *workspace, *agent;
 	struct strlist labels;
 };
@@ -56,5 +59,5 @@ DEFINE_AUTO(struct settings *, settings_free)
 void selector_apply(const struct selector *selector, struct sandbox_info *info);
 /* The first selector that matches, or NULL. */
 const struct selector *settings_match_cgroup(const struct settings *settings, const char *path);
-const struct selector *settings_match_annotations(const struct settings *settings,
-						  struct strlist annotations);
+const struct selector *settings_match_container(const struct settings *settings,
+						const struct message *container);

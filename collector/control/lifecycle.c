@@ -334,7 +334,7 @@ int lifecycle_container(struct operation *operation)
 {
 	const struct message *message = &operation->message;
 	const struct selector *selector =
-		settings_match_annotations(operation->sandboxes->settings, message->annotations);
+		settings_match_container(operation->sandboxes->settings, message);
 	AUTO(buf_free) struct buf cgroup = { 0 };
 	struct sandbox_info info = { 0 };
 	struct sandbox *sandbox;
@@ -352,6 +352,7 @@ int lifecycle_container(struct operation *operation)
 	info.stamp = 0;
 	if (selector)
 		selector_apply(selector, &info);
+	info.labels = labels_merge(&operation->arena, info.labels, message->info.labels);
 	text_update(&info.name, message->info.name);
 	text_update(&info.container.id, message->info.container.id);
 	text_update(&info.container.runtime, message->info.container.runtime);

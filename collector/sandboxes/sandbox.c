@@ -165,10 +165,12 @@ static size_t matches_count(const struct sandboxes *all, const char *word, bool 
 
 	TABLE_EACH(entry, &all->by_id) {
 		struct sandbox *sandbox = entry->value;
+		const char *container = sandbox->info->container.id;
+		bool has_id = strlen(word) >= ID_PREFIX_MIN &&
+			      (skip_prefix(sandbox->info->id, word) ||
+			       (container && skip_prefix(container, word)));
 
-		if (by_name ?
-			    streq(sandbox->info->name, word) :
-			    strlen(word) >= ID_PREFIX_MIN && skip_prefix(sandbox->info->id, word)) {
+		if (by_name ? streq(sandbox->info->name, word) : has_id) {
 			*out = sandbox;
 			count++;
 		}

@@ -64,6 +64,8 @@ static const struct member {
 	{ NULL,        "justified",   BOOLEAN, AT(justified) },
 	{ NULL,        "ids",         BOOLEAN, AT(ids) },
 	{ "container", "id",          TEXT,    AT(info.container.id) },
+	{ "container", "name",        TEXT,    AT(container_name) },
+	{ "container", "labels",      PAIRS,   AT(container_labels) },
 	{ "container", "runtime",     TEXT,    AT(info.container.runtime) },
 	{ "container", "image",       TEXT,    AT(info.container.image) },
 	{ "container", "pod",         TEXT,    AT(info.container.pod) },

@@ -114,6 +114,8 @@ struct message {
 	const char *policy; /* the text of a policy document (rules/engine/policy.h) */
 	struct sandbox_info info; /* name, profile, workspace, agent, labels, container */
 	struct strlist annotations; /* "KEY=VALUE" */
+	const char *container_name; /* this and the next as the engine has them, to be chosen by */
+	struct strlist container_labels;
 	unsigned int seccomp; /* a mask of classes */
 	int64_t pid;
 	bool justified, ids;

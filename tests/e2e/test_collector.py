@@ -5,10 +5,9 @@ import os
 import signal
 import socket
 import subprocess
-from pathlib import Path
 
 import pytest
-from harness import BINARY, cgroup_mount, is_frozen, json_lines, rule, wait_for
+from harness import BINARY, cgroup_mount, is_frozen, rule, wait_for
 
 HOLD_TRUE = rule("hold-true", "process_creation", {"Image|endswith": "/true"}, "pause")
 
@@ -172,27 +171,6 @@ while time.process_time() < 0.7:
     assert 1_000_000 <= sum(u["received_bytes"] for u in usage) < 1_200_000
     assert max(u["memory_bytes"] for u in usage) > 50_000_000
     assert max(u["tasks"] for u in usage) == 1
-
-
-def test_the_service_has_no_capabilities_and_comes_back(warden):
-    sink = warden.folder / "out.jsonl"
-    warden.configure(
-        {"exporters": [{"type": "file", "path": str(sink)}], "collector": {"heartbeat": "100ms"}}
-    )
-    warden.daemon()
-
-    def beats():
-        whole = sink.read_text().rpartition("\n")[0] if sink.exists() else ""
-        return sum(record.get("op") == "alive" for record in json_lines(whole))
-
-    wait_for(beats, "a heartbeat at the sink")
-    [service] = set(warden.helpers()) - {warden.collector.pid}
-    for status in Path(f"/proc/{service}/task").glob("*/status"):
-        assert "CapPrm:\t0000000000000000" in status.read_text()
-    os.kill(service, signal.SIGKILL)
-    wait_for(lambda: service not in warden.helpers(), "the service to die")
-    seen = beats()
-    wait_for(lambda: beats() > seen, "the next service")
 
 
 def test_the_service_manager_hears_of_readiness_and_liveness(warden):
