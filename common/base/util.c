@@ -5,8 +5,6 @@
 #include <sys/random.h>
 #include <time.h>
 
-#include "common/base/text.h"
-
 static void *allocated(void *memory)
 {
 	if (!memory) {
@@ -82,23 +80,6 @@ int error_prefix(struct error *err, int code, const char *fmt, ...)
 	vsnprintf(prefix, sizeof(prefix), fmt, args);
 	va_end(args);
 	return error_set(err, code, "%s: %s", prefix, err->text);
-}
-
-bool log_verbose;
-
-void log_line(const char *fmt, ...)
-{
-	AUTO(buf_free) struct buf line = { 0 };
-	char text[2048];
-	va_list args;
-
-	va_start(args, fmt);
-	vsnprintf(text, sizeof(text), fmt, args);
-	va_end(args);
-	buf_add_str(&line, "cgwarden: ");
-	text_add_visible(&line, text, strlen(text));
-	buf_add_char(&line, '\n');
-	fwrite(line.data, 1, line.len, stderr);
 }
 
 static int64_t clock_ns(clockid_t clock)
