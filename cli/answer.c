@@ -20,17 +20,16 @@ static int grant_check(const struct cli *cli, struct error *err)
 
 static int answer_run(const struct cli *cli)
 {
-	AUTO(buf_free) struct buf request = { 0 };
-	const char *op = cli->command->name;
+	bool approves = streq(cli->command->name, "approve");
+	struct message answer = { .type = approves ? MESSAGE_APPROVE : MESSAGE_DENY,
+				  .id = cli->args[0],
+				  .scope = cli_value(cli, "scope"),
+				  .duration = cli_value(cli, "for") };
 	struct error err;
 
 	if (grant_check(cli, &err))
 		return cli_usage(cli, "%s", err.text);
-	ask_begin(cli, &request, op);
-	json_str(&request, "id", cli->args[0]);
-	json_str(&request, "scope", cli_value(cli, "scope"));
-	json_str(&request, "for", cli_value(cli, "for"));
-	return ask_and_report(cli, &request, streq(op, "approve") ? "approved" : "denied");
+	return ask_and_report(cli, &answer, approves ? "approved" : "denied");
 }
 
 COMMAND(approve) = {

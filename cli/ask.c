@@ -3,7 +3,6 @@
 #include <stdio.h>
 
 #include "common/base/text.h"
-#include "rules/engine/policy.h"
 
 void ask_begin(const struct cli *cli, struct buf *request, const char *op)
 {
@@ -13,15 +12,11 @@ void ask_begin(const struct cli *cli, struct buf *request, const char *op)
 	json_str(request, "reason", cli_value(cli, "reason"));
 }
 
-int ask_add_profile(const struct cli *cli, struct buf *request, struct error *err)
+int ask_collector(const struct cli *cli, struct message *message, cJSON **reply, struct error *err)
 {
-	const struct policy_sources sources = { .profile = cli_value(cli, "profile") };
-	AUTO(buf_free) struct buf policy = { 0 }, name = { 0 };
-	int ret = policy_gather_sandbox(&sources, &policy, &name, err);
-
-	json_str(request, "profile", name.len ? name.data : NULL);
-	json_str(request, "policy", policy.len ? policy.data : NULL);
-	return ret;
+	message->by = getenv("SUDO_USER");
+	message->reason = cli_value(cli, "reason");
+	return control_tell(cli->state, message, reply, err);
 }
 
 int ask_send(const struct cli *cli, struct buf *request, cJSON **reply, struct error *err)
@@ -46,15 +41,18 @@ void ask_add_cell(struct buf *rows, const cJSON *object, const char *key, char s
 	buf_add_char(rows, separator);
 }
 
-int ask_and_report(const struct cli *cli, struct buf *request, const char *done)
+int ask_and_report(const struct cli *cli, struct message *message, const char *done)
 {
 	AUTO(cJSON_Delete) cJSON *reply = NULL;
 	AUTO(buf_free) struct buf name = { 0 };
 	const char *state;
 	struct error err;
 
-	if (ask_send(cli, request, &reply, &err))
+	if (ask_collector(cli, message, &reply, &err))
 		return cli_fail(&err);
+	if (json_get_str(reply, "journal_error"))
+		log_line("it is done and will last, but is not recorded yet: %s",
+			 json_get_str(reply, "journal_error"));
 	if (cli_flag(cli, "json")) {
 		ask_print_json(reply);
 		return EXIT_SUCCESS;

@@ -15,8 +15,8 @@
 
 /* Opens the request's object, with the person behind sudo and any --reason. */
 void ask_begin(const struct cli *cli, struct buf *request, const char *op);
-/* Adds "profile", and "policy" if --profile names a file. */
-int ask_add_profile(const struct cli *cli, struct buf *request, struct error *err);
+/* Sends the message, with the person behind sudo and any --reason. */
+int ask_collector(const struct cli *cli, struct message *message, cJSON **reply, struct error *err);
 /* Closes and sends the request. */
 int ask_send(const struct cli *cli, struct buf *request, cJSON **reply, struct error *err);
 void ask_print_json(const cJSON *value);
@@ -24,7 +24,7 @@ void ask_print_json(const cJSON *value);
  * Sends the request and reports it: the reply under --json, else "DONE NAME" with the sandbox's
  * state. Returns the exit code.
  */
-int ask_and_report(const struct cli *cli, struct buf *request, const char *done);
+int ask_and_report(const struct cli *cli, struct message *message, const char *done);
 /* Says on stderr which classes of a sandbox, as in ps, have no gate. */
 void ask_warn_ungated(const cJSON *sandbox);
 /* Appends a member's text, safe for a terminal, and then the separator. */

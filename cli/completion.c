@@ -36,13 +36,15 @@ static void offer(struct completion *found, const char *word, const char *meanin
 	buf_add_char(&found->lines, '\n');
 }
 
-static cJSON *collector_list(const struct completion *found, const char *request)
+static cJSON *collector_list(const struct completion *found, enum message_type type)
 {
+	AUTO(buf_free) struct buf request = { 0 };
 	AUTO(control_close) struct control *control = NULL;
 	cJSON *reply = NULL;
 
+	message_encode(&request, &(struct message){ .type = type });
 	if (control_connect(found->state, &control, NULL) ||
-	    control_send(control, request, NULL, 0, NULL) ||
+	    control_send(control, request.data, NULL, 0, NULL) ||
 	    control_receive(control, COLLECTOR_WAIT_MS, &reply, NULL))
 		return NULL;
 	return reply;
@@ -50,7 +52,7 @@ static cJSON *collector_list(const struct completion *found, const char *request
 
 static void offer_sandboxes(struct completion *found)
 {
-	AUTO(cJSON_Delete) cJSON *reply = collector_list(found, "{\"op\":\"ps\"}");
+	AUTO(cJSON_Delete) cJSON *reply = collector_list(found, MESSAGE_PS);
 	const cJSON *list = json_get(reply, "sandboxes"), *item;
 
 	cJSON_ArrayForEach(item, list)
@@ -59,7 +61,7 @@ static void offer_sandboxes(struct completion *found)
 
 static void offer_requests(struct completion *found)
 {
-	AUTO(cJSON_Delete) cJSON *reply = collector_list(found, "{\"op\":\"pending\"}");
+	AUTO(cJSON_Delete) cJSON *reply = collector_list(found, MESSAGE_PENDING);
 	const cJSON *list = json_get(reply, "requests"), *item;
 
 	cJSON_ArrayForEach(item, list)

@@ -1,28 +1,25 @@
 /* suspend, resume and kill. */
 #include "cli/ask.h"
 
-static int intervene(const struct cli *cli, const char *done)
+static int intervene(const struct cli *cli, enum message_type type, const char *done)
 {
-	AUTO(buf_free) struct buf request = { 0 };
-
-	ask_begin(cli, &request, cli->command->name);
-	json_str(&request, "sandbox", cli->args[0]);
-	return ask_and_report(cli, &request, done);
+	return ask_and_report(cli, &(struct message){ .type = type, .sandbox = cli->args[0] },
+			      done);
 }
 
 static int suspend_run(const struct cli *cli)
 {
-	return intervene(cli, "suspended");
+	return intervene(cli, MESSAGE_SUSPEND, "suspended");
 }
 
 static int resume_run(const struct cli *cli)
 {
-	return intervene(cli, "resumed");
+	return intervene(cli, MESSAGE_RESUME, "resumed");
 }
 
 static int kill_run(const struct cli *cli)
 {
-	return intervene(cli, "killed");
+	return intervene(cli, MESSAGE_KILL, "killed");
 }
 
 static const struct command_option options[] = { OPTION_REASON, OPTION_JSON, { 0 } };

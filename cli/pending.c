@@ -58,18 +58,28 @@ static void request_print(const cJSON *request)
 static int pending_run(const struct cli *cli)
 {
 	AUTO(cJSON_Delete) cJSON *reply = NULL;
-	AUTO(buf_free) struct buf request = { 0 };
+	struct message message = { .type = MESSAGE_PENDING, .sandbox = cli_value(cli, "sandbox") };
 	bool json = cli_flag(cli, "json");
 	const cJSON *requests, *open;
 	struct error err;
 
-	ask_begin(cli, &request, "pending");
-	json_str(&request, "sandbox", cli_value(cli, "sandbox"));
-	if (ask_send(cli, &request, &reply, &err))
+	if (ask_collector(cli, &message, &reply, &err))
 		return cli_fail(&err);
 	requests = json_get(reply, "requests");
-	cJSON_ArrayForEach(open, requests)
-		(json ? ask_print_json : request_print)(open);
+	cJSON_ArrayForEach(open, requests) {
+		AUTO(cJSON_Delete) cJSON *whole = NULL;
+		const cJSON *shown = open;
+
+		/* A long list is cut, and nobody should answer for a part of a command. */
+		if (json_get_bool(open, "cut")) {
+			message.id = json_get_str(open, "id");
+			if (ask_collector(cli, &message, &whole, &err))
+				return cli_fail(&err);
+			shown = cJSON_GetArrayItem(json_get(whole, "requests"), 0);
+		}
+		if (shown)
+			(json ? ask_print_json : request_print)(shown);
+	}
 	if (!json && isatty(STDOUT_FILENO))
 		puts(cJSON_GetArraySize(requests) ?
 			     "Answer with \"cgwarden approve ID\" or \"cgwarden deny ID\"." :

@@ -62,13 +62,12 @@ static void causes_print(const cJSON *sandboxes)
 
 static int ps_run(const struct cli *cli)
 {
-	AUTO(buf_free) struct buf request = { 0 }, rows = { 0 };
+	AUTO(buf_free) struct buf rows = { 0 };
 	AUTO(cJSON_Delete) cJSON *reply = NULL;
 	const cJSON *sandbox;
 	struct error err;
 
-	ask_begin(cli, &request, "ps");
-	if (ask_send(cli, &request, &reply, &err))
+	if (ask_collector(cli, &(struct message){ .type = MESSAGE_PS }, &reply, &err))
 		return cli_fail(&err);
 	buf_add_str(&rows, "ID\tNAME\tPROFILE\tSTATE\tRISK\tGATES\tCGROUP\tWARNINGS\n");
 	cJSON_ArrayForEach(sandbox, json_get(reply, "sandboxes")) {

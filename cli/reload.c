@@ -5,12 +5,10 @@
 static int reload_run(const struct cli *cli)
 {
 	AUTO(cJSON_Delete) cJSON *reply = NULL;
-	AUTO(buf_free) struct buf request = { 0 };
 	const cJSON *policy, *warning;
 	struct error err;
 
-	ask_begin(cli, &request, "reload");
-	if (ask_send(cli, &request, &reply, &err))
+	if (ask_collector(cli, &(struct message){ .type = MESSAGE_RELOAD }, &reply, &err))
 		return cli_fail(&err);
 	policy = json_get(reply, "rules");
 	cJSON_ArrayForEach(warning, json_get(policy, "warnings"))

@@ -4,19 +4,26 @@
 #include "cli/ask.h"
 #include "common/base/text.h"
 #include "common/linux/cgroup.h"
+#include "rules/engine/policy.h"
 
-/* Sends a request that has a profile and labels, and is answered with the sandbox. */
-static int sandbox_request(const struct cli *cli, struct buf *request)
+/* Adds the profile and the labels to a message, which is answered with the sandbox. */
+static int sandbox_request(const struct cli *cli, struct message *message)
 {
 	AUTO(cJSON_Delete) cJSON *reply = NULL;
-	AUTO(buf_free) struct buf line = { 0 };
+	const struct policy_sources sources = { .profile = cli_value(cli, "profile") };
+	AUTO(buf_free) struct buf line = { 0 }, labels = { 0 }, policy = { 0 }, profile = { 0 };
 	const cJSON *sandbox;
 	struct error err;
 
-	if (cli_add_labels(cli, request, &err))
+	if (cli_labels(cli, &labels, &err))
 		return cli_usage(cli, "%s", err.text);
-	json_str(request, "agent", cli_value(cli, "agent"));
-	if (ask_add_profile(cli, request, &err) || ask_send(cli, request, &reply, &err))
+	if (policy_gather_sandbox(&sources, &policy, &profile, &err))
+		return cli_fail(&err);
+	message->info.labels = strlist_of(&labels);
+	message->info.agent = cli_value(cli, "agent");
+	message->info.profile = profile.len ? profile.data : NULL;
+	message->policy = policy.len ? policy.data : NULL;
+	if (ask_collector(cli, message, &reply, &err))
 		return cli_fail(&err);
 	sandbox = json_get(reply, "sandbox");
 	ask_warn_ungated(sandbox);
@@ -34,38 +41,32 @@ static int sandbox_request(const struct cli *cli, struct buf *request)
 
 static int watch_run(const struct cli *cli)
 {
-	AUTO(buf_free) struct buf request = { 0 }, cgroup = { 0 }, workspace = { 0 };
+	AUTO(buf_free) struct buf cgroup = { 0 }, workspace = { 0 };
 	struct error err;
 
 	if (cgroup_resolve(cli->args[0], &cgroup, &err))
 		return cli_fail(&err);
 	if (cli_flag(cli, "workspace"))
 		path_absolute(&workspace, cli_value(cli, "workspace"));
-	ask_begin(cli, &request, "watch");
-	json_str(&request, "cgroup", cgroup.data);
-	json_str(&request, "name", cli_value(cli, "name"));
-	json_str(&request, "workspace", workspace.data);
-	return sandbox_request(cli, &request);
+	return sandbox_request(cli, &(struct message){ .type = MESSAGE_WATCH,
+						       .cgroup = cgroup.data,
+						       .info.name = cli_value(cli, "name"),
+						       .info.workspace = workspace.data });
 }
 
 static int set_run(const struct cli *cli)
 {
-	AUTO(buf_free) struct buf request = { 0 };
-
 	if (!cli_flag(cli, "profile") && !cli_flag(cli, "label"))
 		return cli_usage(cli, "set needs --profile or --label");
-	ask_begin(cli, &request, "set");
-	json_str(&request, "sandbox", cli->args[0]);
-	return sandbox_request(cli, &request);
+	return sandbox_request(cli,
+			       &(struct message){ .type = MESSAGE_SET, .sandbox = cli->args[0] });
 }
 
 static int unwatch_run(const struct cli *cli)
 {
-	AUTO(buf_free) struct buf request = { 0 };
+	struct message message = { .type = MESSAGE_UNWATCH, .sandbox = cli->args[0] };
 
-	ask_begin(cli, &request, "unwatch");
-	json_str(&request, "sandbox", cli->args[0]);
-	return ask_and_report(cli, &request, "no longer watching");
+	return ask_and_report(cli, &message, "unwatched");
 }
 
 COMMAND(watch) = {
