@@ -8,10 +8,11 @@ import latency
 import memory
 import overhead
 import record
+import turns
 import way_back
 from rig import RULE_FLAGS, SIGMA
 
-PARTS = ["overhead", "latency", "record", "way-back", "memory", "soak"]
+PARTS = ["overhead", "latency", "turns", "record", "way-back", "memory", "soak"]
 
 
 def main() -> None:
@@ -30,6 +31,7 @@ def main() -> None:
     parts = {
         "overhead": lambda scratch: overhead.run(scratch, args.rounds, args.scale, args.work),
         "latency": latency.run,
+        "turns": turns.run,
         "record": lambda scratch: record.run(scratch, args.rounds, args.scale),
         "way-back": lambda scratch: way_back.run(scratch, args.rounds, args.scale),
         "memory": lambda _: memory.at_rest(args.scale),
