@@ -10,8 +10,9 @@ TESTS ?= tests/e2e
 SANITIZE := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
 UNIT_OBJECTS := $(patsubst %.c,$(BUILD)/san/%.o,$(sort $(wildcard tests/unit/*.c)))
 SAN_OBJECTS := $(LIB_SOURCES:%.c=$(BUILD)/san/%.o)
+SAN_CLI_OBJECTS := $(CLI_SOURCES:%.c=$(BUILD)/san/%.o)
 
-.PHONY: build-deps test-deps test-fetch test-build venv test test-full unit e2e e2e-full
+.PHONY: build-deps test-deps test-fetch test-build venv test test-full unit e2e e2e-full e2e-sanitized
 
 build-deps:
 	@scripts/install-packages scripts/build-packages.txt
@@ -27,7 +28,7 @@ test-build: test-deps
 
 # Other files in mk/ add their targets to TEST_PARTS and FULL_PARTS.
 TEST_PARTS += unit e2e fuzz guest
-FULL_PARTS += e2e-full
+FULL_PARTS += e2e-full e2e-sanitized
 
 # In this order: nothing can be built before test-build has installed its tools.
 test: test-build
@@ -63,4 +64,14 @@ e2e: all venv
 e2e-full: all venv
 	$(AS_ROOT) $(VENV)/bin/python -B -m pytest -m full $(TESTS)
 
--include $(UNIT_OBJECTS:.o=.d) $(SAN_OBJECTS:.o=.d)
+$(BUILD)/san/cgwarden: $(SAN_OBJECTS) $(SAN_CLI_OBJECTS) $(BUILD)/embedded.o
+	@echo "  LD    $@"
+	@$(CC) $(SANITIZE) -static-libasan -static-libubsan -o $@ $^ $(PROJECT_LIBS)
+
+# The tests of make e2e, with ASan and UBSan in every process of cgwarden.
+e2e-sanitized: all venv
+	@$(MAKE) --no-print-directory -j$(JOBS) $(BUILD)/san/cgwarden
+	$(AS_ROOT) env CGWARDEN_BINARY=$(abspath $(BUILD)/san/cgwarden) CGWARDEN_TEST_SANITIZED=1 \
+		CGWARDEN_TEST_SCALE=0.1 $(VENV)/bin/python -B -m pytest -m "not full" $(TESTS)
+
+-include $(SAN_CLI_OBJECTS:.o=.d) $(UNIT_OBJECTS:.o=.d) $(SAN_OBJECTS:.o=.d)

@@ -50,6 +50,33 @@ def warden_for(settings):
     return kept_warden(repr(settings)) if GUEST else fresh_warden()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def sanitizer_reports():
+    """The folder for them. Most processes' errors are read by nobody, and some are restarted."""
+    with tempfile.TemporaryDirectory(prefix="cgw-sanitizer-") as folder:
+        os.chmod(folder, 0o1777)
+        if os.environ.get("CGWARDEN_TEST_SANITIZED"):
+            # The leak check stops threads by ptrace, which fails in a sandbox and under strace.
+            os.environ["ASAN_OPTIONS"] = f"log_path={folder}/asan:detect_leaks=0"
+            os.environ["UBSAN_OPTIONS"] = f"log_path={folder}/ubsan:print_stacktrace=1"
+        yield Path(folder)
+        reports_check(Path(folder))
+
+
+def reports_check(folder):
+    reports = []
+    for path in folder.iterdir():
+        reports.append(path.read_text(errors="replace"))
+        path.unlink()
+    assert not reports, "\n".join(reports)
+
+
+@pytest.fixture(autouse=True)
+def no_sanitizer_report(sanitizer_reports):
+    yield
+    reports_check(sanitizer_reports)
+
+
 @pytest.fixture
 def warden():
     with fresh_warden() as made:
