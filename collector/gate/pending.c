@@ -4,8 +4,9 @@
 
 #include "common/base/text.h"
 
-#define THREADS_MAX 4096 /* in one sandbox; a thread that dies in a call leaves its entry behind \
-			  */
+#define THREADS_MAX                                                                  \
+	4096 /* in one sandbox; a thread that dies in a call leaves its entry behind \
+	      */
 #define DATAGRAMS_MAX 64 /* of one thread */
 
 struct thread_calls {
