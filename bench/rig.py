@@ -52,7 +52,8 @@ def workloads(scratch: Path, scale: int) -> dict[str, list[str]]:
     shutil.rmtree(tree)
     (scratch / "file").touch()
     flags = "-O1 -I. -D_GNU_SOURCE -DPCRE2_CODE_UNIT_WIDTH=8"
-    build = f"for c in common/base/*.c common/protocol/*.c; do /usr/bin/gcc {flags} -c $c -o ${{c%c}}o; done"
+    sources = "common/base/*.c common/protocol/*.c"
+    build = f"for c in {sources}; do /usr/bin/gcc {flags} -c $c -o ${{c%c}}o; done"
     files = "tar xf tree.tar; grep -rq needle tree || :; rm -r tree"
     execs = f"i=0; while [ $i -lt {EXECS * scale} ]; do /bin/true; i=$((i+1)); done"
     return {

@@ -66,7 +66,7 @@ static int unwatch_run(const struct cli *cli)
 {
 	struct message message = { .type = MESSAGE_UNWATCH, .sandbox = cli->args[0] };
 
-	return ask_and_report(cli, &message, "unwatched");
+	return ask_and_report(cli, &message, "no longer watching");
 }
 
 COMMAND(watch) = {
