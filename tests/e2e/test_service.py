@@ -4,6 +4,7 @@ import contextlib
 import os
 import pwd
 import signal
+import socket
 import ssl
 import subprocess
 from pathlib import Path
@@ -179,6 +180,24 @@ def test_roots_keys_and_secrets_are_used_and_a_renewal_is_picked_up(warden):
     wait_for(lambda: is_served(site.port), "the console's new certificate")
     with Receiver(port, certificates=tls, client_ca=tls / "ca.pem") as receiver:
         wait_for(lambda: receiver.requests, "a delivery with the new key")
+
+
+def test_kafkas_client_gets_roots_key(warden):
+    """The listener is no broker: it only shakes hands, and demands the client's certificate."""
+    tls = certificates_make(warden.folder / "tls")
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=tls / "ca.pem")
+    context.load_cert_chain(tls / "cert.pem", tls / "key.pem")
+    context.verify_mode = ssl.CERT_REQUIRED
+    files = {"ca": "ca.pem", "certificate": "cert.pem", "key": "key.pem"}
+    properties = {f"ssl.{role}.location": str(tls / name) for role, name in files.items()}
+    properties["security.protocol"] = "ssl"
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        sink = {"type": "kafka", "brokers": f"localhost:{server.getsockname()[1]}"}
+        warden.configure({"exporters": [sink | {"properties": properties}]})
+        warden.daemon()
+        server.settimeout(TIMEOUT)
+        with context.wrap_socket(server.accept()[0], server_side=True) as connection:
+            assert connection.getpeercert()["subject"] == ((("commonName", "localhost"),),)
 
 
 def test_it_takes_over_from_the_last_release_and_takes_turns_with_export(warden):
