@@ -20,12 +20,16 @@ static int oci_hook_run(const struct cli *cli)
 {
 	AUTO(buf_free) struct buf input = { 0 }, output = { 0 };
 	struct error err;
+	int ret;
 
 	if (isatty(STDIN_FILENO))
 		return cli_usage(cli, "oci-hook reads JSON that a container runtime gives it");
-	if (input_read(&input, &err) ||
-	    (cli_flag(cli, "prepare") ? oci_prepare(cli->state, &input, &output, &err) :
-					oci_enrol(cli->state, &input, &err)))
+	ret = input_read(&input, &err);
+	if (!ret && cli_flag(cli, "prepare"))
+		ret = oci_prepare(cli->state, cli_value(cli, "bundle"), &input, &output, &err);
+	else if (!ret)
+		ret = oci_enrol(cli->state, &input, &err);
+	if (ret)
 		return cli_fail(&err);
 	fputs(buf_str(&output), stdout);
 	return EXIT_SUCCESS;
@@ -34,6 +38,7 @@ static int oci_hook_run(const struct cli *cli)
 static const struct command_option oci_hook_options[] = {
 	{ "prepare", NULL, "read a config.json, and print it with this hook and the seccomp gate",
 	  0 },
+	{ "bundle", "DIR", "with --prepare: the folder that the config.json is from", 0 },
 	{ 0 },
 };
 

@@ -1,109 +1,56 @@
 #include "sandbox-hooks/oci/oci.h"
 
-#include <fcntl.h>
 #include <limits.h>
 #include <sys/un.h>
 
-#include "common/base/file.h"
 #include "common/protocol/control.h"
 #include "sandbox-hooks/keeper/filter.h"
+#include "sandbox-hooks/oci/container.h"
 #include "sandbox-hooks/oci/oci_filter.h"
 
-#define LONG_ID_DIGITS 64
-#define SHORT_ID_DIGITS 12
-
-/* Where containerd, CRI-O and Podman say these things. */
-static const struct {
-	const char *member;
-	const char *annotations[3];
-} details[] = {
-	{ "image",
-	  { "io.kubernetes.cri.image-name", "io.kubernetes.cri-o.ImageName",
-	    "org.opencontainers.image.ref.name" } },
-	{ "pod", { "io.kubernetes.cri.sandbox-name", "io.kubernetes.pod.name" } },
-	{ "namespace", { "io.kubernetes.cri.sandbox-namespace", "io.kubernetes.pod.namespace" } },
-};
-
-static const char *runtime_of(const cJSON *annotations)
+/* Asks the collector about the container, and to enrol it if pid is not 0. */
+static int collector_ask(const char *state, const struct container_source *container, int64_t pid,
+			 cJSON **reply, struct error *err)
 {
-	const char *manager = json_get_str(annotations, "io.container.manager");
-
-	if (manager)
-		return streq(manager, "libpod") ? "podman" : manager;
-	return json_get(annotations, "io.kubernetes.cri.container-type") ? "containerd" : NULL;
-}
-
-static void container_describe(struct buf *request, const char *id, const cJSON *annotations)
-{
-	const char *name = json_get_str(annotations, "cgwarden.io/name");
-	bool long_id = strspn(id, "0123456789abcdef") == LONG_ID_DIGITS;
-
-	if (name)
-		json_str(request, "name", name);
-	else
-		json_strn(request, "name", id, long_id ? SHORT_ID_DIGITS : strlen(id));
-	json_open(request, "container");
-	json_str(request, "id", id);
-	json_str(request, "runtime", runtime_of(annotations));
-	for (size_t i = 0; i < ARRAY_SIZE(details); i++) {
-		const char *const *keys = details[i].annotations, *value = NULL;
-
-		for (size_t k = 0; !value && k < ARRAY_SIZE(details[i].annotations) && keys[k]; k++)
-			value = json_get_str(annotations, keys[k]);
-		json_str(request, details[i].member, value);
-	}
-	json_close(request);
-}
-
-static void request_begin(struct buf *request, const cJSON *annotations)
-{
-	json_open(request, NULL);
-	json_str(request, "op", "container");
-	if (cJSON_IsObject(annotations))
-		json_value(request, "annotations", annotations);
-	else
-		json_raw(request, "annotations", "{}");
-}
-
-static unsigned int bundle_classes(const char *state, const char *bundle)
-{
-	AUTO(free) char *path = xprintf("%s/config.json", bundle ? bundle : ".");
 	AUTO(free) char *listener = xprintf("%s/" CONTROL_SOCKET, state);
-	AUTO(cJSON_Delete) cJSON *config = NULL;
-	AUTO(buf_free) struct buf text = { 0 };
+	const cJSON *filter = json_get(json_get(container->config, "linux"), "seccomp");
+	struct message message = { .type = MESSAGE_CONTAINER, .pid = pid };
+	AUTO(arena_free) struct arena arena = { 0 };
+	int ret = container_describe(&arena, container, &message, err);
 
-	if (file_read(AT_FDCWD, path, OCI_DOCUMENT_MAX, &text) ||
-	    json_parse(buf_str(&text), text.len, &config, NULL))
-		return 0;
-	return oci_filter_classes(json_get(json_get(config, "linux"), "seccomp"), listener);
+	if (ret)
+		return ret;
+	message.seccomp = oci_filter_classes(filter, listener);
+	return control_tell(state, &message, reply, err);
 }
 
 int oci_enrol(const char *state, const struct buf *container_state, struct error *err)
 {
-	AUTO(cJSON_Delete) cJSON *container = NULL, *reply = NULL;
-	AUTO(buf_free) struct buf request = { 0 };
-	const cJSON *annotations;
-	const char *id;
-	int ret = json_parse(buf_str(container_state), container_state->len, &container, NULL);
+	AUTO(cJSON_Delete) cJSON *given = NULL, *config = NULL, *reply = NULL;
+	int ret = json_parse(buf_str(container_state), container_state->len, &given, NULL);
+	struct container_source container = { .id = json_get_str(given, "id"),
+					      .bundle = json_get_str(given, "bundle"),
+					      .annotated = given };
+	AUTO(free)
+	char *path = xprintf("%s/config.json", container.bundle ? container.bundle : ".");
+	int64_t pid = json_get_int(given, "pid", 0);
 
-	id = json_get_str(container, "id");
-	if (ret || !id || json_get_int(container, "pid", 0) <= 0)
+	if (ret || !container.id || pid <= 0)
 		return error_set(
 			err, -EINVAL,
 			"standard input is not a container's state, with id and pid: run this as a createRuntime hook");
-	annotations = json_get(container, "annotations");
-	request_begin(&request, annotations);
-	json_int(&request, "pid", json_get_int(container, "pid", 0));
-	container_describe(&request, id, annotations);
-	classes_to_json(&request, "seccomp",
-			bundle_classes(state, json_get_str(container, "bundle")));
-	json_close(&request);
-	ret = control_ask(state, request.data, &reply, err);
+	/* A runtime can be given its configuration under another name; we then know of no filter.
+	 */
+	ret = oci_document_read(path, &config, err);
+	if (ret && ret != -ENOENT)
+		return ret;
+	container.config = config;
+	ret = collector_ask(state, &container, pid, &reply, err);
 	if (!ret && !json_get(reply, "sandbox") &&
-	    streq(json_get_str(annotations, OCI_WATCH_ANNOTATION), "true"))
+	    streq(json_get_str(json_get(given, "annotations"), OCI_WATCH_ANNOTATION), "true"))
 		log_line(
 			"container %s is not watched: no entry under \"sandboxes\" in the configuration matches it",
-			id);
+			container.id);
 	return ret;
 }
 
@@ -194,28 +141,26 @@ static int gate_add(cJSON *config, const char *state, unsigned int classes, stru
 	return 0;
 }
 
-static int config_amend(cJSON *config, const char *state, struct error *err)
+static int config_amend(cJSON *config, const char *state, const char *bundle, struct error *err)
 {
 	cJSON *annotations = member_ensure(config, "annotations", cJSON_Object);
-	AUTO(buf_free) struct buf request = { 0 };
+	const struct container_source container = { NULL, bundle, config, config };
 	AUTO(cJSON_Delete) cJSON *reply = NULL;
 	unsigned int classes;
 	int ret;
 
-	/* Choosing this runtime is the request to be watched; not every engine passes annotations.
-	 */
+	/* Choosing this runtime is the request to be watched, as Docker passes no annotations. */
 	if (!json_get(annotations, OCI_WATCH_ANNOTATION))
 		cJSON_AddStringToObject(annotations, OCI_WATCH_ANNOTATION, "true");
-	request_begin(&request, annotations);
-	json_close(&request);
-	ret = control_ask(state, request.data, &reply, err);
+	ret = collector_ask(state, &container, 0, &reply, err);
 	if (!ret)
 		ret = hook_add(config, state, err);
 	classes = classes_from_json(json_get(reply, "seccomp"));
 	return ret || !classes ? ret : gate_add(config, state, classes, err);
 }
 
-int oci_prepare(const char *state, const struct buf *config, struct buf *out, struct error *err)
+int oci_prepare(const char *state, const char *bundle, const struct buf *config, struct buf *out,
+		struct error *err)
 {
 	AUTO(cJSON_Delete) cJSON *document = NULL;
 	const char *digits = buf_str(config);
@@ -229,7 +174,7 @@ int oci_prepare(const char *state, const struct buf *config, struct buf *out, st
 			err, -EINVAL,
 			"standard input has no ociVersion: give a container's config.json");
 	numbers_keep(document, &digits);
-	ret = config_amend(document, state, err);
+	ret = config_amend(document, state, bundle, err);
 	if (ret)
 		return ret;
 	text = cJSON_PrintUnformatted(document);

@@ -5,12 +5,15 @@
  */
 #pragma once
 
-#include "common/base/buf.h"
+#include "sandbox-hooks/oci/document.h"
 
-#define OCI_DOCUMENT_MAX (16 << 20)
 #define OCI_WATCH_ANNOTATION "cgwarden.io/watch"
 
-/* Appends the new configuration. It has a filter only if the collector wants one for it. */
-int oci_prepare(const char *state, const struct buf *config, struct buf *out, struct error *err);
+/*
+ * Appends the new configuration, which has a filter only if the collector wants one for it. bundle
+ * may be NULL; with it, a Docker or Podman container can be chosen by its name or image.
+ */
+int oci_prepare(const char *state, const char *bundle, const struct buf *config, struct buf *out,
+		struct error *err);
 /* container_state is what the runtime gives a createRuntime or prestart hook. */
 int oci_enrol(const char *state, const struct buf *container_state, struct error *err);

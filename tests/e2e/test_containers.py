@@ -22,6 +22,7 @@ def host(module_warden):
             "profiles": {"strict": {"extends": "production", "require_gates": True}},
             "sandboxes": [
                 {"annotation": {"tier": "strict"}, "profile": "strict"},
+                {"container": {"name": "agent-*", "label": {"team": "ml"}}},
                 {"annotation": {WATCH: "true"}, "profile": "production", "labels": {"via": "oci"}},
             ],
         }
@@ -176,3 +177,38 @@ def test_preparing_keeps_every_value_and_can_be_repeated(host):
 def test_bad_input_gets_one_line(host, flags, text):
     done = host.cli("oci-hook", *flags, input=text, check=False)
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1)
+
+
+LONG_ID = "0123456789abcdef" * 4
+
+
+def docker_prepare(host, folder, settings):
+    """Prepares a container whose files lie as Docker's do. tests/system has the real Docker."""
+    own = folder / "data root/containers" / LONG_ID
+    own.mkdir(parents=True)
+    (own / "config.v2.json").write_text(settings)
+    mounts = [{"destination": "/etc/hostname", "source": str(own / "hostname")}]
+    config = {"ociVersion": "1.0.2", "mounts": mounts, "annotations": {WATCH: "false"}}
+    flags = ["--prepare", "--bundle", folder / LONG_ID]
+    return host.cli("oci-hook", *flags, input=json.dumps(config), check=False)
+
+
+@pytest.mark.parametrize(
+    ("name", "labels", "chosen"),
+    [
+        ("/agent-1", {"team": "ml", "long": "x" * 100000}, True),
+        ("/agent-1", {"team": "web"}, False),
+        ("/agent-1", None, False),
+        ("/other", {"team": "ml"}, False),
+    ],
+)
+def test_a_docker_container_is_chosen_by_its_name_and_labels(host, tmp_path, name, labels, chosen):
+    settings = {"Name": name, "Config": {"Image": "busybox", "Labels": labels}}
+    prepared = json.loads(docker_prepare(host, tmp_path, json.dumps(settings)).stdout)
+    assert ("linux" in prepared) == chosen
+
+
+def test_a_container_whose_engine_cannot_be_understood_does_not_start(host, tmp_path):
+    done = docker_prepare(host, tmp_path, '{"Name": ')
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "config.v2.json" in done.stderr
