@@ -1,5 +1,6 @@
 """Reading a journal of many small sandboxes as a tree, and reading and verifying a sink's copy."""
 
+import os
 import subprocess
 from pathlib import Path
 
@@ -11,12 +12,12 @@ SANDBOXES = 1000
 
 
 def peak_megabytes(argv: list, warden: Warden) -> float:
-    """A child's peak counts what it had before its exec, so a small shell stands between."""
-    script = (
-        '"$@" >/dev/null & while p=$(grep -s VmHWM /proc/$!/status); do peak=$p; done; echo $peak'
-    )
-    printed = subprocess.check_output(["sh", "-c", script, "sh", *argv], env=warden.env)
-    return int(printed.split()[1]) / 1000
+    """It is at least this process's own size, which a child has until its exec."""
+    child = subprocess.Popen(argv, env=warden.env, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        raise SystemExit(f"{argv} failed")
+    return usage.ru_maxrss / 1000
 
 
 def run(scratch: Path, rounds: int, scale: int) -> None:
