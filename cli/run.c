@@ -2,7 +2,6 @@
 #include <sys/stat.h>
 
 #include "cli/agents.h"
-#include "common/base/json.h"
 #include "common/base/text.h"
 #include "exporters/status.h"
 #include "rules/engine/policy.h"
@@ -10,24 +9,45 @@
 
 static const char *const ask_names[] = { "auto", "tty", "none", NULL };
 
-static int add_workspace(const struct cli *cli, struct buf *request, struct error *err)
+/* What the run_options point into. */
+struct launch {
+	struct buf labels, policy, profile, config;
+	char workspace[PATH_MAX];
+	struct presets *presets;
+	char **argv;
+	char *warning;
+};
+
+static void launch_free_auto(struct launch *launch)
+{
+	buf_free(&launch->labels);
+	buf_free(&launch->policy);
+	buf_free(&launch->profile);
+	buf_free(&launch->config);
+	presets_free(launch->presets);
+	free(launch->argv);
+	free(launch->warning);
+}
+
+static int add_workspace(const struct cli *cli, struct launch *launch, struct run_options *options,
+			 struct error *err)
 {
 	const char *given = cli_value(cli, "workspace");
-	char path[PATH_MAX];
 	struct stat status;
 
-	if (realpath(given ? given : ".", path) && stat(path, &status) == 0 &&
-	    S_ISDIR(status.st_mode))
-		json_str(request, "workspace", path);
+	if (realpath(given ? given : ".", launch->workspace) &&
+	    stat(launch->workspace, &status) == 0 && S_ISDIR(status.st_mode))
+		options->create.info.workspace = launch->workspace;
 	else if (given)
 		return error_set(err, -ENOTDIR, "--workspace %s: no such folder; make it first",
 				 given);
 	return 0;
 }
 
-static int add_policy(const struct cli *cli, struct buf *request, struct error *err)
+static int add_policy(const struct cli *cli, struct launch *launch, struct run_options *options,
+		      struct error *err)
 {
-	AUTO(buf_free) struct buf paths = { 0 }, policy = { 0 }, profile = { 0 }, warnings = { 0 };
+	AUTO(buf_free) struct buf paths = { 0 }, warnings = { 0 };
 	struct policy_sources sources = {
 		.no_default_rules = cli_flag(cli, "no-default-rules"),
 		.profile = cli_value(cli, "profile"),
@@ -37,30 +57,15 @@ static int add_policy(const struct cli *cli, struct buf *request, struct error *
 
 	cli_values(cli, "rules", &paths);
 	sources.rule_paths = strlist_of(&paths);
-	ret = policy_gather_sandbox(&sources, &policy, &profile, err);
+	ret = policy_gather_sandbox(&sources, &launch->policy, &launch->profile, err);
 	cli_warn_rules(&warnings);
-	json_str(request, "policy", policy.len ? policy.data : NULL);
-	json_str(request, "profile", profile.len ? profile.data : NULL);
+	options->create.policy = launch->policy.len ? launch->policy.data : NULL;
+	options->create.info.profile = launch->profile.len ? launch->profile.data : NULL;
 	return ret;
 }
 
-/* The command as it is launched. */
-struct launch {
-	struct presets *presets;
-	char **argv;
-	struct strlist environment;
-	char *warning;
-};
-
-static void launch_free_auto(struct launch *launch)
-{
-	presets_free(launch->presets);
-	free(launch->argv);
-	free(launch->warning);
-}
-
 /* Picks the agent's preset, and turns that agent's shared server off for this launch. */
-static int add_agent(const struct cli *cli, struct buf *request, struct launch *launch,
+static int add_agent(const struct cli *cli, struct launch *launch, struct run_options *options,
 		     struct error *err)
 {
 	const char *name = cli_value(cli, "agent");
@@ -72,6 +77,7 @@ static int add_agent(const struct cli *cli, struct buf *request, struct launch *
 	/* A collector that is running keeps its old configuration while the file has a mistake. */
 	if (agents_load(cli, &launch->presets, err)) {
 		launch->warning = xprintf("%s; only the built-in agents are recognised", err->text);
+		options->warning = launch->warning;
 		if (agents_load(NULL, &launch->presets, err))
 			return -EINVAL;
 	}
@@ -80,14 +86,15 @@ static int add_agent(const struct cli *cli, struct buf *request, struct launch *
 		if (preset_find_in_command(&launch->presets->items[i], cli->args) >= 0)
 			name = launch->presets->items[i].name;
 	/* The collector has the last word on the name, since its configuration may be another. */
-	json_str(request, "agent", name);
+	options->create.info.agent = name;
 	preset = presets_find(launch->presets, name, NULL);
 	if (!preset)
 		return 0;
-	launch->environment = preset->server.environment;
+	options->environment = preset->server.environment;
 	place = preset_find_in_command(preset, cli->args);
 	launch->argv = xalloc((cli->arg_count + strlist_count(preset->server.arguments) + 1) *
 			      sizeof(char *));
+	options->argv = launch->argv;
 	for (int i = 0; i < cli->arg_count; i++) {
 		launch->argv[count++] = cli->args[i];
 		STRLIST_EACH(argument, preset->server.arguments)
@@ -99,10 +106,14 @@ static int add_agent(const struct cli *cli, struct buf *request, struct launch *
 
 static int run_run(const struct cli *cli)
 {
-	AUTO(buf_free) struct buf create = { 0 }, config = { 0 };
 	AUTO(launch_free) struct launch launch = { 0 };
 	const char *ask = cli_flag(cli, "ask") ? cli_value(cli, "ask") : "auto";
-	struct run_options options = { .state = cli->state, .argv = cli->args };
+	struct run_options options = {
+		.state = cli->state,
+		.argv = cli->args,
+		.user = cli_value(cli, "user"),
+		.create = { .type = MESSAGE_CREATE, .info.name = cli_value(cli, "name") },
+	};
 	struct error err;
 	int status;
 
@@ -110,28 +121,20 @@ static int run_run(const struct cli *cli)
 		word_unknown(&err, "value of --ask", ask, ask_names);
 		return cli_usage(cli, "%s", err.text);
 	}
-	json_open(&create, NULL);
-	json_str(&create, "op", "create");
-	json_str(&create, "name", cli_value(cli, "name"));
-	if (cli_add_labels(cli, &create, &err))
+	options.ask = word_index(ask, ask_names);
+	if (cli_labels(cli, &launch.labels, &err))
 		return cli_usage(cli, "%s", err.text);
-	if (add_workspace(cli, &create, &err) || add_policy(cli, &create, &err) ||
-	    add_agent(cli, &create, &launch, &err)) {
+	options.create.info.labels = strlist_of(&launch.labels);
+	if (add_workspace(cli, &launch, &options, &err) ||
+	    add_policy(cli, &launch, &options, &err) || add_agent(cli, &launch, &options, &err)) {
 		cli_fail(&err);
 		return EXIT_RUN_FAILED;
 	}
 	if (cli_flag(cli, "config"))
-		path_absolute(&config, cli_value(cli, "config"));
-	if (launch.argv)
-		options.argv = launch.argv;
-	options.warning = launch.warning;
-	options.environment = launch.environment;
-	options.config = config.data;
-	options.create = create.data;
-	options.user = cli_value(cli, "user");
-	options.ask = word_index(ask, ask_names);
+		path_absolute(&launch.config, cli_value(cli, "config"));
+	options.config = launch.config.data;
 	status = run_attend(&options);
-	exporters_warn_undelivered(cli->state, config.data);
+	exporters_warn_undelivered(cli->state, options.config);
 	return status;
 }
 

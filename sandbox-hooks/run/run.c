@@ -55,15 +55,14 @@ static int run_attach(struct run *run, struct error *err)
 	return 0;
 }
 
-static int run_create(struct run *run, const char *create, cJSON **reply, struct error *err)
+static int run_create(struct run *run, struct message create, cJSON **reply, struct error *err)
 {
 	AUTO(buf_free) struct buf request = { 0 };
 	int ret = -EPIPE;
 
-	buf_add_str(&request, create);
-	json_str(&request, "started_by", run->by);
-	json_int(&request, "pid", run->child.pid);
-	json_close(&request);
+	create.pid = run->child.pid;
+	create.info.started_by = run->by;
+	message_encode(&request, &create);
 	/* A transient collector may end between our connecting and our asking. */
 	for (int tries = 0; ret == -EPIPE && tries < CREATE_TRIES; tries++) {
 		ret = link_open(&run->link, err);
@@ -73,10 +72,10 @@ static int run_create(struct run *run, const char *create, cJSON **reply, struct
 	return ret;
 }
 
-static int run_enrol(struct run *run, const char *create, struct error *err)
+static int run_enrol(struct run *run, const struct message *create, struct error *err)
 {
 	AUTO(cJSON_Delete) cJSON *reply = NULL;
-	int ret = run_create(run, create, &reply, err);
+	int ret = run_create(run, *create, &reply, err);
 	const cJSON *sandbox = json_get(reply, "sandbox");
 	unsigned int classes = classes_from_json(json_get(reply, "seccomp"));
 
@@ -129,7 +128,7 @@ static int run_start(struct run *run, const struct run_options *options, struct 
 	plan.slave = run->terminal.slave;
 	ret = child_fork(&plan, &run->child, err);
 	if (!ret)
-		ret = run_enrol(run, options->create, err);
+		ret = run_enrol(run, &options->create, err);
 	if (!ret)
 		ret = signals_catch(run, err);
 	return ret ? ret : child_release(&run->child, run->notices.sandbox_id, err);

@@ -4,13 +4,14 @@
  */
 #pragma once
 
+#include "common/protocol/message.h"
 #include "sandbox-hooks/run/child.h"
 #include "sandbox-hooks/run/terminal.h"
 
 struct run_options {
 	const char *state;
 	const char *config; /* absolute, or NULL; for a collector that run has to start */
-	const char *create; /* the "create" request, lacking only its pid and closing brace */
+	struct message create; /* run adds the pid, and who started it */
 	const char *warning; /* a line to say if the command does start, or NULL */
 	const char *user;
 	enum ask ask;

@@ -169,8 +169,9 @@ class MockModel(ThreadingHTTPServer):
         self.calls, self.results, self.finished = calls, [], False
 
     def answer(self, request, results_of, reply):
-        # A request without tools asks for something on the side, such as a title.
-        if not request.get("tools"):
+        # A request without the job's tools asks for something on the side, such as a title.
+        tools = json.dumps(request.get("tools"))
+        if not request.get("tools") or any(f'"{name}"' not in tools for name, _ in self.calls):
             return reply("aside", None)
         self.requests += 1
         # Each request repeats the conversation, so the results in it say which step is next.
