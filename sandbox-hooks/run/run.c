@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include "sandbox-hooks/keeper/filter.h"
+#include "sandbox-hooks/run/changes.h"
 #include "sandbox-hooks/run/link.h"
 #include "sandbox-hooks/run/notices.h"
 #include "sandbox-hooks/run/prompt.h"
@@ -29,6 +30,7 @@ struct run {
 	int signals;
 	int64_t reconnect_at;
 	bool told_to_end; /* while frozen */
+	bool has_snapshots;
 	int exit_code; /* -1 until the command has ended */
 };
 
@@ -86,6 +88,7 @@ static int run_enrol(struct run *run, const struct message *create, struct error
 				 "the collector names no sandbox: is it another version?");
 	run->notices.sandbox_id = xstrdup(json_get_str(sandbox, "id"));
 	run->notices.sandbox_name = xstrdup(json_get_str(sandbox, "name"));
+	run->has_snapshots = json_get_bool(sandbox, "snapshots");
 	if (classes) {
 		AUTO(close) int listener = child_filter(&run->child, classes, err);
 
@@ -345,6 +348,11 @@ static void run_close(struct run *run)
 		close(run->signals);
 		sigemptyset(&none);
 		sigprocmask(SIG_SETMASK, &none, NULL);
+	}
+	/* Before the finish, with which a collector of our own ends. */
+	if (run->has_snapshots) {
+		link_drain(&run->link);
+		changes_say(&run->notices, run->link.state);
 	}
 	run_finish(run);
 	STRLIST_EACH(line, strlist_of(&run->notices.unsaid))
