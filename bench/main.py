@@ -8,11 +8,12 @@ import latency
 import memory
 import overhead
 import record
+import snapshots
 import turns
 import way_back
 from rig import RULE_FLAGS, SIGMA
 
-PARTS = ["overhead", "latency", "turns", "record", "way-back", "memory", "soak"]
+PARTS = ["overhead", "latency", "turns", "record", "way-back", "snapshots", "memory", "soak"]
 
 
 def main() -> None:
@@ -34,6 +35,7 @@ def main() -> None:
         "turns": turns.run,
         "record": lambda scratch: record.run(scratch, args.rounds, args.scale),
         "way-back": lambda scratch: way_back.run(scratch, args.rounds, args.scale),
+        "snapshots": lambda _: snapshots.run(args.rounds),
         "memory": lambda _: memory.at_rest(args.scale),
         "soak": lambda scratch: memory.soak(scratch, args.soak_minutes),
     }

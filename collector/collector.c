@@ -13,6 +13,7 @@
 #include "collector/sandboxes/enforce.h"
 #include "collector/sandboxes/enrolment.h"
 #include "collector/sandboxes/outcome.h"
+#include "collector/sandboxes/snapshots.h"
 #include "collector/sandboxes/usage.h"
 #include "collector/sandboxes/witness.h"
 #include "collector/state_lock.h"
@@ -168,6 +169,7 @@ static int collector_start(struct collector *collector, struct error *err)
 	if (ret)
 		return ret;
 	cpu_raise_priority();
+	snapshots_start(all);
 	ret = takeover_run(all, &collector->intake, &collector->reloader, err);
 	return ret ? ret : server_open(&collector->server, err);
 }
@@ -378,6 +380,7 @@ static void wind_down(struct collector *collector)
 {
 	host_notify("STOPPING=1");
 	intake_drain_always(&collector->intake);
+	snapshots_stop(&collector->sandboxes);
 	recorder_note(&collector->recorder, &(struct event){ .kind = KIND_CONFIG,
 							     .op = OP_STOP,
 							     .reason = collector->stopping });
@@ -393,6 +396,7 @@ static void wind_down(struct collector *collector)
 
 static void parts_close(struct collector *collector)
 {
+	snapshots_stop(&collector->sandboxes);
 	jobs_free(&collector->changes);
 	jobs_free(&collector->readings);
 	server_close(&collector->server, !collector->state_lost);

@@ -155,6 +155,7 @@ static int sections_parse(struct settings *settings, const struct collector_opti
 
 	if (selectors_parse(settings, err) || collector_section_parse(settings, err) ||
 	    members_parse(settings, err) ||
+	    snapshot_settings_parse(settings->config, &settings->snapshots, err) ||
 	    hook_settings_parse(config->hooks, &settings->hooks, err) ||
 	    options->service_check(options->state, config, err) ||
 	    policy_gather(&sources, &settings->policy, err))

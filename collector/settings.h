@@ -4,6 +4,7 @@
 #include "collector/container_choice.h"
 #include "common/protocol/config.h"
 #include "common/protocol/message.h"
+#include "common/protocol/snapshot_job.h"
 #include "sandbox-hooks/user_hooks.h"
 
 #define DEFAULT_PROFILE "standard"
@@ -44,6 +45,7 @@ struct settings {
 	struct selector *selectors;
 	size_t selector_count;
 	struct hook_settings hooks;
+	struct snapshot_settings snapshots;
 	struct member_rights members;
 	enum gate gate; /* GATE_NONE: the best there is */
 	int64_t ring_size, heartbeat, usage_interval;

@@ -6,6 +6,7 @@
 #include "collector/control/lifecycle.h"
 #include "collector/control/notices.h"
 #include "collector/control/orders.h"
+#include "collector/control/snapshot_orders.h"
 #include "collector/sandboxes/enrolment.h"
 #include "common/base/file.h"
 #include "common/linux/host.h"
@@ -30,6 +31,10 @@ static operation_handler *const handlers[MESSAGE_COUNT] = {
 	[MESSAGE_ANNOTATE] = order_annotate,
 	[MESSAGE_RELOAD] = order_reload,
 	[MESSAGE_SYNC] = order_sync,
+	[MESSAGE_SNAPSHOTS] = order_snapshot_job,
+	[MESSAGE_SNAPSHOT] = order_snapshot_job,
+	[MESSAGE_DIFF] = order_snapshot_job,
+	[MESSAGE_UNDO] = order_snapshot_job,
 	[MESSAGE_WATCH] = lifecycle_watch,
 	[MESSAGE_UNWATCH] = lifecycle_unwatch,
 	[MESSAGE_CREATE] = lifecycle_create,
@@ -72,7 +77,7 @@ static int operation_begin(struct operation *operation)
 		return error_set(err, -EIO, "%s; until then only suspend, kill and deny work",
 				 all->recorder->failure.text);
 	if (info->sandbox != SANDBOX_UNUSED &&
-	    (message->sandbox || info->sandbox != SANDBOX_OPTIONAL))
+	    (message->sandbox || (info->sandbox != SANDBOX_OPTIONAL && !info->is_snapshot_job)))
 		ret = sandbox_find(all, message->sandbox, &operation->sandbox, err);
 	if (ret && !(ret == -ENOENT && info->sandbox == SANDBOX_MAY_HAVE_ENDED))
 		return ret;

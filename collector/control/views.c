@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "collector/sandboxes/gate_choice.h"
+#include "collector/sandboxes/snapshots.h"
 #include "common/linux/cgroup.h"
 #include "common/linux/process.h"
 #include "common/record/field.h"
@@ -50,6 +51,8 @@ static void frozen_add(struct buf *out, const struct sandbox *sandbox, bool seen
 		reason = xprintf("until the journal can be written: %s", recorder->failure.text);
 	else if (sandbox->frozen && sandbox->lagging)
 		reason = xstrdup("until the collector has caught up with it");
+	else if (sandbox->frozen && sandbox->saving)
+		reason = xstrdup("until its workspace has been saved or restored");
 	else if (by_other)
 		reason =
 			xstrdup("until whatever else froze it, such as \"docker pause\", thaws it");
@@ -76,6 +79,7 @@ void sandbox_to_json(struct buf *out, const char *key, const struct sandbox *san
 	json_str(out, "cgroup", sandbox->cgroup);
 	json_str(out, "origin", origin_names[sandbox->origin]);
 	json_time(out, "started", sandbox->started);
+	json_bool(out, "snapshots", snapshots_are_on(sandbox));
 	frozen_add(out, sandbox, inspection.frozen);
 
 	json_open(out, "usage");

@@ -3,6 +3,7 @@
 #include "collector/gate/pending.h"
 #include "collector/sandboxes/enforce.h"
 #include "collector/sandboxes/outcome.h"
+#include "collector/sandboxes/snapshots.h"
 #include "common/base/text.h"
 #include "common/linux/cgroup.h"
 
@@ -116,6 +117,48 @@ static void call_prepare(struct gatekeeper *gatekeeper, const struct sandbox *sa
 		event->file.from = gatekeeper->from.data;
 }
 
+static enum verdict score(struct sandbox *sandbox, struct traced *call);
+
+/* state is CALL_ALLOWED or CALL_APPROVED. The workspace may have to be saved first. */
+static enum verdict allow(struct sandbox *sandbox, struct traced *call, const char *id,
+			  enum call_state state, const char *why)
+{
+	struct event *event = &call->event;
+	enum snapshot_verdict saved = SNAPSHOT_PASS;
+
+	/* If the rules know that the snapshot failed and allow the call all the same, it goes on.
+	 */
+	if (event->stored.complete != FLAG_FALSE)
+		saved = snapshots_before_call(sandbox, event, id, state == CALL_APPROVED,
+					      &event->reason);
+	if (saved == SNAPSHOT_UNSAVED) {
+		event->stored.complete = FLAG_FALSE;
+		return score(sandbox, call);
+	}
+	if (saved == SNAPSHOT_WAIT) {
+		/* The engine remembers an approved call, and gives its retry the answer again. */
+		if (state == CALL_ALLOWED)
+			pending_add(&sandbox->pending_calls, call, id, CALL_SAVING);
+		return hold(sandbox, call, "the workspace is being saved first");
+	}
+	pending_add(&sandbox->pending_calls, call, id, state);
+	return because(VERDICT_ALLOW, sandbox, event, why);
+}
+
+static enum verdict score(struct sandbox *sandbox, struct traced *call)
+{
+	char id[EVENT_ID_SIZE] = "";
+	enum verdict verdict = outcome_record(sandbox, &call->event, id);
+
+	if (verdict == VERDICT_DENY)
+		return refuse(sandbox, call, id, sandbox->why);
+	if (verdict == VERDICT_HOLD) {
+		pending_forget(&sandbox->pending_calls, call->tid);
+		return hold(sandbox, call, sandbox->why ? sandbox->why : "the rules ask about it");
+	}
+	return allow(sandbox, call, id, CALL_ALLOWED, "no rule stops it");
+}
+
 enum verdict gate_decide(struct gatekeeper *gatekeeper, struct sandbox *sandbox,
 			 struct traced *call)
 {
@@ -123,7 +166,6 @@ enum verdict gate_decide(struct gatekeeper *gatekeeper, struct sandbox *sandbox,
 	const struct pending_call *repeated;
 	char id[EVENT_ID_SIZE] = "";
 	struct decision recalled;
-	enum verdict verdict;
 
 	if (sandbox->state == STATE_KILLED)
 		return because(VERDICT_DENY, sandbox, event, "the sandbox has been killed");
@@ -132,6 +174,10 @@ enum verdict gate_decide(struct gatekeeper *gatekeeper, struct sandbox *sandbox,
 	repeated = pending_repeated(&sandbox->pending_calls, call);
 	if (repeated && repeated->state == CALL_REFUSED)
 		return because(VERDICT_DENY, sandbox, event, "it repeats a call that was refused");
+	if (repeated && repeated->state == CALL_SAVING && !sandbox_is_stopped(sandbox)) {
+		memcpy(id, repeated->id, sizeof(id));
+		return allow(sandbox, call, id, CALL_ALLOWED, "the workspace has been saved");
+	}
 	if (repeated && !sandbox_is_stopped(sandbox))
 		return because(VERDICT_ALLOW, sandbox, event, "it repeats a call that was allowed");
 
@@ -145,8 +191,7 @@ enum verdict gate_decide(struct gatekeeper *gatekeeper, struct sandbox *sandbox,
 		strncpy(id, recalled.request->event->id, sizeof(id) - 1);
 		if (recalled.verdict == VERDICT_DENY)
 			return refuse(sandbox, call, id, recalled.why);
-		pending_add(&sandbox->pending_calls, call, id, CALL_APPROVED);
-		return because(VERDICT_ALLOW, sandbox, event, "a person approved it");
+		return allow(sandbox, call, id, CALL_APPROVED, "a person approved it");
 	}
 	if (!is_gated(sandbox, event))
 		return because(VERDICT_ALLOW, sandbox, event, "this gate does not hold its class");
@@ -154,15 +199,7 @@ enum verdict gate_decide(struct gatekeeper *gatekeeper, struct sandbox *sandbox,
 		return hold(sandbox, call,
 			    "the sandbox is stopped, so it is scored after the thaw");
 
-	verdict = outcome_record(sandbox, event, id);
-	if (verdict == VERDICT_DENY)
-		return refuse(sandbox, call, id, sandbox->why);
-	if (verdict == VERDICT_HOLD) {
-		pending_forget(&sandbox->pending_calls, call->tid);
-		return hold(sandbox, call, sandbox->why ? sandbox->why : "the rules ask about it");
-	}
-	pending_add(&sandbox->pending_calls, call, id, CALL_ALLOWED);
-	return because(VERDICT_ALLOW, sandbox, event, "no rule stops it");
+	return score(sandbox, call);
 }
 
 enum verdict gate_decide_seccomp(struct gatekeeper *gatekeeper, const char *sandbox_id,

@@ -18,6 +18,10 @@
  * the collector: its sandbox is frozen, and the call is made to restart, so it arrives again after
  * the thaw and is given the answer. The last three are entries in collector/gate/pending.h. The end
  * adds a record only if the call failed, had been approved, or was not the call that was allowed.
+ *
+ * On its way to ALLOWED or APPROVED, a call may have to wait for a snapshot of the workspace
+ * (collector/sandboxes/snapshots.h). It is then SAVING, and restarts as a held call does. If that
+ * snapshot lacks what the call touches, the rules decide it again, knowing that.
  */
 #pragma once
 

@@ -14,6 +14,7 @@
 /* collector/gate/gate.h shows how a call gets from one to another. */
 enum call_state {
 	CALL_ALLOWED, /* by the rules */
+	CALL_SAVING, /* allowed, but it restarts once the workspace has been saved */
 	CALL_APPROVED, /* by a person */
 	CALL_REFUSED,
 	CALL_INHERITED, /* an earlier collector allowed it, and it may be long over */

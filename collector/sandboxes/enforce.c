@@ -15,7 +15,7 @@ bool sandbox_awaits_journal(const struct sandbox *sandbox)
 bool sandbox_is_stopped(const struct sandbox *sandbox)
 {
 	return sandbox->state == STATE_PAUSED || sandbox->state == STATE_SUSPENDED ||
-	       sandbox_awaits_journal(sandbox);
+	       sandbox->saving || sandbox_awaits_journal(sandbox);
 }
 
 static void throttle_enforce(struct sandbox *sandbox)

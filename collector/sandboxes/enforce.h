@@ -9,7 +9,8 @@
 
 /* Whether the record that would thaw it is not on disk yet, or the journal cannot be written. */
 bool sandbox_awaits_journal(const struct sandbox *sandbox);
-/* Whether it is paused, suspended or awaits the journal. Its gated calls then wait, unscored. */
+/* Whether it is paused, suspended, or awaits the journal or a snapshot. Its gated calls then wait,
+ * unscored. */
 bool sandbox_is_stopped(const struct sandbox *sandbox);
 
 void sandbox_enforce(struct sandbox *sandbox);

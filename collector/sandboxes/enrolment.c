@@ -6,6 +6,7 @@
 #include "collector/sandboxes/enforce.h"
 #include "collector/sandboxes/gate_choice.h"
 #include "collector/sandboxes/outcome.h"
+#include "collector/sandboxes/snapshots.h"
 #include "collector/sandboxes/usage.h"
 #include "collector/sandboxes/witness.h"
 #include "common/base/file.h"
@@ -212,6 +213,7 @@ int sandbox_start(struct sandboxes *all, const struct enrolment *enrolment, stru
 		outcome_hold_in_doubt(sandbox, err->text);
 	usage_reset(sandbox);
 	sandbox_refreeze(sandbox);
+	snapshots_prepare(sandbox);
 	*out = sandbox;
 	return 0;
 }
@@ -325,6 +327,7 @@ void sandbox_end(struct sandbox *sandbox, const char *reason, const char *by)
 	sandbox->state = STATE_RUNNING;
 	sandbox->traits.enforcing = sandbox->lagging = false;
 	sandbox->thaw_seq = 0;
+	snapshots_forget(sandbox);
 	sandbox_enforce(sandbox);
 	witness_remove(sandbox);
 	if (sandbox->origin == ORIGIN_RUN && sandbox->cgroup_fd >= 0)

@@ -1,6 +1,7 @@
 #include "collector/sandboxes/outcome.h"
 
 #include "collector/sandboxes/enforce.h"
+#include "collector/sandboxes/snapshots.h"
 #include "collector/sandboxes/witness.h"
 
 #define ANSWERS_KEPT 256
@@ -150,6 +151,8 @@ enum verdict outcome_record(struct sandbox *sandbox, struct event *event, char *
 		 */
 		consequences_carry_out(sandbox, event_copy(&arena, event), &decision);
 	}
+	if (kind_info[event->kind].is_activity)
+		snapshots_note(sandbox, event);
 	event->id = id;
 	return decision.verdict;
 }

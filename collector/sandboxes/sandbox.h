@@ -63,6 +63,7 @@ struct sandbox {
 	enum sandbox_state state;
 	char *why; /* of the last decision that had a reason */
 	int64_t thaw_seq; /* it stays frozen until this record is durable */
+	bool saving; /* it is frozen while its workspace is saved or restored */
 	bool lagging; /* it is frozen until the collector has caught up with it */
 	size_t burst; /* bytes of the ring that it has used while the collector was behind */
 	int throttle_permille; /* in force: 0 for none, -1 if that is not known */
@@ -78,6 +79,7 @@ struct sandbox {
 	struct table pending_calls; /* by thread, each one allocation; collector/gate/ owns them */
 	struct recent recent;
 	struct usage usage;
+	struct sandbox_snapshots *snapshots; /* snapshots.h owns it */
 };
 
 struct sandboxes {
@@ -88,6 +90,7 @@ struct sandboxes {
 	struct tracer *tracer;
 	struct recorder *recorder;
 	struct user_hooks *hooks;
+	struct snapshot_tasks *snapshot_tasks;
 	/* Tells whoever is attached to the sandbox. */
 	void (*notify)(void *context, const struct sandbox *sandbox, const struct notice *notice);
 	void *notify_context;

@@ -2,6 +2,7 @@
 
 #include "common/base/json.h"
 #include "common/base/text.h"
+#include "common/protocol/snapshot_job.h"
 #include "common/record/classes.h"
 #include "common/record/field.h"
 
@@ -22,6 +23,10 @@ const struct message_info message_info[MESSAGE_COUNT] = {
 	[MESSAGE_ANNOTATE]  = { "annotate",  SENDER_SERVICE | SENDER_ROOT },
 	[MESSAGE_RELOAD]    = { "reload",    SENDER_ROOT },
 	[MESSAGE_SYNC]      = { "sync",      ANYONE },
+	[MESSAGE_SNAPSHOTS] = { "snapshots", ANYONE, SANDBOX_MAY_HAVE_ENDED, .descriptors = 1, .is_snapshot_job = true },
+	[MESSAGE_SNAPSHOT]  = { "snapshot",  ANYONE, SANDBOX_MAY_HAVE_ENDED, .descriptors = 1, .is_snapshot_job = true },
+	[MESSAGE_DIFF]      = { "diff",      ANYONE, SANDBOX_MAY_HAVE_ENDED, .descriptors = 1, .is_snapshot_job = true },
+	[MESSAGE_UNDO]      = { "undo",      ANYONE, SANDBOX_MAY_HAVE_ENDED, .descriptors = 1, .is_snapshot_job = true },
 	[MESSAGE_WATCH]     = { "watch",     SENDER_ROOT },
 	[MESSAGE_UNWATCH]   = { "unwatch",   SENDER_ROOT, SANDBOX_REQUIRED, .loosens = true },
 	[MESSAGE_CREATE]    = { "create",    OWNERS },
@@ -140,6 +145,10 @@ static int json_decode(const char *text, size_t len, struct arena *arena, struct
 				      cJSON_DetachItemFromObjectCaseSensitive(object, "sandbox"));
 		ret = event_from_value(arena, record, &about, err);
 		message->about = ret ? NULL : about.sandbox;
+	}
+	if (message_info[message->type].is_snapshot_job) {
+		message->snapshot_job = arena_alloc(arena, sizeof(*message->snapshot_job));
+		ret = snapshot_job_from_request(arena, object, message->snapshot_job, err);
 	}
 	for (const struct member *row = members; !ret && row < members + ARRAY_SIZE(members); row++)
 		ret = member_read(row, row->object ? json_get(object, row->object) : object, arena,

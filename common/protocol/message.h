@@ -33,6 +33,10 @@ enum message_type {
 	MESSAGE_ANNOTATE, /* id, justified, reason, by, and "sandbox" as the record has it */
 	MESSAGE_RELOAD, /* -> rules */
 	MESSAGE_SYNC, /* the reply comes once all that has happened can be read */
+	MESSAGE_SNAPSHOTS, /* this and the next three: see common/protocol/snapshot_client.h */
+	MESSAGE_SNAPSHOT,
+	MESSAGE_DIFF,
+	MESSAGE_UNDO,
 	MESSAGE_WATCH, /* cgroup, name, profile, policy, agent, labels, workspace -> sandbox */
 	MESSAGE_UNWATCH, /* sandbox */
 	/*
@@ -83,6 +87,7 @@ struct message_info {
 	enum sandbox_use sandbox;
 	size_t descriptors; /* that must come with it */
 	bool loosens; /* it can let a sandbox go on, so it needs a journal and a right to answer */
+	bool is_snapshot_job;
 };
 
 extern const struct message_info message_info[MESSAGE_COUNT];
@@ -120,6 +125,7 @@ struct message {
 	int64_t pid;
 	bool justified, ids;
 	const struct sandbox_info *about; /* "sandbox", where that is an object */
+	struct snapshot_job *snapshot_job; /* for the four messages about snapshots */
 	struct gate_ask ask;
 	struct event call; /* that an ask is about; it points into the input */
 };
