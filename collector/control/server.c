@@ -6,6 +6,7 @@
 #include "collector/control/lifecycle.h"
 #include "collector/control/notices.h"
 #include "collector/control/orders.h"
+#include "collector/control/own_records.h"
 #include "collector/control/snapshot_orders.h"
 #include "collector/sandboxes/enrolment.h"
 #include "common/base/file.h"
@@ -35,6 +36,7 @@ static operation_handler *const handlers[MESSAGE_COUNT] = {
 	[MESSAGE_SNAPSHOT] = order_snapshot_job,
 	[MESSAGE_DIFF] = order_snapshot_job,
 	[MESSAGE_UNDO] = order_snapshot_job,
+	[MESSAGE_RECORDS] = own_records_start,
 	[MESSAGE_WATCH] = lifecycle_watch,
 	[MESSAGE_UNWATCH] = lifecycle_unwatch,
 	[MESSAGE_CREATE] = lifecycle_create,

@@ -27,6 +27,7 @@ const struct message_info message_info[MESSAGE_COUNT] = {
 	[MESSAGE_SNAPSHOT]  = { "snapshot",  ANYONE, SANDBOX_MAY_HAVE_ENDED, .descriptors = 1, .is_snapshot_job = true },
 	[MESSAGE_DIFF]      = { "diff",      ANYONE, SANDBOX_MAY_HAVE_ENDED, .descriptors = 1, .is_snapshot_job = true },
 	[MESSAGE_UNDO]      = { "undo",      ANYONE, SANDBOX_MAY_HAVE_ENDED, .descriptors = 1, .is_snapshot_job = true },
+	[MESSAGE_RECORDS]   = { "records",   SENDER_MEMBER, .descriptors = 1 },
 	[MESSAGE_WATCH]     = { "watch",     SENDER_ROOT },
 	[MESSAGE_UNWATCH]   = { "unwatch",   SENDER_ROOT, SANDBOX_REQUIRED, .loosens = true },
 	[MESSAGE_CREATE]    = { "create",    OWNERS },

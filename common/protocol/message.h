@@ -37,6 +37,8 @@ enum message_type {
 	MESSAGE_SNAPSHOT,
 	MESSAGE_DIFF,
 	MESSAGE_UNDO,
+	MESSAGE_RECORDS, /* sandbox, with a pipe: the records of the caller's sandboxes go into it
+			  */
 	MESSAGE_WATCH, /* cgroup, name, profile, policy, agent, labels, workspace -> sandbox */
 	MESSAGE_UNWATCH, /* sandbox */
 	/*
