@@ -7,8 +7,8 @@ LLVM_STRIP ?= $(firstword $(shell command -v llvm-strip-16 llvm-strip) llvm-stri
 LIBRARIES := libbpf libelf libpcre2-8 rdkafka libcjson yaml-0.1 libzstd libssl libcrypto libcurl \
 	libmicrohttpd
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
-PROJECT_CFLAGS := -std=gnu11 -Wall -Wextra -Werror -pthread -I. -D_GNU_SOURCE \
-	-DPCRE2_CODE_UNIT_WIDTH=8 -DCGWARDEN_VERSION='"$(VERSION)"'
+PROJECT_CFLAGS := -std=gnu11 -Wall -Wextra -Wno-missing-field-initializers -Werror -pthread -I. \
+	-D_GNU_SOURCE -DPCRE2_CODE_UNIT_WIDTH=8 -DCGWARDEN_VERSION='"$(VERSION)"'
 # Asked for only when linking, so that a target can install the libraries first.
 PROJECT_LIBS = -Wl,--as-needed $(shell pkg-config --libs $(LIBRARIES)) -pthread -lm
 BPF_CFLAGS := -target bpf -mcpu=v3 -O2 -g -Wall -Wextra -Werror -Wno-unused-parameter -I. \
