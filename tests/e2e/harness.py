@@ -16,6 +16,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("CGWARDEN_BINARY", ROOT / "build/cgwarden"))
 CACHE = Path(os.environ.get("CGWARDEN_TEST_CACHE", Path.home() / ".cache/cgwarden-tests"))
 DATA = Path(os.environ.get("CGWARDEN_TEST_DATA", ROOT.parent / "shared/data"))
+HELPERS = (b"daemon", b"keeper", b"service", b"snapshot-worker")
 RELEASE = "3daeb22"
 SCALE = float(os.environ.get("CGWARDEN_TEST_SCALE", "1"))
 GATE = os.environ.get("CGWARDEN_TEST_GATE")
@@ -232,12 +233,12 @@ class Warden:
         return [cgroup_path(path) for path in paths if path.startswith("/cgwarden-")]
 
     def helpers(self):
-        """The pids of the collectors, keepers and services on this state folder."""
+        """The pids of the collectors and their children on this state folder."""
         pids = []
         for entry in Path("/proc").glob("[0-9]*/cmdline"):
             with contextlib.suppress(OSError):
                 words = entry.read_bytes().split(b"\0")
-                if bytes(self.state) in words and words[1] in (b"daemon", b"keeper", b"service"):
+                if bytes(self.state) in words and words[1] in HELPERS:
                     pids.append(int(entry.parent.name))
         return pids
 

@@ -113,9 +113,12 @@ class Site:
     def flipped_bit(self):
         self.stop()
         segment = segments(self.warden.state)[-1]
+        before = self.warden.cli("events", segment, check=False).stdout
         bit_flip(segment, self.chance.randrange(segment.stat().st_size))
+        # A bit in a seal, say, costs no record.
+        lost = self.warden.cli("events", segment, check=False).stdout != before
         self.start()
-        assert any("journal" in gap for gap in self.said())
+        assert before and (not lost or any("journal" in gap for gap in self.said()))
 
     def old_journal(self):
         self.stop()
@@ -124,11 +127,8 @@ class Site:
         assert any("does not have this live sandbox" in gap for gap in self.said())
 
     def deleted_journal(self):
-        seq = self.warden.control("status")["seq"]
         journal_empty(self.warden)
-        wait_for(
-            lambda: any("deleted" in gap for gap in gaps(self.warden)), f"a gap after seq {seq}"
-        )
+        wait_for(lambda: any("deleted" in gap for gap in gaps(self.warden)), "the gap")
 
     def few_descriptors(self):
         self.stop()
