@@ -60,7 +60,7 @@ enum level record_level(const struct event *event)
 	if (event->kind == KIND_CONFIG && event->op == OP_START && event->detail &&
 	    strstr(event->detail, "\"clean_stop\":false"))
 		return LEVEL_MEDIUM;
-	if (event->op == OP_STOP || event->op == OP_SKIP)
+	if (event->op == OP_SKIP)
 		return LEVEL_LOW;
 	return LEVEL_INFORMATIONAL;
 }
