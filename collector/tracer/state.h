@@ -104,7 +104,7 @@ int programs_attach(struct tracer *tracer, struct error *err);
 bool program_is_for_cgroups(const struct bpf_program *program);
 bool map_is_shared(const struct bpf_map *map);
 
-/* tracer.c: pins everything while a sandbox is enrolled, and nothing otherwise. */
+/* lifecycle.c: pins everything while a sandbox is enrolled, and nothing otherwise. */
 int tracer_update_pins(struct tracer *tracer);
 
 /* attachments.c: every enrolled cgroup, and every one that a pattern could match, has one

@@ -66,7 +66,8 @@ WRITES = {
 
 def prepare(sandbox, script, held, category="file_modification"):
     assert sandbox.warden.spawn(["sh", "-ec", script], cwd=sandbox.work).wait(TIMEOUT) == 0
-    selection = {"TargetFilename": f"{sandbox.work}*/{KEYS}"}
+    # With the work folder in the rule, the lsm gate's filter would ask about all that is in it.
+    selection = {"TargetFilename|endswith": f"/{KEYS}"}
     guard = rule("keys", category, selection, "deny" if held else "alert")
     sandbox.use(guard, **({} if held else {"gate": [], "extends": "observe"}))
 

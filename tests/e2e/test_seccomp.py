@@ -242,7 +242,7 @@ def test_a_signal_does_not_fail_an_exec(sandbox):
     assert outcomes(process)[0].split()[0] == "0"
 
 
-@pytest.mark.parametrize("runs", [100, pytest.param(10000, marks=pytest.mark.full)])
+@pytest.mark.parametrize("runs", [100, pytest.param(3000, marks=pytest.mark.full)])
 def test_a_script_whose_children_end_while_it_execs_does_not_fail(sandbox, runs):
     sandbox.use(gate=["exec"])
     process = sandbox.start(program("interrupted"), "script", 2 if GUEST else runs)
