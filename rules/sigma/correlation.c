@@ -1,5 +1,6 @@
+#include "rules/sigma/correlation.h"
+
 #include "common/base/text.h"
-#include "rules/sigma/set.h"
 
 #define NS_PER_DAY (86400 * NS_PER_SEC)
 
@@ -173,7 +174,7 @@ int correlation_parse(struct builder *builder, const struct yaml *document,
 static int field_bind(struct builder *builder, struct correlation *correlation,
 		      const struct member *member, const struct yaml *node, struct field_ref *field)
 {
-	const struct sigma_rule *rule = &member->rule->meta;
+	const struct sigma_rule *rule = member->meta;
 	const char *name = NULL;
 
 	if (yaml_str(node, &name, builder->err))
@@ -192,7 +193,7 @@ static int field_bind(struct builder *builder, struct correlation *correlation,
 		if (yaml_str(node, &name, builder->err))
 			return -EINVAL;
 	}
-	builder->views = member->rule->views;
+	builder->views = member->views;
 	*field = builder_field(builder, node, name);
 	correlation->shape = hash_bytes(name, strlen(name), correlation->shape);
 	return 0;
@@ -212,7 +213,7 @@ int correlation_bind_fields(struct builder *builder, struct correlation *correla
 	correlation->shape = hash_bytes(type, strlen(type), correlation->measures_share);
 	for (size_t i = 0; i < correlation->member_count; i++) {
 		struct member *member = &correlation->members[i];
-		const char *id = member->rule->meta.id;
+		const char *id = member->meta->id;
 
 		correlation->shape = hash_bytes(id, strlen(id), correlation->shape);
 		for (size_t j = 0; j < correlation->group_by_count; j++)

@@ -24,6 +24,8 @@ struct rule;
 struct member {
 	const struct yaml *reference;
 	struct rule *rule;
+	const struct sigma_rule *meta; /* of that rule, as are the views */
+	unsigned int views;
 	bool completes; /* an event of this rule can make the correlation hit */
 	/* With aliases, each rule has its own fields. */
 	struct field_ref group_by[CORRELATION_GROUP_BY_MAX];

@@ -97,6 +97,8 @@ static int correlation_link(struct linker *linker, struct rule *rule, int depth)
 
 		if (member_link(linker, member, depth))
 			return -EINVAL;
+		member->meta = &member->rule->meta;
+		member->views = member->rule->views;
 		member->completes = can_complete(correlation, i);
 		rule->skipped |= member->rule->skipped;
 		rule->views |= member->completes ? member->rule->views : 0;

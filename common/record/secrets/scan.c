@@ -7,8 +7,6 @@
 
 #include <strings.h>
 
-#include "common/record/secrets/words.h"
-
 #define SHORTEST_CREDENTIAL 8
 #define MAX_LABEL 64
 #define MAX_QUOTED 4096

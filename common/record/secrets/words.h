@@ -1,13 +1,18 @@
 /* What the scan for secrets knows of single words: shapes of tokens, names, values and programs. */
 #pragma once
 
-#include "common/record/secrets/scan.h"
+#include "common/base/buf.h"
 
 #define SHORTEST_TOKEN 20
 #define SHORTEST_KEY 32
 #define SPACES " \t\r\n"
 #define OPERATORS ";&|<>()`"
 #define QUOTES "\"'"
+
+/* Within one argument. */
+struct span {
+	const char *start, *end;
+};
 
 enum program {
 	SHELL = 1 << 0, /* may run any later argument as shell text */
