@@ -139,7 +139,7 @@ START_TEST(other_log_sources_are_skipped_and_counted)
 	struct sigma_set *set = compiled(
 		"{title: w, name: w, logsource: {product: windows, category: process_creation}, "
 		"detection: {s: {A|nonsense: 1}, condition: s}}\n---\n"
-		"{title: a, logsource: {product: linux, service: auditd}, detection: {}}\n" BASE
+		"{title: a, logsource: {product: linux, service: sshd}, detection: {}}\n" BASE
 			RULE_ON("p", "proxy", "c-uri: a")
 				CORRELATION("c", "type: temporal, timespan: 1s, rules: [w, base]"));
 

@@ -310,7 +310,7 @@ START_TEST(command_lines_are_taken_apart)
 		{ "sh~-c~a 'b | c' \"d\" <<<e \\\nf", "ShellCommand", "a '' \"d\" <<<e f" },
 		{ "sh~-c~eval 'a \"b c\" | d'; sh -c \"e f\"", "ShellCommand",
 		  "eval 'a \"\" | d'; sh -c \"e f\"" },
-		{ "sh~-c~a \"$(b c)\" 'open", "ShellCommand", "a \"$(b c)\" 'open'" },
+		{ "sh~-c~a \"$(b c)\" 'open", "ShellCommand", "a \"$(b c)\" 'open" },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
