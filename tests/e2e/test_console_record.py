@@ -52,6 +52,14 @@ def test_the_story_counts_what_took_effect(job):
     assert story["sandbox"]["interventions"] == 2
 
 
+def test_a_connect_that_failed_is_not_reached(job):
+    _, api, listening, closed = job
+    story = api.get("sandboxes/job/story")
+    failures = {d["subject"]: d["failed"] for d in story["destinations"] if d["verb"] == "tcp"}
+    assert failures == {f"127.0.0.1:{listening}": 0, f"127.0.0.1:{closed}": 1}
+    assert story["totals"]["reached"] == 1
+
+
 def test_the_timeline_shows_outcomes_and_git_and_finds_host_and_port(job, browser):
     site, api, port, _ = job
     with tab(browser, f"{site.url}/#token={api.token}") as page:
