@@ -216,6 +216,55 @@ paths:
       responses:
         "200": {description: As cgwarden report writes it, content: {text/html: {}}}
         default: {$ref: "#/components/responses/Error"}
+  /api/v1/sandboxes/{id}/snapshots:
+    parameters: [{$ref: "#/components/parameters/id"}]
+    get:
+      operationId: listSnapshots
+      summary: The snapshots of its workspace that are kept
+      responses:
+        "200":
+          description: Oldest first
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [snapshots]
+                properties:
+                  snapshots: {type: array, items: {$ref: "#/components/schemas/Snapshot"}}
+                  unreadable: {type: integer, description: Those that could not be listed}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/sandboxes/{id}/diff:
+    parameters: [{$ref: "#/components/parameters/id"}]
+    get:
+      operationId: getDiff
+      summary: How its workspace differs from a snapshot now
+      parameters:
+        - {name: from, in: query, description: By default the first snapshot, schema: {type: string}}
+        - {name: path, in: query, description: Only this file or folder, schema: {type: string}}
+        - {name: path_hex, in: query, description: The same in hexadecimal, schema: {type: string}}
+        - {name: patch, in: query, description: Add the contents (operator), schema: {type: boolean}}
+      responses:
+        "200": {$ref: "#/components/responses/Diff"}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/sandboxes/{id}/undo:
+    parameters: [{$ref: "#/components/parameters/id"}]
+    post:
+      operationId: undo
+      summary: Restore its workspace, or some paths in it, from a snapshot (operator)
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                to: {type: string, description: "By default the last snapshot taken for a call, else the first"}
+                paths: {type: array, minItems: 1, items: {type: string}}
+                paths_hex: {type: array, minItems: 1, items: {type: string}}
+                dry_run: {type: boolean}
+      responses:
+        "200": {$ref: "#/components/responses/Diff"}
+        default: {$ref: "#/components/responses/Error"}
   /api/v1/sandboxes/{id}/suspend:
     parameters: [{$ref: "#/components/parameters/id"}]
     post:
@@ -280,6 +329,34 @@ components:
       content:
         application/json:
           schema: {type: object, required: [ok], properties: {ok: {const: true}, by: {type: string}}}
+    Diff:
+      description: Up to 2,000 changes, or 20 with their patches. The counts are of all.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [snapshot, changes]
+            properties:
+              snapshot: {$ref: "#/components/schemas/Snapshot"}
+              added: {type: integer}
+              modified: {type: integer}
+              deleted: {type: integer}
+              git: {type: integer, description: "Changes under .git, which are counted apart"}
+              failed: {type: integer, description: "Of an undo: paths that could not be restored"}
+              saved: {type: string, description: "Of an undo: the snapshot that takes it back"}
+              changes:
+                type: array
+                items:
+                  type: object
+                  required: [path]
+                  properties:
+                    path: {type: string, description: Relative to the workspace}
+                    path_hex: {type: string, description: Only if the path is not UTF-8}
+                    change: {enum: [added, modified, deleted]}
+                    type: {type: string}
+                    patch: {type: string, description: A unified diff}
+                    no_patch: {type: string, description: Why there is none}
+                    error: {type: string, description: Why it was not restored}
     TooLate:
       description: The request was answered before. An Answer's members say how and by whom.
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
@@ -386,6 +463,17 @@ components:
           type: array
           description: Pairs of a time, in milliseconds since 1970, and the risk
           items: {type: array, items: {type: number}, minItems: 2, maxItems: 2}
+    Snapshot:
+      type: object
+      required: [id, time, cause, files, bytes, complete]
+      properties:
+        id: {type: string}
+        time: {$ref: "#/components/schemas/Time"}
+        cause: {type: string}
+        files: {type: integer}
+        bytes: {type: integer}
+        complete: {type: boolean}
+        reason: {type: string, description: Why it is incomplete}
     Targets:
       type: array
       items:

@@ -9,6 +9,7 @@
 #include "dashboards/console/events.h"
 #include "dashboards/console/live.h"
 #include "dashboards/console/metrics.h"
+#include "dashboards/console/snapshots.h"
 #include "dashboards/console/stream.h"
 
 static const char *const media_types[][2] = {
@@ -115,6 +116,9 @@ const struct route routes[] = {
 	{ "GET", API "/sandboxes/*", live_sandbox, .role = ROLE_VIEWER },
 	{ "GET", API "/sandboxes/*/story", get_story, .role = ROLE_VIEWER },
 	{ "GET", API "/sandboxes/*/report", get_report, .role = ROLE_VIEWER },
+	{ "GET", API "/sandboxes/*/snapshots", snapshot_route_list, .role = ROLE_VIEWER },
+	{ "GET", API "/sandboxes/*/diff", snapshot_route_diff, .role = ROLE_VIEWER },
+	{ "POST", API "/sandboxes/*/undo", snapshot_route_undo, .role = ROLE_OPERATOR },
 	{ "POST", API "/sandboxes/*/suspend", live_command, ROLE_OPERATOR,
 	  .order = MESSAGE_SUSPEND },
 	{ "POST", API "/sandboxes/*/resume", live_command, ROLE_OPERATOR, .order = MESSAGE_RESUME },

@@ -6,6 +6,7 @@ import { tell } from "./notice.js";
 import { Replay } from "./replay.js";
 import { riskAt, riskChart, riskFrame } from "./risk.js";
 import { cautions, describeGates, isLive, sandboxButtons } from "./sandbox-controls.js";
+import { SnapshotPanel } from "./snapshots.js";
 import {
   alertPanels,
   interventionPanel,
@@ -103,6 +104,7 @@ class SandboxPage {
     /** @type {Story | null} */
     this.story = null;
     this.timeline = new Timeline();
+    this.snapshots = new SnapshotPanel();
     this.replay = new Replay(() => {
       this.timeline.seek(this.replay.time);
       this.showMoment();
@@ -133,6 +135,7 @@ class SandboxPage {
       panel("Risk", this.chart, this.replay.node),
       h("div", "columns lead-left", this.timeline.node, this.tree.node),
       this.incidents.node,
+      this.snapshots.node,
       h("div", "columns", this.targets.node),
     );
   }
@@ -154,6 +157,7 @@ class SandboxPage {
     this.timeline.sandbox = present.id;
     if (grew) this.timeline.follow();
     if (grew || live) this.draw(story);
+    await this.snapshots.show(story);
   }
 
   /** @param {Story} story */
