@@ -1,4 +1,4 @@
-# The default rules, with file changes gated too, and one rule that refuses instead of asking.
+# The default rules, with writes gated too, and one rule that refuses instead of asking.
 extends: standard
 gate: [exec, connect, write, delete]
 rules: {authorized-keys-write: deny}

@@ -1,4 +1,4 @@
-# make demo shows a scripted agent being held; make demo CMD='...' watches a command of your own.
+# make demo shows a scripted agent being held and undone; make demo CMD='...' watches a command of your own.
 .PHONY: demo
 
 # The command reaches its shell as it was typed, with make expanding nothing in it.
