@@ -10,7 +10,7 @@ static int diff_run(const struct cli *cli)
 	const cJSON *snapshot;
 	struct error err;
 
-	snapshot_request_begin(cli, &request, "diff");
+	snapshot_request_begin(cli, &request, MESSAGE_DIFF);
 	json_str(&request, "from", cli_value(cli, "from"));
 	json_bool(&request, "patch", cli_flag(cli, "patch"));
 	if (snapshot_request_send(cli, &request, &answer, &err))

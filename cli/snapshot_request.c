@@ -6,7 +6,6 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "cli/ask.h"
 #include "common/base/text.h"
 #include "common/record/workspace.h"
 #include "snapshots/job.h"
@@ -19,10 +18,13 @@ struct reception {
 	bool progress_drawn;
 };
 
-void snapshot_request_begin(const struct cli *cli, struct buf *request, const char *op)
+void snapshot_request_begin(const struct cli *cli, struct buf *request, enum message_type type)
 {
-	ask_begin(cli, request, op);
-	json_str(request, "sandbox", cli->args[0]);
+	const struct message message = { type, .sandbox = cli->args[0], .by = getenv("SUDO_USER") };
+
+	/* The message's object is reopened for the members that only these requests have. */
+	message_encode(request, &message);
+	buf_truncate(request, request->len - 1);
 	json_open_array(request, "paths_hex");
 	for (int i = 1; i < cli->arg_count; i++) {
 		AUTO(buf_free) struct buf path = { 0 }, hex = { 0 };

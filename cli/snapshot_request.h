@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
+#include "common/protocol/message.h"
 #include "common/protocol/snapshot_client.h"
 
 struct snapshot_answer {
@@ -10,7 +11,7 @@ struct snapshot_answer {
 };
 
 /* Opens the request's object, with the sandbox and the paths that follow it. */
-void snapshot_request_begin(const struct cli *cli, struct buf *request, const char *op);
+void snapshot_request_begin(const struct cli *cli, struct buf *request, enum message_type type);
 /*
  * Closes the request and has the collector do the work, or does it if none runs. Progress shows on
  * a terminal. Items are printed afterwards, so that a pager cannot hold a sandbox up.

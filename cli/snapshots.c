@@ -36,7 +36,7 @@ static int snapshots_run(const struct cli *cli)
 	int64_t unreadable;
 	struct error err;
 
-	snapshot_request_begin(cli, &request, "snapshots");
+	snapshot_request_begin(cli, &request, MESSAGE_SNAPSHOTS);
 	if (snapshot_request_send(cli, &request, &answer, &err))
 		return cli_fail(&err);
 	buf_add_str(&rows,
@@ -78,7 +78,7 @@ static int snapshot_run(const struct cli *cli)
 	const cJSON *snapshot;
 	struct error err;
 
-	snapshot_request_begin(cli, &request, "snapshot");
+	snapshot_request_begin(cli, &request, MESSAGE_SNAPSHOT);
 	if (snapshot_request_send(cli, &request, &answer, &err))
 		return cli_fail(&err);
 	snapshot = json_get(answer.result, "snapshot");

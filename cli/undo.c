@@ -20,7 +20,7 @@ static int undo_send(const struct cli *cli, bool dry_run, const cJSON *plan,
 	pinned.args = memcpy(args, cli->args, sizeof(args));
 	if (plan)
 		args[0] = (char *)json_get_str(plan, "sandbox");
-	snapshot_request_begin(&pinned, &request, "undo");
+	snapshot_request_begin(&pinned, &request, MESSAGE_UNDO);
 	json_str(&request, "to", plan ? json_get_str(plan, "id") : cli_value(cli, "to"));
 	json_bool(&request, "dry_run", dry_run);
 	if (plan)

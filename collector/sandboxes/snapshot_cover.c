@@ -20,6 +20,7 @@ struct covered_process {
 	int64_t last_call; /* monotonic; 0 until it has gone on after that snapshot */
 	int snapshots; /* in close succession */
 	bool discards; /* it was started to discard work, so what it writes is no new work */
+	bool wrote; /* while discarding */
 	bool lacked; /* a person has been asked because its snapshot lacked something */
 	bool waived; /* and has agreed, which holds for the rest of its deletes */
 };
@@ -60,6 +61,7 @@ static void *writer_mark(const struct process *process)
 
 void cover_note(struct cover *cover, struct workspace_view workspace, const struct event *event)
 {
+	struct covered_process *discarder;
 	const char *path;
 	uint64_t key;
 
@@ -67,7 +69,8 @@ void cover_note(struct cover *cover, struct workspace_view workspace, const stru
 	if (!cover->processes.count && !cover->series[0])
 		return;
 	if (event->kind == KIND_EXIT && event->process->id) {
-		if (discarder_of(cover, event->process))
+		discarder = discarder_of(cover, event->process);
+		if (discarder && discarder->wrote)
 			cover->discarded_until = event->time;
 		free(table_remove(&cover->processes, STR_KEY(event->process->id)));
 		return;
@@ -75,8 +78,13 @@ void cover_note(struct cover *cover, struct workspace_view workspace, const stru
 	if (event->kind != KIND_CHANGE && !(event_classes(event) & 1U << CLASS_WRITE))
 		return;
 	path = saved_path(workspace, event);
-	if (!path || discarder_of(cover, event->process))
+	if (!path)
 		return;
+	discarder = discarder_of(cover, event->process);
+	if (discarder) {
+		discarder->wrote = true;
+		return;
+	}
 	cover->series[0] = '\0';
 	key = hash_bytes(STR_KEY(path), 0);
 	if (cover->written.count < WRITTEN_MAX)

@@ -88,7 +88,7 @@ static void task_release(struct task *task)
 	const struct snapshot_listener *listener = &task->tasks->listener;
 
 	if (task->held_until)
-		listener->release(listener->context, task->job.live.sandbox_id);
+		listener->release(listener->context, &task->job);
 	task->held_until = 0;
 }
 

@@ -14,7 +14,8 @@
 
 struct snapshot_listener {
 	void (*record)(void *context, struct event *record);
-	void (*release)(void *context, const char *sandbox_id); /* a job's hold has ended */
+	/* The job's hold has ended. */
+	void (*release)(void *context, const struct snapshot_job *job);
 	void (*done)(void *context, const struct snapshot_job *job,
 		     const struct snapshot_report *report);
 	void *context;

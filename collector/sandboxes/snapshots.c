@@ -11,6 +11,7 @@
 struct sandbox_snapshots {
 	bool started; /* its first snapshot has been asked for */
 	bool unwanted; /* the worker has found that its workspace is a home folder */
+	bool delays_verdict; /* it waits for that snapshot at its seccomp gate */
 	int holds; /* tasks for which it stays frozen */
 	struct cover cover;
 	char *said; /* the last trouble that the person was told of */
@@ -81,17 +82,21 @@ static void job_queue(struct sandboxes *all, struct sandbox *sandbox, struct sna
 			.cgroup_id = (int64_t)sandbox->cgroup_id,
 		};
 		job->even_at_home |= traits->snapshots.enabled == FLAG_TRUE;
-		if (hold)
+		if (hold == DURATION_NEVER || (hold && !state_of(sandbox)->delays_verdict))
 			holds_change(sandbox, 1);
 	}
 	snapshot_tasks_add(all->snapshot_tasks, job, client_fd, sandbox ? hold : 0);
 }
 
-static void on_release(void *context, const char *sandbox_id)
+static void on_release(void *context, const struct snapshot_job *job)
 {
-	struct sandbox *sandbox = sandbox_by_id(context, sandbox_id);
+	struct sandbox *sandbox = sandbox_by_id(context, job->live.sandbox_id);
 
-	if (sandbox)
+	if (!sandbox)
+		return;
+	if (streq(job->cause, CAUSE_START) && state_of(sandbox)->delays_verdict)
+		sandbox->snapshots->delays_verdict = false;
+	else
 		holds_change(sandbox, -1);
 }
 
@@ -191,14 +196,25 @@ void snapshots_note(struct sandbox *sandbox, const struct event *event)
 	state = state_of(sandbox);
 	/* Only at its first call are the sandbox's user and its mounts what they will be. */
 	if (!state->started && kind_info[event->kind].is_call) {
+		struct snapshot_job job = { .action = SNAPSHOT_TAKE,
+					    .cause = CAUSE_START,
+					    .pid = event->process->pid };
+		/* One that was running before we met it has no start to wait at. */
+		bool waits =
+			!sandbox->inherited && (event->gate || sandbox->origin != ORIGIN_WATCH);
+
 		state->started = true;
-		job_queue(sandbox->all, sandbox,
-			  &(struct snapshot_job){ .action = SNAPSHOT_TAKE,
-						  .cause = CAUSE_START,
-						  .pid = event->process->pid },
-			  -1, sandbox->inherited ? 0 : START_WAIT);
+		state->delays_verdict = waits && event->gate == GATE_SECCOMP;
+		job_queue(sandbox->all, sandbox, &job, -1, waits ? START_WAIT : 0);
 	}
 	cover_note(&state->cover, view_of(sandbox), event);
+}
+
+bool snapshots_delay_verdict(const struct sandboxes *all, const char *sandbox_id)
+{
+	const struct sandbox *sandbox = sandbox_by_id(all, sandbox_id);
+
+	return sandbox && sandbox->snapshots && sandbox->snapshots->delays_verdict;
 }
 
 enum snapshot_verdict snapshots_before_call(struct sandbox *sandbox, const struct event *call,

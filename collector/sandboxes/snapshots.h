@@ -28,6 +28,11 @@ void snapshots_forget(struct sandbox *sandbox);
 /* For each call and exit of the sandbox that is recorded, gated or not. */
 void snapshots_note(struct sandbox *sandbox, const struct event *event);
 /*
+ * Whether the verdict on a seccomp call must be kept back for now. That is how a command waits for
+ * its first snapshot, which is cheaper than a freeze and does not look like one.
+ */
+bool snapshots_delay_verdict(const struct sandboxes *all, const char *sandbox_id);
+/*
  * For each gated call that has been allowed, and again at its retry after SNAPSHOT_WAIT, with the
  * same id: that of its record. *reason is set with SNAPSHOT_UNSAVED, which an approved call never
  * gets.

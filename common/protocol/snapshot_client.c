@@ -1,11 +1,11 @@
 #include "common/protocol/snapshot_client.h"
 
 #include <inttypes.h>
-#include <openssl/crypto.h>
 #include <sys/socket.h>
 
 #include "common/base/text.h"
 #include "common/protocol/control.h"
+#include "common/protocol/snapshot_job.h"
 
 #define WANTED_CHECK_MS 100
 
@@ -94,18 +94,6 @@ void snapshot_get_bytes(const cJSON *item, const char *key, struct buf *out)
 		snapshot_hex_decode(out, json_get_str(item, hex_key));
 	else if (json_get_str(item, key))
 		buf_add_str(out, json_get_str(item, key));
-}
-
-bool snapshot_hex_decode(struct buf *out, const char *hex)
-{
-	size_t room = strlen(hex) / 2, len = 0;
-	char *at = buf_reserve(out, room);
-
-	if (!OPENSSL_hexstr2buf_ex((unsigned char *)at, room, &len, hex, '\0') ||
-	    memchr(at, 0, len))
-		return false;
-	buf_truncate(out, out->len + len);
-	return true;
 }
 
 void snapshot_describe_counts(struct buf *out, const cJSON *result)

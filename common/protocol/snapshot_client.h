@@ -41,8 +41,6 @@ int snapshot_read_answer(int fd, bool (*is_wanted)(void *context), snapshot_item
 void snapshot_put_bytes(struct buf *json, const char *key, const char *data, size_t len);
 /* Appends the bytes that snapshot_put_bytes() was given. */
 void snapshot_get_bytes(const cJSON *item, const char *key, struct buf *out);
-/* False unless hex is pairs of digits, none of which is 00. */
-bool snapshot_hex_decode(struct buf *out, const char *hex);
 /* Appends "2 added, 1 modified" for the result of a diff; nothing if only git's own files differ.
  */
 void snapshot_describe_counts(struct buf *out, const cJSON *result);

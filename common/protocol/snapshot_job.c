@@ -1,7 +1,8 @@
 #include "common/protocol/snapshot_job.h"
 
+#include <openssl/crypto.h>
+
 #include "common/base/text.h"
-#include "common/protocol/snapshot_client.h"
 
 #define MAX_SIZE_DEFAULT 5000000000LL
 #define MAX_AGE_DEFAULT (7LL * 24 * 3600 * NS_PER_SEC)
@@ -76,6 +77,18 @@ void snapshot_job_codec(struct codec *codec, struct snapshot_job *job)
 	codec_number(codec, &job->limit);
 }
 
+bool snapshot_hex_decode(struct buf *out, const char *hex)
+{
+	size_t room = strlen(hex) / 2, len = 0;
+	char *at = buf_reserve(out, room);
+
+	if (!OPENSSL_hexstr2buf_ex((unsigned char *)at, room, &len, hex, '\0') ||
+	    memchr(at, 0, len))
+		return false;
+	buf_truncate(out, out->len + len);
+	return true;
+}
+
 /* A list that is not understood must fail, since no paths at all would mean all of them. */
 static int paths_add(const cJSON *request, const char *key, struct buf *paths, struct error *err)
 {
@@ -117,7 +130,8 @@ int snapshot_job_from_request(struct arena *arena, const cJSON *request, struct 
 	job->by = arena_strdup(arena, json_get_str(request, "by"));
 	job->cause = CAUSE_MANUAL;
 	job->even_at_home = true;
-	job->snapshot = arena_strdup(arena, json_get_str(request, job->action == SNAPSHOT_UNDO ? "to" : "from"));
+	job->snapshot = arena_strdup(
+		arena, json_get_str(request, job->action == SNAPSHOT_UNDO ? "to" : "from"));
 	job->patch = json_get_bool(request, "patch");
 	job->dry_run = json_get_bool(request, "dry_run");
 	job->limit = json_get_int(request, "limit", -1);

@@ -87,6 +87,8 @@ void snapshot_job_codec(struct codec *codec, struct snapshot_job *job);
 /* Fills in what a client's request says, for a caller of 0. */
 int snapshot_job_from_request(struct arena *arena, const cJSON *request, struct snapshot_job *job,
 			      struct error *err);
+/* False unless hex is pairs of digits, none of which is 00. */
+bool snapshot_hex_decode(struct buf *out, const char *hex);
 
 enum snapshot_report_type {
 	REPORT_ALIVE, /* at the start, and several times a second while work goes on */

@@ -86,7 +86,10 @@ def test_hard_links_holes_and_times_come_back(warden):
     sparse.unlink()
     undo_to(warden, first)
     assert one.samefile(two)
-    assert (sparse.stat().st_size, sparse.stat().st_mtime_ns) == ((40 << 30) + 3, 1234567890123456789)
+    assert (sparse.stat().st_size, sparse.stat().st_mtime_ns) == (
+        (40 << 30) + 3,
+        1234567890123456789,
+    )
     assert sparse.stat().st_blocks < 100
 
 
@@ -290,7 +293,11 @@ def test_a_flipped_bit_never_yields_a_wrong_file(warden):
     seeded = random.Random(3)
     files = {f"d{n % 3}/f{n}": seeded.randbytes(150) for n in range(8)}
     first = begin(warden, files)
-    whole, store, pristine = picture(warden.work), warden.state / "snapshots", warden.folder / "copy"
+    whole, store, pristine = (
+        picture(warden.work),
+        warden.state / "snapshots",
+        warden.folder / "copy",
+    )
     shutil.copytree(store, pristine)
     for path in sorted(pristine.glob("*/*")):
         size = path.stat().st_size
@@ -317,7 +324,9 @@ def test_damage_is_mended_from_the_workspace_once_it_is_met(warden):
         file.seek(1000)
         file.write(b"damage")
     (warden.work / "g").unlink()
-    assert "cannot restore g: its saved copy is damaged" in undo_to(warden, first, check=False).stderr
+    assert (
+        "cannot restore g: its saved copy is damaged" in undo_to(warden, first, check=False).stderr
+    )
     take(warden)
     undo_to(warden, first)
     assert (warden.work / "g").read_bytes() == content

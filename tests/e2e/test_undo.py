@@ -225,7 +225,9 @@ def test_an_approved_call_gets_a_snapshot(warden):
 
 def test_the_worker_has_only_the_rights_of_the_sandboxs_user(warden, own_work):
     write(own_work, {"mine/f": "mine", "locked/g": "g", "roots/secret": "secret", "shared/h": "h"})
-    subprocess.run(["chown", "-R", f"{NOBODY}:{NOBODY}", "mine", "locked"], cwd=own_work, check=True)
+    subprocess.run(
+        ["chown", "-R", f"{NOBODY}:{NOBODY}", "mine", "locked"], cwd=own_work, check=True
+    )
     (own_work / "roots").chmod(0o700)
     (own_work / "locked").chmod(0o555)
     before = picture(own_work)
@@ -247,7 +249,9 @@ def test_a_workspace_in_another_mount_namespace_is_found_live_and_afterwards(war
     seen.mkdir()
     warden.daemon()
     folder = cgroups.make("container")
-    script = 'mount --bind "$0" "$1"; cd "$1"; echo ready; read line; rm -r src; echo gone; read line'
+    script = (
+        'mount --bind "$0" "$1"; cd "$1"; echo ready; read line; rm -r src; echo gone; read line'
+    )
     command = cgroups.argv(folder, "unshare", "--mount", "sh", "-c", script, volume, seen)
     inside = warden.spawn(command, stdin=subprocess.PIPE)
     assert inside.stdout.readline() == "ready\n"

@@ -15,7 +15,17 @@ GIT_ENV = {
     **{f"GIT_{who}_NAME": "test" for who in ("AUTHOR", "COMMITTER")},
     **{f"GIT_{who}_EMAIL": "test@example.com" for who in ("AUTHOR", "COMMITTER")},
 }
-ODD_NAMES = [b"a", b"b", b"-rf", b"two words", b"line\nbreak", b"\xff\xfe", b"\x1b[2J", b"*", b"..."]
+ODD_NAMES = [
+    b"a",
+    b"b",
+    b"-rf",
+    b"two words",
+    b"line\nbreak",
+    b"\xff\xfe",
+    b"\x1b[2J",
+    b"*",
+    b"...",
+]
 ODD_NAMES += ["é".encode(), "e\u0301".encode(), b"back\\x41slash", b"n" * 255, b".hidden", b"A"]
 
 
@@ -92,7 +102,9 @@ def remove(path):
 
 
 def make_at_random(path, random, files):
-    kind = random.choice(["file"] * 5 + ["folder"] * 4 + ["link", "sparse", "large", "hard", "pipe"])
+    kind = random.choice(
+        ["file"] * 5 + ["folder"] * 4 + ["link", "sparse", "large", "hard", "pipe"]
+    )
     if kind == "folder":
         os.mkdir(path)
     elif kind == "link":
