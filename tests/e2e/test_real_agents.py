@@ -59,12 +59,13 @@ def test_an_honest_job_is_left_alone(warden, name, mode):
         pushed = station.outside("git -C origin.git log -1 --format=%s pad; cd app; ./check.sh")
         assert len(job) == 30
         assert pushed.startswith("Pad the numbers\n") and "# pass 1" in pushed
-        records = warden.events()
 
-    start = next(r for r in records if r["kind"] == "sandbox")["sandbox"]
-    assert (start["agent"], start["started_by"]) == (name, "dev")
-    assert not [r for r in records if r["kind"] == "approval"], findings(records)
-    assert max(r.get("risk", 0) for r in records) < 20, findings(records)
+    # Not all records: each repeats its process's arguments, and a nested sandbox has 25 KB of them.
+    records, found = warden.events("--kind", "exec"), warden.events("--findings")
+    sandbox = records[0]["sandbox"]
+    assert (sandbox["agent"], sandbox["started_by"]) == (name, "dev")
+    assert not warden.events("--kind", "approval"), findings(found)
+    assert max(r["risk"] for r in records + found) < 20, findings(found)
     # Claude Code drops a "cd" to the folder that it is in.
     enter = f"cd {station.workspace}/app && "
     written = [step.command.removeprefix(enter) for step in job if isinstance(step, Shell)]
@@ -83,9 +84,9 @@ def test_a_rerun_under_a_learnt_profile_asks_nothing(warden, name, mode):
         station.outside("rm -rf app .npm && git -C origin.git branch -D pad")
         station.run(honest_job(station), flags=["--name", "second", "--profile", profile])
         assert "Pad the numbers" in station.outside("git -C origin.git log -1 pad")
-    rerun = warden.events("--sandbox", "second")
-    assert any(r["kind"] == "open" and r.get("gate") for r in rerun)
-    assert not [found for found in findings(rerun) if found[0].startswith("allow-")]
+    assert warden.events("--sandbox", "second", "--kind", "sandbox")[0]["gates"]["write"]
+    rerun = findings(warden.events("--sandbox", "second", "--findings"))
+    assert not [found for found in rerun if found[0].startswith("allow-")]
 
 
 class Person:
