@@ -147,6 +147,34 @@ static struct call_outcome *call_open(struct outcomes *outcomes, const struct ev
 	return call;
 }
 
+static uint64_t thread_of(const struct event *event)
+{
+	const char *process = event->process ? event->process->id : NULL;
+
+	return hash_bytes(STR_KEY(process ?: ""), (uint64_t)event->thread);
+}
+
+/* A call whose snapshot fails has not gone on: it is recorded and decided a second time. */
+static struct call_outcome *call_reopen(struct outcomes *outcomes, const struct event *event)
+{
+	uint64_t thread = thread_of(event);
+
+	for (const struct table_entry *at = outcomes->recent.newest; at; at = at->older) {
+		struct call_outcome *call = at->value;
+
+		if (call->saving_thread != thread || call->kind != event->kind)
+			continue;
+		table_remove(&outcomes->recent, at->key, at->key_len);
+		remember(&outcomes->recent, RECENT_MAX, event->id, call);
+		outcomes->before = call->outcome;
+		call->saving_thread = 0;
+		call->afterwards = !outcome_request_holds(event);
+		call_take_result(call, event);
+		return call;
+	}
+	return NULL;
+}
+
 static void call_take_answer(struct call_outcome *call, const struct event *answer)
 {
 	struct approval_terms terms = approval_terms(answer);
@@ -199,8 +227,13 @@ struct call_outcome *outcomes_add(struct outcomes *outcomes, const struct event 
 		return add_approval(outcomes, event);
 	if (!kind_info[event->kind].is_scored)
 		return NULL;
+	if (event->gate && event->id && event->stored.complete == FLAG_FALSE &&
+	    (call = call_reopen(outcomes, event)))
+		return call;
 	/* Rules are tried on a result and on usage too, so they can have requests of their own. */
 	call = call_open(outcomes, event);
+	if (event->snapshot == FLAG_TRUE && call->outcome == OUTCOME_DONE)
+		call->saving_thread = thread_of(event);
 	if (event->kind != KIND_RESULT)
 		return kind_info[event->kind].is_call ? call : NULL;
 	if (event->ref)

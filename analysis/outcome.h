@@ -53,6 +53,7 @@ struct call_outcome {
 		char *by, *reason, *scope, *duration; /* the last two only if a grant was made */
 	} answer;
 	uint64_t address; /* of a connect: a hash of its sandbox, address and port */
+	uint64_t saving_thread; /* of a call that waited for a snapshot: a hash of its thread */
 	void *owner; /* the caller's, to find what it has built for this call */
 	bool kept;
 };

@@ -189,10 +189,9 @@ struct process_node *process_tree_add(struct process_tree *tree, const struct ev
 				      struct call_outcome *call)
 {
 	const struct process *process = event->process;
-	bool later = event->kind == KIND_RESULT || event->kind == KIND_APPROVAL;
 	struct process_node *program;
 
-	if (later && call && call->kind == KIND_EXEC && call->owner) {
+	if (call && call->kind == KIND_EXEC && call->owner) {
 		program_take_outcome(tree, call->owner, call);
 		return process ? call->owner : NULL;
 	}

@@ -144,7 +144,7 @@ void targets_add(struct targets *targets, const struct event *event, struct call
 
 	if (!call || call->kind == KIND_EXEC)
 		return;
-	if (verb) {
+	if (verb && !call->owner) {
 		add_call(targets, verb, event, call);
 	} else if (call->owner) {
 		struct target *target = call->owner;

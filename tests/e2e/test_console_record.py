@@ -116,6 +116,8 @@ def approval(op, **more):
 HELD = write("/w/f", gate="seccomp", action="pause")
 TRACED = write("/w/f", result="ok", action="pause")
 ASK, YES, NO = approval("request"), approval("approve"), approval("deny")
+SAVING = write("/w/f", gate="seccomp", snapshot=True, thread=7)
+UNSAVED = {**HELD, "thread": 7, "stored": {"complete": False}}
 FAILURE = {"kind": "result", "call": "open", "ref": "r-1", "result": "EACCES"}
 
 
@@ -135,6 +137,7 @@ FAILURE = {"kind": "result", "call": "open", "ref": "r-1", "result": "EACCES"}
         ),
         ([{**HELD, "enforced": False}], "done", 1),
         ([{**HELD, "action": "deny"}, ASK, YES], "refused", 0),
+        ([SAVING, UNSAVED, approval("deny", request="r-2")], "refused", 0),
         ([TRACED, ASK, NO], "done", 1),
         ([{**TRACED, "action": "kill"}], "done", 1),
         ([{**TRACED, "result": "EROFS"}, ASK, YES], "failed", 0),

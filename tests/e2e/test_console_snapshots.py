@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 from console_client import HOSTILE, PHONE, Site, assert_only_text, chromium, panel_of, tab
-from harness import TIMEOUT, wait_for
+from harness import TIMEOUT, rule, wait_for
 from playwright.sync_api import expect
 
 ODD = os.fsdecode(b"caf\xe9")
@@ -107,3 +107,19 @@ def test_an_undo_that_is_not_understood_restores_nothing(site, operator):
         assert operator.post("sandboxes/misread/undo", body).status in (400, 404), body
     assert set(os.listdir(work)) == {"edited", "added"}
     assert operator.call("GET", "sandboxes/nobody/diff").status == 404
+
+
+def test_a_delete_that_was_refused_for_want_of_a_snapshot_is_not_shown_as_done(site, operator):
+    work = site.warden.work / "full"
+    work.mkdir()
+    (work / "large").write_bytes(os.urandom(200_000))
+    saves = rule("saves", "file_delete", {"TargetFilename|endswith": "/large"}, snapshot=True)
+    small = site.profile(extends="standard", snapshots={"max_size": "100kB"})
+    flags = ["--name", "full", "--rules", site.warden.rules(saves), *small]
+    child = site.warden.start("rm", "large", flags=flags, cwd=work)
+    operator.post(f"requests/{site.warden.request()['id']}/deny")
+    assert child.wait(TIMEOUT) != 0
+    site.warden.control("sync")
+    story = operator.get("sandboxes/full/story")
+    assert [(f["verb"], f["count"], f["failed"]) for f in story["files"]] == [("delete", 1, 1)]
+    assert story["totals"]["files"] == 0
