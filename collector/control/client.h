@@ -39,6 +39,7 @@ struct client {
 	char sandbox[SANDBOX_ID_DIGITS +
 		     1]; /* that it is attached to, or whose listener it keeps */
 	struct listener *listener; /* of a keeper */
+	bool answer_waits; /* a verdict for a keeper is in out, and not to be sent yet */
 	int refusals_fd;
 };
 

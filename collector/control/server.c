@@ -9,6 +9,7 @@
 #include "collector/control/own_records.h"
 #include "collector/control/snapshot_orders.h"
 #include "collector/sandboxes/enrolment.h"
+#include "collector/sandboxes/snapshots.h"
 #include "common/base/file.h"
 #include "common/linux/host.h"
 
@@ -138,7 +139,10 @@ static void ask_answer(struct server *server, struct client *client, const struc
 	intake_drain(intake);
 	buf_add_char(&client->out,
 		     (char)gate_decide_seccomp(intake->gatekeeper, client->sandbox, ask));
-	client_flush(client);
+	client->answer_waits = snapshots_delay_verdict(intake->sandboxes, client->sandbox);
+	server->answers_wait |= client->answer_waits;
+	if (!client->answer_waits)
+		client_flush(client);
 	cpu_expect_ask(server->cpu, ask->ask.cpu, ask->ask.next_us * 1000LL);
 }
 
@@ -271,8 +275,27 @@ static void client_remove(struct server *server, struct client *client)
 	client_free(client);
 }
 
+/* Sends the verdicts that were kept back for their sandbox's first snapshot. */
+static void answers_release(struct server *server)
+{
+	server->answers_wait = false;
+	TABLE_EACH(entry, &server->clients.by_fd) {
+		struct client *client = entry->value;
+
+		if (!client->answer_waits)
+			continue;
+		client->answer_waits =
+			snapshots_delay_verdict(server->scope.sandboxes, client->sandbox);
+		server->answers_wait |= client->answer_waits;
+		if (!client->answer_waits)
+			client_flush(client);
+	}
+}
+
 void server_poll(struct server *server)
 {
+	if (server->answers_wait)
+		answers_release(server);
 	/* So that the callers are forgotten soon, before their pids are other processes'. */
 	if (server->scope.intake->unix_callers.count)
 		connections_accept(server, 0);

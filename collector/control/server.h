@@ -11,6 +11,7 @@ struct server {
 	struct cpu_use *cpu;
 	int fd; /* 0 until it is open */
 	bool used; /* somebody has connected */
+	bool answers_wait; /* of some client */
 	bool finished; /* a transient collector has told its last client that it ends */
 	struct arena arena; /* for the call that a keeper asks about */
 };
