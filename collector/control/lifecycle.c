@@ -405,12 +405,12 @@ int lifecycle_keep(struct operation *operation)
 	client->listener = listener_kept(operation->scope->listeners, client->sandbox,
 					 MOVE_FD(client->fds[0]), MOVE_FD(client->fds[1]));
 	client->decoder.asks = true;
-	/* An id that we do not know may be that of a live sandbox, so the keeper must go on asking.
+	/*
+	 * A listener without a known sandbox may serve one all the same: its id was lost with the
+	 * journal, or crun gave no pid with it. Each of its calls is then placed by its thread.
 	 */
 	if (operation->sandbox && operation->sandbox->filtered)
 		classes = operation->sandbox->filtered;
-	else if (streq(client->sandbox, UNWATCHED_ID))
-		classes = 0;
 	classes_to_json(&operation->reply, "seccomp", classes);
 	return 0;
 }

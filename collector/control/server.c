@@ -134,12 +134,15 @@ static void operation_try_reply(struct server *server, struct client *client)
 static void ask_answer(struct server *server, struct client *client, const struct message *ask)
 {
 	struct intake *intake = server->scope.intake;
+	enum verdict verdict;
 
 	/* Everything that happened before the call is scored before it. */
 	intake_drain(intake);
-	buf_add_char(&client->out,
-		     (char)gate_decide_seccomp(intake->gatekeeper, client->sandbox, ask));
-	client->answer_waits = snapshots_delay_verdict(intake->sandboxes, client->sandbox);
+	verdict = gate_decide_seccomp(intake->gatekeeper, client->sandbox, ask);
+	buf_add_char(&client->out, (char)verdict);
+	/* A hold must arrive while its freeze is still in force. */
+	client->answer_waits = verdict == VERDICT_ALLOW &&
+			       snapshots_delay_verdict(intake->sandboxes, client->sandbox);
 	server->answers_wait |= client->answer_waits;
 	if (!client->answer_waits)
 		client_flush(client);
