@@ -1,5 +1,6 @@
 /* cgwarden events: the records that match some filters, as lines or as a tree. */
 #include "cli/input.h"
+#include "cli/own_records.h"
 #include "cli/scoring.h"
 #include "cli/tree.h"
 #include "exporters/import.h"
@@ -158,6 +159,8 @@ static int events_run(const struct cli *cli)
 	bool tree = cli_flag(cli, "tree");
 	struct printer printer;
 	struct input input;
+	const char *path;
+	struct error err;
 
 	printer_init(&printer, cli);
 	if (filter_parse(&filter, cli) || choose_format(cli, &printer))
@@ -166,10 +169,12 @@ static int events_run(const struct cli *cli)
 	/* Ancestors may lie outside the filters. */
 	struct reader_query whole = { .sandbox = filter.query.sandbox };
 
-	if (input_open(&input, input_path(cli), tree ? &whole : &filter.query))
+	if (own_records_path(cli, filter.query.sandbox, &path, &err))
+		return cli_fail(&err);
+	if (input_open(&input, path, tree ? &whole : &filter.query))
 		return EXIT_FAILURE;
 	if (!cli_flag(cli, "follow"))
-		warn_unknown_sandboxes(input_path(cli), &filter);
+		warn_unknown_sandboxes(path, &filter);
 	if (tree)
 		print_tree(&input, &filter, &printer);
 	else
