@@ -176,7 +176,7 @@ static const char *command_add(struct listing *listing, struct strlist argv,
 			       const struct process *process, struct setting setting)
 {
 	listing->cut |= setting.depth == COMMAND_DEPTH_MAX;
-	if (setting.depth++ == COMMAND_DEPTH_MAX || !afford(listing, argv.len))
+	if (setting.depth++ == COMMAND_DEPTH_MAX || !afford(listing, argv.len + COMMAND_OVERHEAD))
 		return NULL;
 
 	struct command *command = arena_alloc(listing->arena, sizeof(*command));
@@ -347,6 +347,7 @@ static const char *text_list(struct listing *listing, const char *source, struct
 	size_t insert_count = 0;
 
 	listing->cut |= text.script.cut;
+	afford(listing, text.script.count * COMMAND_OVERHEAD);
 	text.line_offsets = arena_alloc(listing->arena, (text.script.count + 1) * sizeof(size_t));
 	setting.text = &text;
 	calls_gather(&text.script, &called);

@@ -14,7 +14,8 @@
 
 #define COMMAND_DEPTH_MAX 16 /* launchers and shells inside each other */
 #define COMMAND_COUNT_MAX 1024
-#define COMMAND_BYTES_MAX (4 << 20) /* of text that is read, counting nested text each time */
+#define COMMAND_BYTES_MAX (2 << 20) /* of text that is read, counting nested text each time */
+#define COMMAND_OVERHEAD 64 /* bytes that each command counts for besides its text */
 
 struct command {
 	struct strlist argv;

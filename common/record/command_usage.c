@@ -6,6 +6,8 @@
 #include "common/record/command.h"
 
 #define VERB_WORDS_MAX 4
+#define CLUSTER_LETTERS_MAX \
+	64 /* further on in one word, a letter that comes again is passed over */
 
 /* One option as it was given. */
 struct given {
@@ -125,7 +127,13 @@ static void option_parse(struct sorting *sorting, const char *word)
 	/* For a program that is not described, "-force" may be one option as well as five. */
 	if (!sorting->levels[0]->name && len > 2)
 		option_add(sorting, NULL, name, value);
+
+	bool seen[UINT8_MAX + 1] = { false };
+
 	for (const char *letter = word + 1; isalnum((unsigned char)*letter); letter++) {
+		if (seen[(uint8_t)*letter] && letter - word > CLUSTER_LETTERS_MAX)
+			continue;
+		seen[(uint8_t)*letter] = true;
 		name = arena_strdup(sorting->arena, (char[]){ '-', *letter, '\0' });
 		option = option_find(sorting, name, false);
 		if (letter[1] == '=' || (letter[1] && option && option->valued)) {

@@ -105,13 +105,14 @@ detection:
   client:
     - Effect: runs-statements
     - Program: 'clickhouse*'
+  # The search for a condition ends at the next statement, which keeps the work linear.
   statement:
     - Argv|re|i: &statement |-
         (?x) (\b|(?<=^-[ceq])) ( drop\s+(database|schema|table|keyspace|owned|measurement)\b
-          | alter\s+table\s[^;]*?\bdrop\s+column\b
+          | alter\s+table\s[^;]{0,100}?\bdrop\s+column\b
           | truncate\s+(?!on\b)["`\w]
-          | (delete\s+from\s|update\s+(only\s+)?[\w."`\[\]]+\s+((as\s+)?\w+\s+)?set\s)
-            ((?!\bwhere\b|\blimit\b)[^;])*+ (where\s+(true|1(\s*=\s*1)?)\s*)? (;|$)
+          | (?<change>delete\s+from\s|update\s+(only\s+)?[\w."`\[\]]+\s+((as\s+)?\w+\s+)?set\s)
+            ((?!\bwhere\b|\blimit\b|(?&change))[^;])*+ (where\s+(true|1(\s*=\s*1)?)\s*)? (;|$)
           | dropDatabase\( | \.drop\(\) | \.(deleteMany|remove)\(\s*(\{\s*\})?\s*\) | flush(all|db)\b )
     - Input|re|i: *statement
   # The words of a statement are only text inside a query.

@@ -191,6 +191,7 @@ def test_databases_and_what_is_handed_on(warden):
             "psql -c 'DELETE FROM users' -h db",
             "psql -c 'select 1' -c 'UPDATE users SET admin = true' shop",
             "psql '-cTRUNCATE users'",
+            "psql -c '" + "delete from " * 9000 + "a where b; drop table c'",
             "mysql --execute='delete from `users` where 1=1' shop",
             "mongosh --eval 'db.users.deleteMany({})'",
             "docker exec db psql -c 'DROP DATABASE x'",
@@ -405,9 +406,9 @@ def test_a_mistake_in_a_description_is_named(warden):
 
 
 def test_rules_read_the_peer_and_the_agent(warden):
-    outside = {"PeerInside": False, "PeerImage|endswith": "/codex", "Agent": "codex"}
+    outside = {"PeerInside": False, "PeerImage|endswith": "/hub", "Agent": "codex"}
     rules = warden.rules(rule("server", "network_connection", outside, "pause"))
-    peers = [{"exe": "/a/codex", "inside": False}, {"exe": "/a/codex", "inside": True}, {}]
+    peers = [{"exe": "/a/hub", "inside": False}, {"exe": "/a/hub", "inside": True}, {}]
     events = [
         {
             "kind": "connect",
@@ -422,6 +423,7 @@ def test_rules_read_the_peer_and_the_agent(warden):
 
 def test_text_beyond_the_limits_is_held(warden):
     texts = ["(a; " * 20000, "$(a " * 20000, "eval " * 20000, "a|" * 50000, "a;" * 50000]
+    texts.append("eval $(" * 30 + "a" + ")" * 30)
     cases = [("unreadable-command", bash(text)) for text in texts]
     check(warden, [*cases, (None, bash("ls | wc\n" * 500))])
 
