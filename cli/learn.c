@@ -16,7 +16,7 @@ struct permission {
 	bool used;
 };
 
-struct lesson {
+struct learning {
 	const struct cli *cli;
 	bool *met; /* for each operand */
 	struct learner *learner;
@@ -28,64 +28,64 @@ struct lesson {
 	struct buf key;
 };
 
-static bool lesson_wants(struct lesson *lesson, const struct sandbox_info *sandbox)
+static bool learning_wants(struct learning *learning, const struct sandbox_info *sandbox)
 {
 	bool wanted = false;
 
-	for (int i = 0; sandbox && i < lesson->cli->arg_count; i++) {
-		const char *operand = lesson->cli->args[i];
+	for (int i = 0; sandbox && i < learning->cli->arg_count; i++) {
+		const char *operand = learning->cli->args[i];
 
 		if (streq(sandbox->id, operand) || streq(sandbox->name, operand))
-			wanted = lesson->met[i] = true;
+			wanted = learning->met[i] = true;
 	}
 	return wanted;
 }
 
-static const char *lesson_source(const struct cli *cli)
+static const char *learning_source(const struct cli *cli)
 {
 	return cli_value(cli, "from") ? cli_value(cli, "from") : cli->state;
 }
 
-static int lesson_check(const struct lesson *lesson)
+static int learning_check(const struct learning *learning)
 {
 	struct error err;
 
-	for (int i = 0; i < lesson->cli->arg_count; i++) {
-		if (!lesson->met[i]) {
-			error_set(&err, -ENOENT, SCORER_NO_SANDBOX, lesson->cli->args[i]);
+	for (int i = 0; i < learning->cli->arg_count; i++) {
+		if (!learning->met[i]) {
+			error_set(&err, -ENOENT, SCORER_NO_SANDBOX, learning->cli->args[i]);
 			return cli_fail(&err);
 		}
 	}
 	return EXIT_SUCCESS;
 }
 
-static int records_learn(struct lesson *lesson)
+static int records_learn(struct learning *learning)
 {
-	const struct cli *cli = lesson->cli;
+	const struct cli *cli = learning->cli;
 	const struct reader_query query = { .sandbox = cli->arg_count == 1 ? cli->args[0] : NULL };
 	struct event *event;
 	struct input input;
-	int item, status = input_open(&input, lesson_source(cli), &query);
+	int item, status = input_open(&input, learning_source(cli), &query);
 
 	if (status)
 		return status;
 	input.quiet = false;
 	while ((item = input_next(&input, &event)) > READER_END)
-		if (item == READER_EVENT && lesson_wants(lesson, event->sandbox))
-			learner_add(lesson->learner, event);
+		if (item == READER_EVENT && learning_wants(learning, event->sandbox))
+			learner_add(learning->learner, event);
 	return input_close(&input);
 }
 
-static int profile_learn(struct lesson *lesson, struct printer *printer)
+static int profile_learn(struct learning *learning, struct printer *printer)
 {
 	AUTO(learner_free) struct learner *learner = learner_new(NULL);
 	AUTO(buf_free) struct buf obstacles = { 0 };
 	AUTO(buf_free) struct buf generalised = { 0 };
 	int status;
 
-	lesson->learner = learner;
-	status = records_learn(lesson);
-	if (lesson_check(lesson))
+	learning->learner = learner;
+	status = records_learn(learning);
+	if (learning_check(learning))
 		return EXIT_FAILURE;
 	learner_write(learner, printer->format, &printer->out, &generalised);
 	STRLIST_EACH(line, strlist_of(&generalised))
@@ -97,15 +97,15 @@ static int profile_learn(struct lesson *lesson, struct printer *printer)
 	return status;
 }
 
-static int baseline_learn(struct lesson *lesson, struct printer *printer)
+static int baseline_learn(struct learning *learning, struct printer *printer)
 {
 	AUTO(survey_free) struct survey *survey = survey_new();
 	AUTO(learner_free) struct learner *learner = learner_new(survey);
 	int status;
 
-	lesson->learner = learner;
-	status = records_learn(lesson);
-	if (lesson_check(lesson))
+	learning->learner = learner;
+	status = records_learn(learning);
+	if (learning_check(learning))
 		return EXIT_FAILURE;
 	if (!survey_runs(survey)) {
 		log_line("these sandboxes did nothing that a baseline could be learnt from");
@@ -119,24 +119,24 @@ static int baseline_learn(struct lesson *lesson, struct printer *printer)
 	return status;
 }
 
-static struct permission *permission_get(struct lesson *lesson, const struct profile *profile,
+static struct permission *permission_get(struct learning *learning, const struct profile *profile,
 					 enum allow_kind kind, const char *written)
 {
-	struct buf *key = &lesson->key;
+	struct buf *key = &learning->key;
 	struct permission *permission;
 
 	buf_truncate(key, 0);
 	strlist_add(key, profile->name);
 	strlist_add(key, allow_keys[kind]);
 	strlist_add(key, written);
-	permission = table_get(&lesson->permissions, key->data, key->len);
+	permission = table_get(&learning->permissions, key->data, key->len);
 	if (permission)
 		return permission;
-	permission = arena_alloc(&lesson->arena, sizeof(*permission));
-	permission->profile = arena_strdup(&lesson->arena, profile->name);
-	permission->written = arena_strdup(&lesson->arena, written);
+	permission = arena_alloc(&learning->arena, sizeof(*permission));
+	permission->profile = arena_strdup(&learning->arena, profile->name);
+	permission->written = arena_strdup(&learning->arena, written);
 	permission->kind = kind;
-	table_put(&lesson->permissions, key->data, key->len, permission);
+	table_put(&learning->permissions, key->data, key->len, permission);
 	return permission;
 }
 
@@ -145,15 +145,15 @@ static struct permission *permission_get(struct lesson *lesson, const struct pro
 static bool permissions_mark(void *context, const struct event *event,
 			     UNUSED const struct old_decision *before)
 {
-	struct lesson *lesson = context;
+	struct learning *learning = context;
 	enum allow_kind own = allow_kind_of(event);
 	bool list_all = event->kind == KIND_SANDBOX || event->kind == KIND_EXEC ||
-			!lesson->permissions.count;
+			!learning->permissions.count;
 	const struct profile *profile;
 
-	if (!lesson_wants(lesson, event->sandbox))
+	if (!learning_wants(learning, event->sandbox))
 		return true;
-	profile = engine_profile(scorer_engine(lesson->scorer), scorer_sandbox_id(event));
+	profile = engine_profile(scorer_engine(learning->scorer), scorer_sandbox_id(event));
 	for (enum allow_kind kind = 0; profile && kind < ALLOW_KINDS; kind++) {
 		const struct allow_list *list = &profile->allow.lists[kind];
 
@@ -161,7 +161,7 @@ static bool permissions_mark(void *context, const struct event *event,
 			bool used = kind == own && allow_entry_used(&list->entries[i], kind, event);
 
 			if (used || list_all)
-				permission_get(lesson, profile, kind, list->entries[i].written)
+				permission_get(learning, profile, kind, list->entries[i].written)
 					->used |= used;
 		}
 	}
@@ -183,21 +183,21 @@ static void permission_print(struct printer *printer, const struct permission *p
 	printer_end_line(printer);
 }
 
-static int unused_list(struct lesson *lesson, struct printer *printer)
+static int unused_list(struct learning *learning, struct printer *printer)
 {
 	AUTO(scorer_free) struct scorer *scorer = NULL;
 	struct error err;
 	int status;
 
-	if (scoring_start(lesson->cli, NULL, &scorer, &err))
+	if (scoring_start(learning->cli, NULL, &scorer, &err))
 		return cli_fail(&err);
-	lesson->scorer = scorer;
-	status = scoring_run(scorer, lesson_source(lesson->cli), permissions_mark, lesson);
-	if (status || lesson_check(lesson))
+	learning->scorer = scorer;
+	status = scoring_run(scorer, learning_source(learning->cli), permissions_mark, learning);
+	if (status || learning_check(learning))
 		return EXIT_FAILURE;
-	if (!lesson->permissions.count)
+	if (!learning->permissions.count)
 		log_line("the profile has no allow lists; --profile names another to compare with");
-	TABLE_EACH(entry, &lesson->permissions)
+	TABLE_EACH(entry, &learning->permissions)
 		if (!((const struct permission *)entry->value)->used)
 			permission_print(printer, entry->value);
 	return EXIT_SUCCESS;
@@ -206,7 +206,7 @@ static int unused_list(struct lesson *lesson, struct printer *printer)
 static int learn_run(const struct cli *cli)
 {
 	AUTO(free) bool *met = xalloc((size_t)cli->arg_count * sizeof(*met));
-	struct lesson lesson = { .cli = cli, .met = met };
+	struct learning learning = { .cli = cli, .met = met };
 	bool unused = cli_flag(cli, "unused");
 	struct printer printer;
 	int status;
@@ -217,14 +217,14 @@ static int learn_run(const struct cli *cli)
 		return cli_usage(cli, "give either --baseline or --unused");
 	printer_init(&printer, cli);
 	if (unused)
-		status = unused_list(&lesson, &printer);
+		status = unused_list(&learning, &printer);
 	else if (cli_flag(cli, "baseline"))
-		status = baseline_learn(&lesson, &printer);
+		status = baseline_learn(&learning, &printer);
 	else
-		status = profile_learn(&lesson, &printer);
-	table_free(&lesson.permissions, NULL);
-	arena_free(&lesson.arena);
-	buf_free(&lesson.key);
+		status = profile_learn(&learning, &printer);
+	table_free(&learning.permissions, NULL);
+	arena_free(&learning.arena);
+	buf_free(&learning.key);
 	return printer_finish(&printer) ? EXIT_FAILURE : status;
 }
 

@@ -1,7 +1,7 @@
 /*
  * A policy is the text of rules and profiles, gathered into one JSON document so that it can be
- * sent to the collector, journalled, and compiled again years later. This is the only part of
- * rules/ that reads files.
+ * sent to the collector, journalled, and compiled again years later. Only this and
+ * rules/sigma/files.h read files.
  *
  * The collector's policy is the payload of a config record. A sandbox may bring one of its own,
  * as the payload of its start or set record, which adds to the collector's.
@@ -15,7 +15,6 @@
 #include "common/protocol/config.h"
 
 #define POLICY_VERSION 1
-#define POLICY_MAX_BYTES (12 << 20)
 
 struct cJSON;
 struct sigma_source;

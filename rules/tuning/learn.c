@@ -13,7 +13,7 @@ static const char *const bases[] = { "dev", "standard", "production", NULL };
 
 struct learner {
 	struct survey *survey; /* if set, the calls go there instead */
-	struct landscape land;
+	struct file_history history;
 	struct table used[ALLOW_KINDS]; /* paths, or egress entries */
 	struct table listened; /* ports that the kernel picked */
 	struct table started; /* sandboxes whose first program has been seen */
@@ -41,7 +41,7 @@ static void held_free(void *packed)
 
 void learner_free(struct learner *learner)
 {
-	landscape_free(&learner->land);
+	file_history_free(&learner->history);
 	for (size_t i = 0; i < ALLOW_KINDS; i++)
 		table_free(&learner->used[i], NULL);
 	table_free(&learner->listened, NULL);
@@ -70,17 +70,17 @@ static void first_program_learn(struct learner *learner, const struct event *eve
 	base = base < 0 ? BASE_DEFAULT : base;
 	learner->base = learner->base < 0 ? base : MIN(learner->base, base);
 	if (event->process->command)
-		strlist_add(&learner->land.commands, event->process->command);
+		strlist_add(&learner->history.commands, event->process->command);
 	else
-		buf_add(&learner->land.commands, event->process->argv.data,
+		buf_add(&learner->history.commands, event->process->argv.data,
 			event->process->argv.len);
 	if (event->sandbox && event->sandbox->agent)
-		table_put(&learner->land.agents, event->sandbox->agent,
+		table_put(&learner->history.agents, event->sandbox->agent,
 			  strcspn(event->sandbox->agent, "-"), learner);
 	if (event->process->cwd)
-		landscape_note_home(&learner->land, event->process->cwd);
+		file_history_note_home(&learner->history, event->process->cwd);
 	if (event->sandbox && event->sandbox->workspace)
-		landscape_note_home(&learner->land, event->sandbox->workspace);
+		file_history_note_home(&learner->history, event->sandbox->workspace);
 }
 
 static void exec_learn(struct learner *learner, const struct event *event)
@@ -92,7 +92,7 @@ static void exec_learn(struct learner *learner, const struct event *event)
 	for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
 		path_use(learner, ALLOW_EXEC, files[i]);
 		if (files[i])
-			landscape_note_found(&learner->land, files[i]);
+			file_history_note_found(&learner->history, files[i]);
 	}
 }
 
@@ -104,9 +104,9 @@ static void write_learn(struct learner *learner, const struct event *event)
 
 	path_use(learner, ALLOW_WRITE, event->file.path);
 	path_use(learner, ALLOW_WRITE, allow_second_path(event));
-	landscape_note_write(&learner->land, event->file.path);
+	file_history_note_write(&learner->history, event->file.path);
 	if (gone)
-		landscape_note_gone(&learner->land, gone, event->file.directory == FLAG_TRUE);
+		file_history_note_gone(&learner->history, gone, event->file.directory == FLAG_TRUE);
 }
 
 /* The job's own server will have another port next time. */
@@ -153,7 +153,7 @@ static void call_learn(struct learner *learner, const struct event *event)
 		table_put(&learner->listened, KEY(event->net.port.value), learner);
 	else if (kind == ALLOW_KINDS && event->kind == KIND_OPEN && event->file.path &&
 		 streq(event->result, "ok") && event->file.directory != FLAG_TRUE)
-		landscape_note_found(&learner->land, event->file.path);
+		file_history_note_found(&learner->history, event->file.path);
 	if (kind == ALLOW_KINDS || allow_is_harmless(event))
 		return;
 	if (kind == ALLOW_EXEC)
@@ -210,7 +210,7 @@ void learner_obstacles(const struct learner *learner, struct buf *rules)
 static void list_derive(const struct learner *learner, enum allow_kind kind, struct buf *list)
 {
 	if (kind != ALLOW_EGRESS) {
-		patterns_derive(&learner->land, &learner->used[kind], kind == ALLOW_WRITE, list);
+		patterns_derive(&learner->history, &learner->used[kind], kind == ALLOW_WRITE, list);
 		return;
 	}
 	TABLE_EACH(entry, &learner->used[kind])

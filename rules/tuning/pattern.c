@@ -20,14 +20,14 @@ static const char *const temporary_folders[] = { "/tmp", "/var/tmp", "/dev/shm" 
 static const char *const temporary_prefixes[] = { "tmp", "temp", "cc", "sed" };
 static char file_mark, folder_mark;
 
-void landscape_free(struct landscape *land)
+void file_history_free(struct file_history *history)
 {
-	table_free(&land->written, NULL);
-	table_free(&land->gone, NULL);
-	table_free(&land->settled, NULL);
-	table_free(&land->homes, NULL);
-	table_free(&land->agents, NULL);
-	buf_free(&land->commands);
+	table_free(&history->written, NULL);
+	table_free(&history->gone, NULL);
+	table_free(&history->settled, NULL);
+	table_free(&history->homes, NULL);
+	table_free(&history->agents, NULL);
+	buf_free(&history->commands);
 }
 
 /* Marks the first len bytes of path, and every folder above. */
@@ -45,30 +45,31 @@ static size_t folder_length(const char *path)
 	return slash ? (size_t)(slash - path) : 0;
 }
 
-void landscape_note_write(struct landscape *land, const char *path)
+void file_history_note_write(struct file_history *history, const char *path)
 {
-	if (!table_get(&land->written, STR_KEY(path)))
-		table_put(&land->written, STR_KEY(path), &file_mark);
-	folders_mark(&land->written, path, folder_length(path));
+	if (!table_get(&history->written, STR_KEY(path)))
+		table_put(&history->written, STR_KEY(path), &file_mark);
+	folders_mark(&history->written, path, folder_length(path));
 }
 
-void landscape_note_gone(struct landscape *land, const char *path, bool folder)
+void file_history_note_gone(struct file_history *history, const char *path, bool folder)
 {
-	table_put(&land->gone, STR_KEY(path), folder ? &folder_mark : &file_mark);
+	table_put(&history->gone, STR_KEY(path), folder ? &folder_mark : &file_mark);
 }
 
-void landscape_note_found(struct landscape *land, const char *path)
+void file_history_note_found(struct file_history *history, const char *path)
 {
 	size_t folder = folder_length(path);
 
 	/* What lies where the job has written may have been moved there. */
-	if (!table_get(&land->written, STR_KEY(path)) && !table_get(&land->written, path, folder))
-		folders_mark(&land->settled, path, folder);
+	if (!table_get(&history->written, STR_KEY(path)) &&
+	    !table_get(&history->written, path, folder))
+		folders_mark(&history->settled, path, folder);
 }
 
-void landscape_note_home(struct landscape *land, const char *folder)
+void file_history_note_home(struct file_history *history, const char *folder)
 {
-	folders_mark(&land->homes, folder, strlen(folder));
+	folders_mark(&history->homes, folder, strlen(folder));
 }
 
 static bool is_temporary_folder(const char *path, size_t len)
@@ -80,9 +81,10 @@ static bool is_temporary_folder(const char *path, size_t len)
 	return false;
 }
 
-static bool is_named_by_command(const struct landscape *land, const char *path, size_t len)
+static bool is_named_by_command(const struct file_history *history, const char *path, size_t len)
 {
-	return land->commands.len && memmem(land->commands.data, land->commands.len, path, len);
+	return history->commands.len &&
+	       memmem(history->commands.data, history->commands.len, path, len);
 }
 
 /* One component of a path. */
@@ -304,18 +306,18 @@ static void name_generalise(struct buf *out, struct name *name)
  * tells the places that bear its name: ".NAME", "NAME" in a hidden folder, and "NAME-" in a
  * temporary one. Returns the length up to the end of the agent's name, or 0.
  */
-static size_t agent_name_length(const struct landscape *land, const char *path,
+static size_t agent_name_length(const struct file_history *history, const char *path,
 				const struct name *name)
 {
 	size_t dot = name->text[0] == '.', len = strspn(name->text + dot, ALNUM);
 	bool in_hidden = memmem(path, (size_t)(name->text - path), "/.", 2);
 
-	if (!table_get(&land->agents, name->text + dot, len))
+	if (!table_get(&history->agents, name->text + dot, len))
 		return 0;
 	return dot || name->in_temporary || in_hidden ? dot + len : 0;
 }
 
-static void path_generalise(const struct landscape *land, const char *path, bool widen,
+static void path_generalise(const struct file_history *history, const char *path, bool widen,
 			    struct buf *out)
 {
 	bool in_proc = skip_prefix(path, "/proc/");
@@ -323,8 +325,8 @@ static void path_generalise(const struct landscape *land, const char *path, bool
 	buf_add_char(out, path[0]);
 	for (size_t at = 1; path[at];) {
 		size_t len = strcspn(path + at, "/"), end = at + len;
-		const void *gone = table_get(&land->gone, path, end);
-		bool home = table_get(&land->homes, path, end);
+		const void *gone = table_get(&history->gone, path, end);
+		bool home = table_get(&history->homes, path, end);
 		struct name name = {
 			.text = path + at,
 			.len = len,
@@ -335,7 +337,7 @@ static void path_generalise(const struct landscape *land, const char *path, bool
 			.last = !path[end],
 		};
 
-		size_t agent = widen && !home ? agent_name_length(land, path, &name) : 0;
+		size_t agent = widen && !home ? agent_name_length(history, path, &name) : 0;
 
 		if (agent) {
 			literals_add(out, name.text, agent);
@@ -343,15 +345,15 @@ static void path_generalise(const struct landscape *land, const char *path, bool
 				   name.last && agent < len ? "" : "/**");
 			return;
 		}
-		if (home || is_named_by_command(land, path, end + !name.last) ||
-		    (!gone && !in_proc && table_get(&land->settled, path, end)))
+		if (home || is_named_by_command(history, path, end + !name.last) ||
+		    (!gone && !in_proc && table_get(&history->settled, path, end)))
 			literals_add(out, name.text, len);
 		else
 			name_generalise(out, &name);
 		/* A folder that the job removes, or would if it were there, is its own. */
 		if (widen && gone && !home &&
 		    (gone == &folder_mark ||
-		     table_get(&land->written, path, end) == &folder_mark)) {
+		     table_get(&history->written, path, end) == &folder_mark)) {
 			buf_add_str(out, "/**");
 			return;
 		}
@@ -394,17 +396,18 @@ static size_t folder_at_depth(const char *pattern, int depth)
 }
 
 /* Never a workspace, what holds one, or a folder as high as /usr/lib or /home/NAME. */
-static bool may_take_whole(const struct landscape *land, const char *folder, size_t len, int depth)
+static bool may_take_whole(const struct file_history *history, const char *folder, size_t len,
+			   int depth)
 {
 	size_t parent = folder_at_depth(folder, depth - 1);
 
-	if (table_get(&land->homes, folder, len) || is_temporary_folder(folder, len))
+	if (table_get(&history->homes, folder, len) || is_temporary_folder(folder, len))
 		return false;
 	return depth > 2 || is_temporary_folder(folder, parent) ||
-	       (table_get(&land->homes, folder, parent) && !skip_prefix(folder, "/home/"));
+	       (table_get(&history->homes, folder, parent) && !skip_prefix(folder, "/home/"));
 }
 
-static void patterns_widen(const struct landscape *land, struct patterns *patterns, int depth)
+static void patterns_widen(const struct file_history *history, struct patterns *patterns, int depth)
 {
 	size_t kept = 0;
 
@@ -415,7 +418,7 @@ static void patterns_widen(const struct landscape *land, struct patterns *patter
 		for (end = first + 1; len && end < patterns->count &&
 				      !strncmp(patterns->items[end], pattern, len + 1);)
 			end++;
-		if (end - first > CROWD && may_take_whole(land, pattern, len, depth))
+		if (end - first > CROWD && may_take_whole(history, pattern, len, depth))
 			patterns->items[kept++] =
 				arena_printf(&patterns->arena, "%.*s/**", (int)len, pattern);
 		else
@@ -435,7 +438,7 @@ static int patterns_depth(const struct patterns *patterns)
 	return deepest;
 }
 
-void patterns_derive(const struct landscape *land, const struct table *paths, bool widen,
+void patterns_derive(const struct file_history *history, const struct table *paths, bool widen,
 		     struct buf *out)
 {
 	struct patterns patterns = { .items = xalloc((paths->count + 1) * sizeof(char *)) };
@@ -443,12 +446,12 @@ void patterns_derive(const struct landscape *land, const struct table *paths, bo
 
 	TABLE_EACH(entry, paths) {
 		buf_truncate(&pattern, 0);
-		path_generalise(land, entry->key, widen, &pattern);
+		path_generalise(history, entry->key, widen, &pattern);
 		patterns.items[patterns.count++] = arena_strdup(&patterns.arena, pattern.data);
 	}
 	patterns_sort(&patterns);
 	for (int depth = widen ? patterns_depth(&patterns) : 0; depth >= 2; depth--)
-		patterns_widen(land, &patterns, depth);
+		patterns_widen(history, &patterns, depth);
 	for (size_t i = 0; i < patterns.count; i++)
 		strlist_add(out, patterns.items[i]);
 	free(patterns.items);

@@ -8,7 +8,7 @@
 #include "common/base/table.h"
 
 /* What is known of the file system from a recording. It starts out zeroed. */
-struct landscape {
+struct file_history {
 	struct table written; /* paths that the job made or changed */
 	struct table gone; /* that it deleted or renamed away */
 	struct table settled; /* folders that were there before it */
@@ -17,16 +17,16 @@ struct landscape {
 	struct table agents; /* the names of the coding agents that it ran, up to a first dash */
 };
 
-void landscape_free(struct landscape *land);
-void landscape_note_write(struct landscape *land, const char *path);
-void landscape_note_gone(struct landscape *land, const char *path, bool folder);
+void file_history_free(struct file_history *history);
+void file_history_note_write(struct file_history *history, const char *path);
+void file_history_note_gone(struct file_history *history, const char *path, bool folder);
 /* A file that could be read or run. */
-void landscape_note_found(struct landscape *land, const char *path);
-void landscape_note_home(struct landscape *land, const char *folder);
+void file_history_note_found(struct file_history *history, const char *path);
+void file_history_note_home(struct file_history *history, const char *folder);
 
 /*
  * Appends sorted glob_match_path() patterns for the keys of paths to a strlist. With widen, a
  * folder that the job removed, or that has a great many of them, is taken whole.
  */
-void patterns_derive(const struct landscape *land, const struct table *paths, bool widen,
+void patterns_derive(const struct file_history *history, const struct table *paths, bool widen,
 		     struct buf *out);

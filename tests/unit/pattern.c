@@ -3,14 +3,14 @@
 #include "common/base/text.h"
 #include "tests/unit/unit.h"
 
-static const char *derived(struct arena *arena, struct landscape *land, struct table *paths)
+static const char *derived(struct arena *arena, struct file_history *history, struct table *paths)
 {
 	AUTO(buf_free) struct buf patterns = { 0 };
 	AUTO(buf_free) struct buf text = { 0 };
 
-	patterns_derive(land, paths, true, &patterns);
+	patterns_derive(history, paths, true, &patterns);
 	strlist_join(&text, strlist_of(&patterns), ' ');
-	landscape_free(land);
+	file_history_free(history);
 	table_free(paths, NULL);
 	return arena_strdup(arena, buf_str(&text));
 }
@@ -18,18 +18,18 @@ static const char *derived(struct arena *arena, struct landscape *land, struct t
 /* The pattern for one path, of which the part up to gone was deleted afterwards. */
 static const char *pattern_of(struct arena *arena, const char *path, const char *gone)
 {
-	struct landscape land = { 0 };
+	struct file_history history = { 0 };
 	struct table paths = { 0 };
 
-	landscape_note_home(&land, "/tmp/job-4711/work");
-	landscape_note_found(&land, "/srv/2026/input");
-	strlist_add(&land.commands, "cp x /data/run-123/x");
-	table_put(&land.agents, STR_KEY("robot"), &land);
-	landscape_note_write(&land, path);
+	file_history_note_home(&history, "/tmp/job-4711/work");
+	file_history_note_found(&history, "/srv/2026/input");
+	strlist_add(&history.commands, "cp x /data/run-123/x");
+	table_put(&history.agents, STR_KEY("robot"), &history);
+	file_history_note_write(&history, path);
 	if (gone)
-		landscape_note_gone(&land, gone[0] ? gone : path, false);
+		file_history_note_gone(&history, gone[0] ? gone : path, false);
 	table_put(&paths, STR_KEY(path), &paths);
-	return derived(arena, &land, &paths);
+	return derived(arena, &history, &paths);
 }
 
 START_TEST(made_up_names_become_wildcards_and_others_stay)
@@ -125,18 +125,18 @@ END_TEST
 START_TEST(a_crowded_folder_is_taken_whole_but_never_the_workspace)
 {
 	AUTO(arena_free) struct arena arena = { 0 };
-	struct landscape land = { 0 };
+	struct file_history history = { 0 };
 	struct table paths = { 0 };
 	const char *text;
 
-	landscape_note_home(&land, "/srv/jobs/work");
+	file_history_note_home(&history, "/srv/jobs/work");
 	for (int i = 0; i < 80; i++) {
 		const char *path =
 			arena_printf(&arena, "/srv/jobs/work/%sf%d", i % 2 ? "build/obj/" : "", i);
 
 		table_put(&paths, STR_KEY(path), &paths);
 	}
-	text = derived(&arena, &land, &paths);
+	text = derived(&arena, &history, &paths);
 	ck_assert_contains(text,
 			   "/srv/jobs/work/build/obj/** /srv/jobs/work/f0 /srv/jobs/work/f10 ");
 }

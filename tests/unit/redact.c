@@ -102,7 +102,7 @@ static const char *const secrets[][2] = {
 	{ "bash¦-c¦eval 'TOKEN='\"'\"'a b'\"'\"' x --password '\\''c'\\'''", "bash¦-c¦eval 'TOKEN='\"'\"'" R "'\"'\"' x --password '\\''" R "'\\'''" },
 };
 
-/* A secret's dress ends where a command could begin. */
+/* What is taken for a secret ends where a command could begin. */
 static const char *const disguises[][2] = {
 	{ "sh¦-c¦PASSWORD=x rm -rf /", "sh¦-c¦PASSWORD=" R " rm -rf /" },
 	{ "sh¦-c¦TOKEN=x;reboot", "sh¦-c¦TOKEN=" R ";reboot" },
