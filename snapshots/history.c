@@ -11,8 +11,8 @@ bool history_newest(struct store *store, const char *sandbox_id, struct snapshot
 	return false;
 }
 
-int history_find_sandbox(struct store *store, const char *word, int64_t caller, const char **id,
-			 struct error *err)
+static int sandbox_search(struct store *store, const char *word, int64_t caller, const char **id,
+			  struct error *err)
 {
 	const char *exact = NULL, *named = NULL, *begun = NULL;
 	struct table seen = { 0 };
@@ -58,6 +58,17 @@ int history_find_sandbox(struct store *store, const char *word, int64_t caller, 
 		err, -ENOENT,
 		"there are no snapshots of a sandbox \"%s\"; \"cgwarden snapshots\" lists them all",
 		word);
+}
+
+int history_find_sandbox(struct store *store, const char *word, int64_t caller, const char **id,
+			 struct error *err)
+{
+	int ret = sandbox_search(store, word, caller, id, err);
+
+	/* A short command in a large workspace is over before its first snapshot is. */
+	if (ret == -ENOENT && !store_await_writers(store, err))
+		ret = sandbox_search(store, word, caller, id, err);
+	return ret;
 }
 
 void history_load(struct store *store, const char *sandbox_id, struct history *out)

@@ -206,6 +206,28 @@ int store_lock(struct store *store, const char *folder, bool exclusive, struct e
 	return store_list(store, err);
 }
 
+int store_await_writers(struct store *store, struct error *err)
+{
+	int64_t deadline = clock_monotonic_ns() + LOCK_PATIENCE;
+	struct dirent **names = NULL;
+	int count = store->fd < 0 ? 0 : scandirat(store->fd, ".", &names, NULL, NULL);
+
+	reporter_step(store->reporter, "waiting for a snapshot that is being taken");
+	for (int i = 0; i < count; i++) {
+		while (strlen(names[i]->d_name) == WORKSPACE_FOLDER_DIGITS) {
+			AUTO(close) int fd = folder_lock(store, names[i]->d_name, LOCK_SH);
+
+			if (fd != -EWOULDBLOCK || clock_monotonic_ns() > deadline)
+				break;
+			poll(NULL, 0, LOCK_RETRY_MS);
+			reporter_tick(store->reporter);
+		}
+		free(names[i]);
+	}
+	free(names);
+	return store_list(store, err);
+}
+
 /* This layout is stored: add members only at its end. */
 static void snapshot_codec(struct codec *codec, struct snapshot *snapshot, const char **root,
 			   size_t *root_len)

@@ -52,6 +52,8 @@ int store_load_key(struct store *store, struct error *err);
 const char *store_folder_of(struct store *store, const struct workspace *workspace);
 /* Waits for that folder, making it if need be, and lists the snapshots again. */
 int store_lock(struct store *store, const char *folder, bool exclusive, struct error *err);
+/* Waits for the snapshots that are being taken now, and lists again. */
+int store_await_writers(struct store *store, struct error *err);
 /* A folder's descriptor, locked exclusively; -EWOULDBLOCK if it is in use. */
 int store_try_lock(struct store *store, const char *folder);
 

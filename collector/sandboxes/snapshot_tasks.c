@@ -230,14 +230,16 @@ static bool task_must_queue(const struct task *task)
 {
 	const char *sandbox_id = task->job.live.sandbox_id;
 
-	/* A sandbox can end while its first snapshot is being synced. */
+	/* A sandbox can end while its first snapshot is being taken. The job then has its id or
+	 * name. */
 	if (!sandbox_id)
 		sandbox_id = task->job.sandbox;
 	if (!sandbox_id || task->job.action == SNAPSHOT_LIST)
 		return false;
 	for (const struct task *earlier = task->tasks->first; earlier != task;
 	     earlier = earlier->next)
-		if (streq(earlier->job.live.sandbox_id, sandbox_id))
+		if (streq(earlier->job.live.sandbox_id, sandbox_id) ||
+		    streq(earlier->job.live.sandbox_name, sandbox_id))
 			return true;
 	return false;
 }

@@ -11,11 +11,14 @@ import tempfile
 from pathlib import Path
 
 import pytest
+import test_members
 from harness import BINARY, ROOT, cgroup_path, is_frozen, rule, wait_for
+from test_containers import Container
 from workspaces import GIT_ENV, changes, git, picture, project, records, take, write
 
 BOX = ["--name", "box"]
 NOBODY = 65534
+members = test_members.members
 
 
 def run(warden, script, flags=()):
@@ -154,9 +157,12 @@ def test_the_command_does_not_wait_long_for_the_first_snapshot(warden):
     warden.daemon()
     warden.run("true")
     with store_locked(warden):
-        command = warden.start("sh", "-c", "echo started; read line", stdin=subprocess.PIPE)
+        command = warden.start("echo", "started", flags=BOX)
         assert command.stdout.readline() == "started\n"
-    wait_for(lambda: len(records(warden, "take")) == 2, "the snapshot to be taken after all")
+        wait_for(lambda: not warden.control("ps")["sandboxes"], "its end")
+        later = warden.spawn(warden.argv("snapshot", "box"))
+    assert later.wait() == 0
+    assert causes(warden) == ["start", "manual"]
 
 
 def test_a_person_is_asked_only_about_what_could_not_be_saved(warden):
@@ -264,6 +270,35 @@ def test_a_workspace_in_another_mount_namespace_is_found_live_and_afterwards(war
     warden.cli("unwatch", "box")
     warden.cli("undo", "box", "--yes", "--to", saved)
     assert (volume / "src/f").read_text() == "kept" and os.listdir(seen) == []
+
+
+def test_a_container_is_saved_before_its_delete_and_restored_after_its_end(warden, cgroups):
+    selector = {"annotation": {"cgwarden.io/watch": "true"}, "workspace": "/app"}
+    warden.configure({"sandboxes": [selector]})
+    warden.daemon()
+    write(warden.work, {"src/f": "old"})
+    container = Container(warden, cgroups)
+    volume = {"destination": "/app", "source": str(warden.work), "options": ["bind"]}
+    container.config["mounts"].append({**volume, "type": "bind"})
+    process = container.start("echo new >/app/src/f; rm -r /app/src; echo $?")
+    assert process.communicate()[0] == "0\n" and os.listdir(warden.work) == []
+    wait_for(lambda: not warden.control("ps")["sandboxes"], "its end")
+    warden.cli("undo", container.name, "--yes")
+    assert (warden.work / "src/f").read_text() == "new\n"
+
+
+def test_a_member_reaches_only_their_own_snapshots(warden, members):
+    owner, other = members()
+    done = owner.cli("run", *BOX, "--", "sh", "-c", "echo mine >f; rm f")
+    assert done.returncode == 0, done.stderr
+    assert other.cli("snapshots", "--json").stdout == ""
+    for command in (["snapshots"], ["snapshot"], ["diff"], ["undo", "--yes"]):
+        assert "no snapshots of a sandbox" in other.cli(*command, "box").stderr
+    assert owner.cli("undo", "box", "--yes").returncode == 0
+    assert ((owner.home / "f").read_text(), (owner.home / "f").stat().st_uid) == (
+        "mine\n",
+        owner.uid,
+    )
 
 
 def test_where_snapshots_are_off(warden):
