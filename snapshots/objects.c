@@ -206,7 +206,7 @@ int objects_open(int folder_fd, struct cipher *cipher, struct reporter *reporter
 
 void objects_close(struct objects *objects)
 {
-	AUTO(user_resume) bool paused = user_pause();
+	PAUSE_USER;
 
 	if (!objects)
 		return;
@@ -237,7 +237,7 @@ static int pack_flush(struct objects *objects)
 
 static int pack_begin(struct objects *objects)
 {
-	AUTO(user_resume) bool paused = user_pause();
+	PAUSE_USER;
 	int fd;
 
 	if (objects->scratch)
@@ -255,7 +255,7 @@ static int pack_begin(struct objects *objects)
 
 static int pack_finish(struct objects *objects)
 {
-	AUTO(user_resume) bool paused = user_pause();
+	PAUSE_USER;
 	struct pack *pack = &objects->packs[objects->pack_count - 1];
 	AUTO(buf_free) struct buf index = { 0 }, header = { 0 };
 	size_t start = objects->unwritten.len;
@@ -318,7 +318,7 @@ static int copy_read_sealed(struct objects *objects, const struct copy *copy)
 			return ret;
 	}
 	if (pack->fd < 0) {
-		AUTO(user_resume) bool paused = user_pause();
+		PAUSE_USER;
 
 		pack->fd = openat(objects->folder_fd, pack->name, O_RDONLY | O_CLOEXEC);
 		if (pack->fd < 0)
@@ -342,7 +342,7 @@ static int copy_read(struct objects *objects, struct copy *copy, struct buf *out
 /* Later snapshots must not go on pointing at damage for files that have not changed. */
 static void suspicion_raise(struct objects *objects)
 {
-	AUTO(user_resume) bool paused = user_pause();
+	PAUSE_USER;
 
 	objects->suspect = true;
 	if (mknodat(objects->folder_fd, DAMAGED_NAME, S_IFREG | 0600, 0) && errno != EEXIST)

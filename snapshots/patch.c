@@ -62,7 +62,7 @@ static char *label_of(const char *side, const char *path, const struct entry *en
 /* It reads what a sandbox wrote, so it runs as nobody, with nothing but the two texts. */
 static bool diff_run(const struct buf texts[2], char *const labels[2], struct buf *out)
 {
-	AUTO(user_resume) bool paused = user_pause();
+	PAUSE_USER;
 	AUTO(close) int before = memory_file(&texts[0]), after = memory_file(&texts[1]);
 	AUTO(close) int result = memory_file(&(struct buf){ 0 });
 	struct fd_path first = fd_path(before), second = fd_path(after);

@@ -85,7 +85,7 @@ static int unrecorded_open(const struct reporter *reporter, int flags)
 
 static int record_keep(const struct reporter *reporter, const struct buf *packed)
 {
-	AUTO(user_resume) bool paused = user_pause();
+	PAUSE_USER;
 	AUTO(close) int fd = unrecorded_open(reporter, O_CREAT);
 	AUTO(buf_free) struct buf blob = { 0 };
 	off_t end;

@@ -538,7 +538,7 @@ static int item_scan(struct walk *walk, struct item *item, struct tree_writer *w
 
 static void own_files_identify(struct walk *walk)
 {
-	AUTO(user_resume) bool paused = user_pause();
+	PAUSE_USER;
 
 	/* What cannot be found stays zeroed, and matches no file. */
 	stat(walk->scan->store->state, &walk->own[0]);

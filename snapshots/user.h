@@ -10,6 +10,7 @@
 int user_become(const struct workspace_access *access, struct error *err);
 void user_leave(void);
 
-/* For a step in the store: AUTO(user_resume) bool paused = user_pause(); */
+/* For a step in the store: the rest of the scope runs with our own rights. */
+#define PAUSE_USER AUTO(user_resume) UNUSED bool user_paused = user_pause()
 bool user_pause(void);
 void user_resume_auto(const bool *paused);
