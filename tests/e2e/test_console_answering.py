@@ -74,6 +74,7 @@ def test_answers_move_nothing_and_take_no_typing_for_keys(site, browser, link):
     assert [r["id"] for r in site.warden.pending()] == [second["id"]]
 
 
+@pytest.mark.full
 def test_a_click_on_a_card_that_has_just_moved_there_is_turned_down_aloud(site, browser, link):
     first, second = (site.hold()[1] for _ in range(2))
     with tab(browser, link, **TALL) as page:
@@ -117,6 +118,7 @@ def test_a_sentence_outside_any_field_answers_nothing(site, browser, link):
     assert made.exists()
 
 
+@pytest.mark.full
 def test_keys_do_not_answer_a_card_that_is_out_of_view(site, browser, link):
     requests = [site.hold()[1] for _ in range(3)]
     with tab(browser, link, viewport={"width": 1000, "height": 600}) as page:
@@ -173,6 +175,7 @@ def test_a_command_that_needs_scrolling_says_so(site, browser, link):
         expect(held).to_contain_text("the-end")
 
 
+@pytest.mark.full
 def test_a_grant_is_reported_only_where_one_was_made(site, browser, link):
     once, granted = (site.hold()[1] for _ in range(2))
     with tab(browser, link, **TALL) as page:
@@ -187,6 +190,7 @@ def test_a_grant_is_reported_only_where_one_was_made(site, browser, link):
         expect(card_of(page, once).locator(".outcome")).to_have_text("approved by root")
 
 
+@pytest.mark.full
 def test_a_card_about_the_past_says_that_refusing_suspends(site, browser, link):
     flags = [*site.profile(gate=["exec"]), "--name", "past"]
     site.warden.start("sh", "-c", ": > questioned-1; sleep 600", flags=flags)
@@ -205,6 +209,7 @@ def test_a_card_about_the_past_says_that_refusing_suspends(site, browser, link):
     site.warden.cli("kill", "past")
 
 
+@pytest.mark.full
 def test_each_tab_keeps_its_own_identity(site, browser, link):
     def another(address):
         other = page.context.new_page()

@@ -56,6 +56,7 @@ def test_a_new_install_waits_and_a_request_outlives_its_collector(warden, browse
     assert (warden.work / "held-1").exists()
 
 
+@pytest.mark.full
 def test_a_bundle_opens_on_its_sandboxes(warden, browser):
     (warden.work / "r.jsonl").write_text('{"kind":"exit","sandbox":{"id":"s","name":"kept"}}\n')
     with tab(browser, standalone(warden, "r.jsonl")[0]) as page:

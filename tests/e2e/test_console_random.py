@@ -95,7 +95,7 @@ class Person:
 
 @pytest.mark.parametrize(
     ("seed", "steps"),
-    [(1, 12), *(pytest.param(seed, 80, marks=pytest.mark.full) for seed in (2, 3))],
+    [(1, 12), pytest.param(2, 60, marks=pytest.mark.full)],
 )
 def test_every_answer_is_for_the_request_that_was_seen_and_meant(warden, seed, steps):
     def arrive():

@@ -75,6 +75,7 @@ def test_the_timeline_shows_outcomes_and_git_and_finds_host_and_port(job, browse
         expect(rows.filter(has_text=f"connect127.0.0.1:{port}")).to_have_count(1)
 
 
+@pytest.mark.full
 def test_a_call_under_a_grant_names_who_gave_it(job, browser):
     site, api, _, _ = job
     with tab(browser, f"{site.url}/#token={api.token}") as page:
@@ -150,6 +151,7 @@ def test_what_became_of_a_call(warden, records, state, changed):
     assert story["totals"]["files"] == changed
 
 
+@pytest.mark.full
 def test_the_report_of_a_large_sandbox_is_folded_and_short(warden, browser):
     def connect(port, protocol="tcp", **more):
         net = {"ip": "127.0.0.1", "port": port, "protocol": protocol}
@@ -181,6 +183,7 @@ def test_the_report_of_a_large_sandbox_is_folded_and_short(warden, browser):
         expect(page.locator(".tree li")).to_have_count(3001)
 
 
+@pytest.mark.full
 def test_sandboxes_can_be_sorted_by_risk(warden, browser):
     risks = {"calm": 1, "wild": 90, "last": 20}
     found = {"findings": [{"rule": "r", "level": "low"}], "action": "alert"}

@@ -109,6 +109,7 @@ def test_an_undo_that_is_not_understood_restores_nothing(site, operator):
     assert operator.call("GET", "sandboxes/nobody/diff").status == 404
 
 
+@pytest.mark.full
 def test_a_delete_that_was_refused_for_want_of_a_snapshot_is_not_shown_as_done(site, operator):
     work = site.warden.work / "full"
     work.mkdir()
