@@ -194,6 +194,14 @@ static int take_run(struct work *work)
 	ret = workspace_scan(work, SCAN_SAVE, &snapshot, &newest_change);
 	if (ret)
 		return ret;
+	/* The next collector takes its own and lets the call go, so this one may have come too
+	 * late. */
+	if (streq(job->cause, CAUSE_CALL) &&
+	    !reporter_send(&work->reporter,
+			   &(struct snapshot_report){ .type = REPORT_ALIVE, .pid = getpid() })) {
+		work->done.unwanted = true;
+		return error_set(&work->err, -EPIPE, "the collector that held the call has gone");
+	}
 	/* If something is lacking, the person should hear of it before the command starts. */
 	if (!snapshot.reason)
 		reporter_send(&work->reporter, &(struct snapshot_report){ .type = REPORT_READ });

@@ -104,7 +104,7 @@ struct snapshot_report {
 	size_t record_len;
 
 	/* When a snapshot is done. */
-	bool unwanted; /* the workspace is a home folder, or the sandbox has ended */
+	bool unwanted; /* no failure: the workspace is a home folder, or nothing waits any more */
 	const char *id; /* NULL if it failed */
 	const char *series;
 	const char *reason; /* why it failed, or is not complete */

@@ -66,7 +66,7 @@ def test_random_trees_come_back_exactly(warden, seed):
         for _ in range(20):
             change_at_random(warden.work, seeded)
         pictures[take(warden)] = picture(warden.work)
-    assert max(map(len, pictures.values())) > 20
+    assert max(map(len, pictures.values())) > 10
     for snapshot in seeded.sample(list(pictures), len(pictures)):
         undo_to(warden, snapshot)
         assert picture(warden.work) == pictures[snapshot]

@@ -151,6 +151,7 @@ def test_a_call_waits_for_its_snapshot(warden, victim):
     assert shell.stdout.readline() == "done 0\n"
     warden.cli("undo", "box", "--yes")
     assert (warden.work / "f").read_text() == "work\n"
+    assert all(s["files"] == 1 for s in warden.json("snapshots") if s["cause"] == "call")
 
 
 def test_the_command_does_not_wait_long_for_the_first_snapshot(warden):
