@@ -282,8 +282,11 @@ static int opensearch_send(struct sink *sink, struct delivery *delivery)
 	if (http_request(http, "POST", self->bulk_url, "application/x-ndjson",
 			 (struct strlist){ 0 }, delivery))
 		return -EIO;
-	/* A sink that may not read templates learns only here that it writes to a data stream. */
-	if (!self->data_stream && strstr(buf_str(&http->answer), "data stream timestamp field")) {
+	/*
+	 * A sink that may not read templates learns only here that it writes to a data stream.
+	 * OpenSearch and Elasticsearch word the refusal differently, but both name the field so.
+	 */
+	if (!self->data_stream && strstr(buf_str(&http->answer), "timestamp field")) {
 		self->data_stream = true;
 		return opensearch_send(sink, delivery);
 	}
