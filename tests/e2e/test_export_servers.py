@@ -8,8 +8,11 @@ from collections import defaultdict
 
 import pytest
 from exporting import (
+    EVENTFUL_RULES,
     MARKED,
     Server,
+    decisions,
+    eventful_journal,
     first_error,
     large_journal,
     once,
@@ -47,7 +50,8 @@ def topic_records(kafka, topic):
     for line in lines.split("\n")[:-1]:
         key, value = line.split(" ", 1)
         record = json.loads(value)
-        assert "host" not in record or key == record.get("sandbox", {"id": record["host"]})["id"]
+        if "kind" in record and "host" in record:  # a native one from a collector
+            assert key == record.get("sandbox", {"id": record["host"]})["id"]
         yield record
 
 
@@ -56,10 +60,6 @@ def ids_by_sandbox(records):
     for record in records:
         groups[record.get("sandbox", {}).get("id")].append(record["id"])
     return {sandbox: once(ids) for sandbox, ids in groups.items()}
-
-
-def decisions(records):
-    return {r["id"]: (r["findings"], r["risk"], r["action"]) for r in records if "findings" in r}
 
 
 def ask(opensearch, path, body=None, method=None):
@@ -76,6 +76,13 @@ def search(opensearch, index, **terms):
     query = {"bool": {"filter": [{"term": {field: value}} for field, value in terms.items()]}}
     body = {"query": query, "size": 1000, "track_total_hits": True}
     return ask(opensearch, f"/{index}/_search", body)["hits"]
+
+
+def export_eventful(warden, sink):
+    """On a busy machine OpenSearch takes long to make an index."""
+    journal = eventful_journal().give(warden, sink | {"timeout": "2m"})
+    assert warden.cli("export", "--patience", "2m").stderr == ""
+    return journal
 
 
 def test_a_held_call_reaches_kafka_and_replays_alike(warden, kafka):
@@ -212,6 +219,64 @@ def test_opensearch_keeps_one_document_for_each_id(warden, opensearch, format, f
     assert search(opensearch, f"{format}-*", **{field: MARKED["id"]})["total"]["value"] == 2
 
 
+@pytest.mark.parametrize(
+    ("format", "own"), [("native", ""), ("ecs", "cgwarden."), ("ocsf", "unmapped.")]
+)
+def test_a_sandbox_comes_back_from_a_search_replays_and_verifies(warden, opensearch, format, own):
+    index = f"back-{format}"
+    sink = {"type": "opensearch", "url": opensearch["url"], "format": format, "index": index}
+    journal = export_eventful(warden, sink)
+    records = [r for r in journal.records if r.get("sandbox", {}).get("name") == "job"]
+
+    def save(name, query):
+        ask(opensearch, f"/{index}/_refresh")
+        body = {"query": query, "sort": [{f"{own}seq": "desc"}], "size": 10000}
+        (warden.work / name).write_text(json.dumps(ask(opensearch, f"/{index}/_search", body)))
+
+    save("job.json", {"term": {f"{own}sandbox.name": "job"}})
+    rules = ["--no-default-rules", "--rules", warden.rules(*EVENTFUL_RULES)]
+    assert warden.json("events", "job.json") == records
+    assert decisions(warden.json("replay", "job.json", *rules)) == decisions(records) != {}
+    assert warden.json("verify", "--records", "job.json")[0]["copy"]["verified"] == len(records)
+
+    digest = journal.records[0]["detail"]["digest"]
+    wanted = [r["id"] for r in journal.records if r.get("detail", {}).get("digest") == digest]
+    found = search(opensearch, index, **{f"{own}detail.digest": digest})["hits"]
+    assert sorted(hit["_id"] for hit in found) == sorted(wanted)
+
+    victim = next(record["id"] for record in records if record.get("action") == "deny")
+    change = {own[:-1]: {"action": "alert"}} if own else {"action": "alert"}
+    ask(opensearch, f"/{index}/_update/{victim}", {"doc": change})
+    save("all.json", {"match_all": {}})
+    key_only = ["--key", warden.state / "journal/journal.pub", "--state", warden.work]
+    for flags, against in (([], "journal"), (key_only, "records")):
+        (result,) = warden.json("verify", "--records", "all.json", *flags, check=False)
+        assert (result["type"], {fault["id"] for fault in result["faults"]}) == (against, {victim})
+
+
+@pytest.mark.parametrize(
+    ("format", "made_by"), [("native", "sink"), ("ocsf", "operator"), ("native", "others")]
+)
+def test_opensearch_takes_records_into_a_data_stream(warden, opensearch, format, made_by):
+    name = f"stream-{made_by}"
+    sink = {"type": "opensearch", "url": opensearch["url"], "format": format, "index": f"{name}-a"}
+    if made_by == "sink":
+        sink["data_stream"] = True
+    else:
+        mappings = {"dynamic": False}
+        template = {
+            "index_patterns": [f"{name}-a*"],
+            "data_stream": {},
+            "template": {"mappings": mappings},
+        }
+        ask(opensearch, f"/_index_template/{name}", template, "PUT")
+        sink["template"] = made_by == "operator"  # without, only the refusals tell the sink
+    journal = export_eventful(warden, sink)
+    hits = search(opensearch, f"{name}-a")
+    assert {hit["_index"] for hit in hits["hits"]} == {f".ds-{name}-a-000001"}
+    assert warden.json("events", "-", input=json.dumps({"hits": hits})) == journal.records
+
+
 def test_opensearch_refusals_are_set_aside_and_a_blocked_index_waits(warden, opensearch):
     mappings = {"properties": {"file": {"properties": {"path": {"type": "long"}}}}}
     ask(opensearch, "/odd", {"mappings": mappings, "settings": {"blocks.write": True}}, "PUT")
@@ -324,11 +389,33 @@ def test_two_consumers_find_what_one_replay_finds_though_one_is_killed(warden, k
 
     first, second = printed("doomed"), printed("survivor")
     assert decisions(first + second) == decisions(second + first) == wanted
-    assert decisions(topic_records(kafka, "found")) == wanted
+    published = [record | {"id": record["ref"]} for record in topic_records(kafka, "found")]
+    assert decisions(published) == wanted
     assert len(once(record["id"] for record in second)) == len(second)
     early_ids = {record["id"] for record in early}
     assert sum(record["id"] in early_ids for record in first + second) == len(early)
     assert 0 < sum(record["id"] in early_ids for record in first) < len(early)
+
+
+@pytest.mark.parametrize("format", ["ecs", "ocsf"])
+def test_a_rescored_finding_is_its_own_record_and_claims_no_refusal(warden, kafka, format):
+    topic = f"rescore-{format}"
+    journal = eventful_journal().give(warden, kafka_sink(kafka, topic, format=format))
+    warden.cli("export")
+    stricter = warden.rules(rule("no-mv", "process_creation", {"Image|endswith": "/mv"}, "deny"))
+    flags = ["--findings-topic", f"{topic}-found", "--findings-format", format]
+    fleet(warden, kafka, topic, stricter, "--no-default-rules", *flags)
+    (found,) = topic_records(kafka, f"{topic}-found")
+    (record,) = warden.json("events", "-", input=json.dumps(found))
+    (original,) = (r for r in journal.records if r["id"] == record["ref"])
+    assert original["process"]["argv"][0] == "mv" and "action" not in original
+    assert record["id"] == f"{original['id']}-rescored-{topic}-group"
+    assert (record["action"], record["enforced"]) == ("deny", False)
+    assert found["message"].startswith("Rescored, not enforced: no-mv")
+    if format == "ecs":
+        assert found["event"]["id"] == record["id"] and "denied" not in found["event"]["type"]
+    else:
+        assert (found["metadata"]["uid"], found["action_id"]) == (record["id"], 3)  # Observed
 
 
 def test_the_fleet_replay_says_what_is_wrong(warden, kafka):
