@@ -1,5 +1,6 @@
 #include "collector/tracer/record.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
@@ -418,17 +419,35 @@ static bool part_is_resolved(const struct decoding *d, enum part_tag tag)
 	return part->flags & PART_THROUGH_FD && !strchr(rest, '/') && !(follows_links && *rest);
 }
 
+/*
+ * Another thread can rewrite the caller's string during the call. If it names another entry, and
+ * that is there without any link on the way, it is another file. This look-up waits for nothing.
+ */
+static bool names_another_file(const struct decoding *d, const char *given)
+{
+	const char *path = d->event->file.path;
+
+	if (!path || streq(path_basename(given), path_basename(path)))
+		return false;
+	AUTO(close) int root = process_open_root((pid_t)d->head->pid);
+	AUTO(close)
+	int fd = open_in_root(root, given, O_PATH, RESOLVE_CACHED | RESOLVE_NO_SYMLINKS);
+
+	return fd >= 0;
+}
+
 static struct strlist file_names(struct decoding *d)
 {
 	const struct part_view *parts = d->record->parts;
 	struct buf *names = &d->decoder->file_names;
 	uint32_t device = PART_AS(uint32_t, d, PART_DEVICE);
+	const char *given = path_from(d, PART_GIVEN_NAME, PART_GIVEN_BASE, CUT_NAMES);
 
 	buf_truncate(names, 0);
 	if (parts[PART_PATH].flags & PART_THROUGH_FD)
 		strlist_add(names, parts[PART_PATH].data);
-	if (parts[PART_GIVEN_NAME].data)
-		strlist_add(names, path_from(d, PART_GIVEN_NAME, PART_GIVEN_BASE, CUT_NAMES));
+	if (given && !names_another_file(d, given))
+		strlist_add(names, given);
 	for (size_t i = 0; i < d->record->other_name_count; i++)
 		strlist_add(names, d->record->other_names[i]);
 	if (parts[PART_FS_PATH].data)

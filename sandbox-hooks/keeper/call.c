@@ -40,7 +40,9 @@ static int call_lookup(struct call *call, struct path_arguments where, unsigned 
 	if (err)
 		return err;
 	/* A call's own path is looked up last. */
-	call->given = *name ? task_absolute(call->task, call_dir(call, where), name) : NULL;
+	call->given = NULL;
+	if (*name && !place->as_given)
+		call->given = task_absolute(call->task, call_dir(call, where), name);
 	/* A pipe or a memfd is in no folder, so it goes by the name that the caller used. */
 	if (place->pathless && *name)
 		place->path = call->given;

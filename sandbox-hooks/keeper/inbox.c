@@ -202,9 +202,7 @@ int inbox_cpu(const struct inbox *inbox)
 struct seccomp_notif *inbox_next(struct inbox *inbox)
 {
 	struct seccomp_notif *oldest = NULL;
-	eventfd_t count;
 
-	eventfd_read(inbox->arrivals, &count);
 	for (size_t i = 0; i < __atomic_load_n(&inbox->used, __ATOMIC_ACQUIRE); i++) {
 		struct seccomp_notif *call = &inbox->calls[i];
 

@@ -24,7 +24,7 @@ int inbox_memory_new(void);
 int inbox_open(int listener, int memory, struct inbox **out, struct error *err);
 void inbox_close(struct inbox *inbox);
 
-/* Readable when a call has come since inbox_next() last returned NULL. */
+/* An eventfd that counts the calls as they come. Read it before inbox_next(), not after. */
 int inbox_fd(const struct inbox *inbox);
 /* The oldest call, or NULL. It stays in the inbox until it is removed. */
 struct seccomp_notif *inbox_next(struct inbox *inbox);

@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <semaphore.h>
 #include <signal.h>
+#include <sys/eventfd.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -226,6 +227,8 @@ static bool server_step(struct server *server)
 	}
 	if (poll(fds, ARRAY_SIZE(fds), -1) < 0)
 		return true;
+	if (fds[0].revents)
+		eventfd_read(fds[0].fd, &(eventfd_t){ 0 });
 	/* The next collector needs its copy of the listener, even if no call comes. */
 	if (fds[2].revents)
 		server_disconnect(server);

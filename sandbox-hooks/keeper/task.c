@@ -412,7 +412,7 @@ static bool lookup_entry(struct task *task, int dir, const char *name, bool foll
 	if (!base || base[0] != '/' || strstr(base, PROCESS_DELETED))
 		return false;
 	place->path = joined(task, below_root(task, base), name);
-	place->resolved = true;
+	place->resolved = place->as_given = true;
 	return true;
 }
 
@@ -464,6 +464,7 @@ int task_lookup(struct task *task, int dir, const char *name, unsigned int flags
 
 		lookup_stepwise(task, root < 0 ? start : root, start, name, follow, place);
 	}
+	place->as_given = !place->path;
 	if (!place->path)
 		place->path = task_absolute(task, dir, in_root ? name + strspn(name, "/") : name);
 	if (!place->path) {

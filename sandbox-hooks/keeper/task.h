@@ -53,6 +53,7 @@ struct place {
 	int error; /* why not */
 	bool resolved; /* false: not even the folder was found, and path is the name made absolute
 			*/
+	bool as_given; /* no link was followed, so path is the name made absolute */
 	bool deleted, memfd;
 	bool pathless; /* a memfd, a pipe, a socket: path is only what the kernel calls it */
 };

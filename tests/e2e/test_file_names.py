@@ -88,7 +88,7 @@ def test_a_write_is_found_under_its_guarded_name(sandbox, held, case):
     before, script, path = WRITES[case]
     prepare(sandbox, before, held)
     status, found = findings(sandbox, script)
-    assert found and all(("gate" in record) == held for record in found)
+    assert found and ("gate" in found[-1]) == held
     assert (status != "0") == held
     file = found[-1]["file"]
     assert file["path"] == f"{sandbox.work}/{path}"

@@ -12,7 +12,7 @@ import subprocess
 import threading
 
 import pytest
-from harness import program, rule, scaled, wait_for
+from harness import TIMEOUT, program, rule, scaled, wait_for
 from tracing import PROFILES, PYTHON, get, python, titles, tracer_fixtures
 
 shared, tracer = tracer_fixtures()
@@ -466,3 +466,27 @@ def test_without_btf_the_command_is_not_run(warden):
     assert run.returncode == 125
     assert errors.count("\n") == 1 and "CONFIG_DEBUG_INFO_BTF" in errors
     assert not (warden.work / "ran").exists()
+
+
+def test_a_path_that_another_thread_rewrites_gives_no_false_name(tracer):
+    (tracer.work / "b").touch()
+    source = """
+        import ctypes, os, threading
+        libc = ctypes.CDLL(None)
+        os.mkfifo("pipe")
+        name = ctypes.create_string_buffer(b"pipe")
+        opener = threading.Thread(target=libc.open, args=(name, os.O_RDONLY))
+        opener.start()
+        while "wait_for_partner" not in open(f"/proc/self/task/{opener.native_id}/wchan").read():
+            pass
+        name.value = b"b"
+        os.open("pipe", os.O_WRONLY)
+        opener.join()
+        print("done")
+        input()
+    """
+    process = tracer.enter(*python(source))
+    assert process.stdout.readline() == "done\n"
+    opened = tracer.records(process.name).under(tracer.work).one("open", file__access="read")
+    assert opened["file"] == {"path": str(tracer.work / "pipe"), "access": "read"}
+    process.communicate("\n", timeout=TIMEOUT)
