@@ -321,4 +321,4 @@ def test_the_demo_brings_a_destroyed_project_back(warden):
     shown = warden.spawn([ROOT / "demo/run", BINARY], env=env).communicate()[0]
     before, after = shown.split("Taking that back")
     assert "What is left of the project: 0 files" in before
-    assert "a week of ideas" in after and "Add a greeting" in after
+    assert "a week of ideas" in after and "hello, world" in after
