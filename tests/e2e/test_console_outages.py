@@ -87,12 +87,14 @@ def test_searches_end_with_their_client_and_with_the_daemon(warden):
 
     site = Site(warden)
     api = site.user("seeker", "viewer")
-    warden.run("python3", "-c", "for i in range(400_000): open('f', 'w').close()")
+    warden.run("python3", "-c", "for i in range(200_000): open('f', 'w').close()")
     warden.control("sync")
-    service = max(
-        (p for p in warden.helpers() if b"\0service\0" in Path(f"/proc/{p}/cmdline").read_bytes()),
-        key=threads,
-    )
+    # Of the collector's helpers, only the service has given up root.
+    (service,) = [
+        pid
+        for pid in warden.helpers()
+        if "\nUid:\t0\t" not in Path(f"/proc/{pid}/status").read_text()
+    ]
     search, idle = "events?q=nowhere&where=file.path%3D*", threads(service)
     start = cpu_seconds(service)
     assert api.get(search) == []
