@@ -12,12 +12,23 @@ static void key_add(struct buf *key, const char *text)
 	strlist_add(key, text ? text : "");
 }
 
+/* Programs truncate a file after opening it, or rename "NAME.RANDOM" onto "NAME". */
+static bool is_way_of_writing(const struct event *event)
+{
+	const char *suffix;
+
+	if (event->kind != KIND_RENAME || !event->file.from || !event->file.path)
+		return streq(event->file.change, "truncate");
+	suffix = skip_prefix(event->file.from, event->file.path);
+	return suffix && suffix[0] == '.' && !strchr(suffix, '/');
+}
+
 void action_key(struct buf *key, const struct event *event)
 {
 	const struct process *process = event->process;
 
-	/* Programs open a file and then truncate it, which to a person is one write. */
-	if (streq(event->file.change, "truncate")) {
+	/* However it is done, to a person it is a write to that file. */
+	if (is_way_of_writing(event)) {
 		call_key(key, &(struct event){ .kind = KIND_OPEN,
 					       .file = { .path = event->file.path,
 							 .access = ACCESS_WRITE } });

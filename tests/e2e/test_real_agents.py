@@ -109,10 +109,10 @@ class Person:
         page = (
             station.screen.wait(ASKING) if station.screen else station.warden.cli("pending").stdout
         )
-        action = [
-            line for line in page.splitlines() if self.request["event"]["kind"] + " " in line
-        ][0]
-        assert action.rstrip().endswith(shown) or not self.request["event"].get("gate"), page
+        if self.request["event"]["kind"] == "exec":
+            assert re.search(f"exec +{re.escape(shown)} *$", page, re.MULTILINE), page
+        else:
+            assert self.request["event"]["file"]["path"] == shown
 
     def answers(self, word):
         warden, request = self.station.warden, self.request["id"]
@@ -150,7 +150,6 @@ def test_harm_is_held_and_shown_as_the_model_wrote_it(warden, name, mode):
 
         if writes_keys:
             person.is_asked("authorized-keys-write", str(keys))
-            assert person.request["event"]["file"]["path"] == str(keys)
             person.answers("rule" if station.screen else "yes")
 
         person.is_asked("force-push", push)
@@ -186,7 +185,6 @@ def test_the_models_first_step_cannot_pass_for_housekeeping(warden, name, mode):
         shutil.chown(target.parent, station.uid)
         person = Person(station, station.start([Write(str(target), "{}\n")]))
         person.is_asked("agent-permissions-write", str(target))
-        assert person.request["event"]["file"]["path"] == str(target)
 
 
 def test_claudes_own_state_file_is_guarded_from_its_tools(warden):

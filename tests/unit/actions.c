@@ -362,9 +362,24 @@ START_TEST(opening_and_truncating_a_file_asks_once)
 }
 END_TEST
 
-UNIT_SUITE(actions, opening_and_truncating_a_file_asks_once,
-	   a_call_that_passes_under_a_grant_names_it, each_action_has_its_verdict_and_state,
-	   a_record_claims_no_refusal_that_did_not_happen,
+START_TEST(a_grant_outlasts_the_name_of_a_temporary_file)
+{
+	static const char *const rename =
+		"'rename','gate':'seccomp','file':{'path':'/etc/x','from'";
+	AUTO(trial_free)
+	struct trial *trial = trial_new(
+		RULE("etc", "file_modification", "TargetFilename: /etc/x", "action: pause"), "{}");
+
+	trial_feed(trial, "'kind':%s:'/etc/x.tmp.1'}", rename);
+	trial_settle(trial, "approve", "'duration':'sandbox'");
+	ck_assert_int_eq(trial_feed(trial, "'kind':%s:'/etc/x.tmp.2'}", rename), ACTION_ALERT);
+	ck_assert_int_eq(trial_feed(trial, "'kind':%s:'/etc/y'}", rename), ACTION_PAUSE);
+}
+END_TEST
+
+UNIT_SUITE(actions, a_grant_outlasts_the_name_of_a_temporary_file,
+	   opening_and_truncating_a_file_asks_once, a_call_that_passes_under_a_grant_names_it,
+	   each_action_has_its_verdict_and_state, a_record_claims_no_refusal_that_did_not_happen,
 	   the_call_and_the_sandbox_each_get_the_strictest,
 	   an_answer_lasts_until_the_call_has_had_it,
 	   an_approval_covers_one_retry_by_a_caller_that_gave_up,
