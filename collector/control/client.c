@@ -37,6 +37,10 @@ void client_free(struct client *client)
 
 void client_kill(struct client *client)
 {
+	/* server_poll() repeats while anything has changed, and visits a dead client until its job
+	 * ends. */
+	if (client->dead)
+		return;
 	client->dead = client->all->changed = true;
 	loop_forget(client->all->loop, client->fd);
 }
