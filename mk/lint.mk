@@ -6,10 +6,14 @@ SHELL_FILES = $(shell awk 'FNR == 1 && /^\043!.*[\/ ](ba)?sh$$/ { print FILENAME
 	$(SOURCE_FILES))
 TIDY := clang-tidy-16 --quiet
 
-.PHONY: lint lint-format lint-shell lint-python format tidy
+.PHONY: lint lint-includes lint-format lint-shell lint-python format tidy
 
 lint: test-deps
-	@$(MAKE) --no-print-directory lint-format lint-shell lint-python lint-js tidy
+	@$(MAKE) --no-print-directory lint-includes lint-format lint-shell lint-python lint-js tidy
+
+lint-includes:
+	@echo "  LINT  includes"
+	@scripts/check-includes
 
 lint-format:
 	@echo "  LINT  clang-format"
