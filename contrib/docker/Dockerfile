@@ -1,5 +1,5 @@
 # From the top of the checkout: docker build -f contrib/docker/Dockerfile -t cgwarden .
-# The project's tests have no container engine, so this file has never been built.
+# The tests' container engines have no network, so this file has never been built.
 FROM debian:12 AS build
 WORKDIR /src
 COPY debian debian
