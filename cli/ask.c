@@ -4,25 +4,11 @@
 
 #include "common/base/text.h"
 
-void ask_begin(const struct cli *cli, struct buf *request, const char *op)
-{
-	json_open(request, NULL);
-	json_str(request, "op", op);
-	json_str(request, "by", getenv("SUDO_USER"));
-	json_str(request, "reason", cli_value(cli, "reason"));
-}
-
 int ask_collector(const struct cli *cli, struct message *message, cJSON **reply, struct error *err)
 {
 	message->by = getenv("SUDO_USER");
 	message->reason = cli_value(cli, "reason");
 	return control_tell(cli->state, message, reply, err);
-}
-
-int ask_send(const struct cli *cli, struct buf *request, cJSON **reply, struct error *err)
-{
-	json_close(request);
-	return control_ask(cli->state, request->data, reply, err);
 }
 
 void ask_print_json(const cJSON *value)

@@ -13,12 +13,8 @@
 		"label", "KEY=VALUE", "a label for its records and rules (repeatable)", 0 \
 	}
 
-/* Opens the request's object, with the person behind sudo and any --reason. */
-void ask_begin(const struct cli *cli, struct buf *request, const char *op);
 /* Sends the message, with the person behind sudo and any --reason. */
 int ask_collector(const struct cli *cli, struct message *message, cJSON **reply, struct error *err);
-/* Closes and sends the request. */
-int ask_send(const struct cli *cli, struct buf *request, cJSON **reply, struct error *err);
 void ask_print_json(const cJSON *value);
 /*
  * Sends the request and reports it: the reply under --json, else "DONE NAME" with the sandbox's

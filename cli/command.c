@@ -57,17 +57,6 @@ int cli_labels(const struct cli *cli, struct buf *labels, struct error *err)
 	return 0;
 }
 
-int cli_add_labels(const struct cli *cli, struct buf *request, struct error *err)
-{
-	AUTO(buf_free) struct buf labels = { 0 };
-
-	if (cli_labels(cli, &labels, err))
-		return -EINVAL;
-	if (labels.len)
-		json_pairs(request, "labels", strlist_of(&labels));
-	return 0;
-}
-
 int cli_fail(const struct error *err)
 {
 	fflush(stdout);

@@ -71,8 +71,6 @@ void cli_values(const struct cli *cli, const char *name, struct buf *list); /* t
 int cli_config(const struct cli *cli, struct config **config, struct error *err);
 /* Appends each --label K=V to a strlist; -EINVAL for another shape. */
 int cli_labels(const struct cli *cli, struct buf *labels, struct error *err);
-/* The same, as the "labels" of a control request. */
-int cli_add_labels(const struct cli *cli, struct buf *request, struct error *err);
 
 /* Each prints one line on stderr, and returns the exit code: 1 and 2. */
 int cli_fail(const struct error *err);

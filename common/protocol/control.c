@@ -225,11 +225,3 @@ int control_tell(const char *state, const struct message *message, cJSON **reply
 		return call_within(control, request.data, CONTROL_STATUS_PATIENCE_MS, reply, err);
 	return control_call(control, request.data, reply, err);
 }
-
-int control_ask(const char *state, const char *request, cJSON **reply, struct error *err)
-{
-	AUTO(control_close) struct control *control = NULL;
-	int ret = control_connect(state, &control, err);
-
-	return control ? control_call(control, request, reply, err) : ret;
-}

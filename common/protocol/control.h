@@ -44,5 +44,3 @@ int control_call(struct control *control, const char *request, cJSON **reply, st
 /* Sends a message on a connection of its own. A "status" has only CONTROL_STATUS_PATIENCE_MS. */
 int control_tell(const char *state, const struct message *message, cJSON **reply,
 		 struct error *err);
-/* The same for one in its JSON form. */
-int control_ask(const char *state, const char *request, cJSON **reply, struct error *err);
