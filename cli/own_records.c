@@ -32,7 +32,9 @@ int own_records_path(const struct cli *cli, const char *sandbox, const char **pa
 	ret = control_tell(cli->state, &(struct message){ .type = MESSAGE_SYNC }, NULL, err);
 	if (ret)
 		return error_prefix(
-			err, ret, "cannot read %s without sudo, or through the collector", journal);
+			err, ret,
+			"cannot read %s: use sudo, or work on a copy; members can ask the collector",
+			journal);
 	ret = control_connect(cli->state, &control, err);
 	if (ret)
 		return ret;

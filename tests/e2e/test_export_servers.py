@@ -154,6 +154,7 @@ def test_a_record_too_large_for_the_broker_is_set_aside(warden, monkeypatch):
         assert arrived == set(journal.ids) - set(journal.long_ids)
 
 
+@pytest.mark.full
 def test_nothing_is_lost_when_brokers_and_exporters_are_killed(warden, kafka, opensearch):
     """Small batches keep both sinks at work while the kills happen, which the test checks."""
     journal = large_journal().give(

@@ -257,7 +257,7 @@ def test_a_planted_token_appears_nowhere(warden):
 
 
 @pytest.mark.parametrize(
-    "kept", sorted((ROOT / "tests/formats").glob("[0-9]*")), ids=lambda p: p.name
+    "kept", sorted(p.parent for p in ROOT.glob("tests/formats/*/journal")), ids=lambda p: p.name
 )
 def test_each_released_format_opens_whole(warden, kept):
     expected = json_lines((kept / "records.jsonl").read_text())

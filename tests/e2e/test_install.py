@@ -169,6 +169,7 @@ def test_the_package_installs_runs_and_purges(tmp_path, warden):
     assert_saw_cat(json_lines(done.stdout))
 
 
+@pytest.mark.full
 def test_a_clone_builds_and_runs_without_its_checkout(tmp_path, warden):
     clone = tmp_path / "clone"
     run("git", "-c", "safe.directory=*", "clone", "-q", f"file://{ROOT}", clone)
