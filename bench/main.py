@@ -8,8 +8,8 @@ import latency
 import memory
 import overhead
 import record
-import snapshots
 import turns
+import undo
 import way_back
 from rig import RULE_FLAGS, SIGMA
 
@@ -35,7 +35,7 @@ def main() -> None:
         "turns": turns.run,
         "record": lambda scratch: record.run(scratch, args.rounds, args.scale),
         "way-back": lambda scratch: way_back.run(scratch, args.rounds, args.scale),
-        "snapshots": lambda _: snapshots.run(args.rounds),
+        "snapshots": lambda _: undo.run(args.rounds),
         "memory": lambda _: memory.at_rest(args.scale),
         "soak": lambda scratch: memory.soak(scratch, args.soak_minutes),
     }
