@@ -1,61 +1,74 @@
 /*
- * For the upgrade from 0.1.0. Under that release's unit the gates are pinned in a file system that
- * only the collector's mount namespace has, so they would open when it stops. Our unit runs this
- * just before it stops a collector. It mounts that file system at the same place for the whole
- * host, where the next collector finds it, and removes it after the last sandbox.
+ * For the upgrade from 0.1.0. Under that release's unit the gates are pinned in STATE/bpf, a file
+ * system that only the collector's mount namespace has, so they would open when it stops. Our unit
+ * runs this with the collector's pid just before a stop, to mount that file system for the whole
+ * host. It runs this without a pid after a stop, to take the mount away once it holds no gate: a
+ * collector would otherwise look there, and miss the pins that have since been made in /sys/fs/bpf.
  */
 #include <fcntl.h>
+#include <glob.h>
 #include <linux/magic.h>
-#include <mntent.h>
 #include <sched.h>
 #include <sys/mount.h>
 #include <sys/vfs.h>
 
 #include "cli/command.h"
-#include "common/base/file.h"
 
-static int mount_adopt(const char *pid, const char *folder)
+static int namespace_enter(const char *pid)
 {
 	AUTO(free) char *path = xprintf("/proc/%s/ns/mnt", pid);
-	/* Not our own: systemd gives even a privileged command a namespace of its own. */
-	AUTO(close) int hosts = open("/proc/1/ns/mnt", O_RDONLY | O_CLOEXEC);
-	AUTO(close) int theirs = open(path, O_RDONLY | O_CLOEXEC);
-	AUTO(close) int copy = -1;
+	AUTO(close) int fd = open(path, O_RDONLY | O_CLOEXEC);
 
+	return fd < 0 || setns(fd, CLONE_NEWNS) ? -errno : 0;
+}
+
+static bool is_bpf_mount(const char *folder)
+{
+	struct statfs status;
+
+	return !statfs(folder, &status) && status.f_type == BPF_FS_MAGIC;
+}
+
+static int mount_adopt(const char *folder, const char *pid)
+{
+	AUTO(close) int copy = -1;
 	/* A mount can be copied only from inside its namespace. */
-	if (hosts < 0 || theirs < 0 || setns(theirs, CLONE_NEWNS))
-		return -errno;
+	int ret = namespace_enter(pid);
+
+	if (ret || !is_bpf_mount(folder))
+		return ret;
 	copy = open_tree(AT_FDCWD, folder, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
-	if (copy < 0 || setns(hosts, CLONE_NEWNS) ||
+	if (copy < 0 || namespace_enter("1") ||
 	    move_mount(copy, "", AT_FDCWD, folder, MOVE_MOUNT_F_EMPTY_PATH))
 		return -errno;
 	return 0;
 }
 
+static int mount_release_if_unused(const char *folder)
+{
+	AUTO(free) char *maps = xprintf("%s/map_*", folder);
+	glob_t found;
+	int outcome = glob(maps, GLOB_ERR, NULL, &found);
+
+	globfree(&found);
+	if (outcome != GLOB_NOMATCH)
+		return 0;
+	return umount2(folder, MNT_DETACH) || rmdir(folder) ? -errno : 0;
+}
+
 static int keep_pins_run(const struct cli *cli)
 {
-	AUTO(fclose) FILE *mounts = NULL;
-	AUTO(free) char *path = NULL;
+	AUTO(free) char *folder = xprintf("%s/bpf", cli->state);
+	/* systemd gives even a privileged command a namespace of its own. */
+	int ret = namespace_enter("1");
 
-	/* systemd gives no pid if the collector has ended by itself. */
-	if (!cli->arg_count)
-		return EXIT_SUCCESS;
-	path = xprintf("/proc/%s/mounts", cli->args[0]);
-	mounts = fopen(path, "re");
-	for (const struct mntent *row; mounts && (row = getmntent(mounts));) {
-		struct statfs here;
-		int ret;
-
-		if (!streq(row->mnt_type, "bpf") || skip_prefix(row->mnt_dir, "/sys/") ||
-		    statfs(row->mnt_dir, &here) || here.f_type == BPF_FS_MAGIC)
-			continue;
-		ret = mount_adopt(cli->args[0], row->mnt_dir);
-		if (ret) {
-			log_line("cannot keep the gates in %s: %s", row->mnt_dir, strerror(-ret));
-			return EXIT_FAILURE;
-		}
-	}
-	return EXIT_SUCCESS;
+	if (!ret && cli->arg_count && !is_bpf_mount(folder))
+		ret = mount_adopt(folder, cli->args[0]);
+	else if (!ret && !cli->arg_count && is_bpf_mount(folder))
+		ret = mount_release_if_unused(folder);
+	if (ret)
+		log_line("cannot look after the gates' pins in %s: %s", folder, strerror(-ret));
+	return ret ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 COMMAND(keep_pins) = {
