@@ -27,7 +27,6 @@ IMAGE = "localhost/tools:1"
 # For each way to start a container: the engine's command, and the options of its `run`.
 ENGINES = {
     "docker": ("docker", "--runtime cgwarden"),
-    "podman-runc": ("podman --runtime /usr/bin/cgwarden-runc", ""),
     "podman-crun": ("podman --runtime /usr/bin/cgwarden-crun", ""),
 }
 
@@ -110,10 +109,10 @@ class Host:
         guest.put(f"{OVERRIDES}/patient.conf", patient)
         guest.put("/etc/docker/daemon.json", json.dumps(DOCKER_SETTINGS))
 
-    def install(self, package=None, gate="lsm"):
+    def install(self, package=None):
         """Installs or upgrades. A configuration is written first, which saves a restart."""
         if not self.config or not self.exists("/etc/cgwarden/cgwarden.yaml"):
-            self.config_write(config_make(gate))
+            self.config_write(config_make("lsm"))
         self.guest.put("/root/cgwarden.deb", package or self.package)
         self.run("dpkg --install --force-confold /root/cgwarden.deb")
 

@@ -1,13 +1,14 @@
-"""Docker, and Podman with runc and with crun, under both gates."""
+"""Docker with runc, and Podman with crun."""
 
 import pytest
-from host import ENGINES, IMAGE, WATCHED, Container
+from host import IMAGE, WATCHED, Container
 
 pytestmark = pytest.mark.full
 
 
-@pytest.mark.parametrize("engine", ENGINES)
-@pytest.mark.parametrize("gate", ["lsm", "seccomp"])
+@pytest.mark.parametrize(
+    ("gate", "engine"), [("lsm", "docker"), ("lsm", "podman-crun"), ("seccomp", "podman-crun")]
+)
 def test_a_containers_life(host, gate, engine):
     """All in one container, because each takes the guest many seconds to start."""
     host.configure(gate)

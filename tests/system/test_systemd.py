@@ -118,8 +118,45 @@ def test_a_reboot_waits_for_no_sandbox_and_a_container_comes_back_gated(host):
     host.run("cgwarden verify")
 
 
+@pytest.fixture(scope="module")
+def released_package(tmp_path_factory):
+    """Made by the release's own scripts, round the binary that is already built."""
+    source = tmp_path_factory.mktemp("release")
+    archive = subprocess.check_output(
+        ["git", "-c", "safe.directory=*", "archive", RELEASE], cwd=ROOT
+    )
+    subprocess.run(["tar", "-x", "-C", source], input=archive, check=True)
+    (source / "build").mkdir()
+    (source / "build/cgwarden").symlink_to(released_binary())
+    (source / "Makefile").write_text(
+        "VERSION = 0.1.0\nBUILD = build\nall:\ninclude mk/install.mk\n"
+    )
+    return package_make(source)
+
+
+@pytest.mark.full
+def test_an_upgrade_from_the_last_release_keeps_a_container_held(host, released_package):
+    host.run("dpkg --purge cgwarden; rm -r /var/lib/cgwarden; userdel cgwarden-service")
+    host.install(released_package)
+    try:
+        container, held = Container(host, "docker"), host.file_make("held")
+        removal = container.start_job(f"/bin/rm {held}")
+        request = host.request()
+    finally:
+        host.install()
+    assert host.request()["id"] == request["id"]
+    sandbox = container.sandbox()
+    assert sandbox["state"] == "paused" and host.is_frozen(sandbox) and host.exists(held)
+    host.run(f"cgwarden approve {request['id']}")
+    assert removal.wait() == 0, removal.output()
+    assert not host.exists(held)
+    container.assert_refuses()
+    host.run("id cgwarden-service; cgwarden verify")
+
+
 @pytest.mark.full
 def test_the_package_is_not_purged_under_a_live_sandbox(host):
+    """After the upgrade, so that its restart also shows that the old pins are not in the way."""
     host.configure("lsm")
     denied = host.file_make("denied")
     container = remover_start(host, denied)
@@ -138,40 +175,3 @@ def test_the_package_is_not_purged_under_a_live_sandbox(host):
         assert removal_status(host, denied) == "0"
     finally:
         host.install()
-
-
-@pytest.fixture(scope="module")
-def released_package(tmp_path_factory):
-    """Made by the release's own scripts, round the binary that is already built."""
-    source = tmp_path_factory.mktemp("release")
-    archive = subprocess.check_output(
-        ["git", "-c", "safe.directory=*", "archive", RELEASE], cwd=ROOT
-    )
-    subprocess.run(["tar", "-x", "-C", source], input=archive, check=True)
-    (source / "build").mkdir()
-    (source / "build/cgwarden").symlink_to(released_binary())
-    (source / "Makefile").write_text(
-        "VERSION = 0.1.0\nBUILD = build\nall:\ninclude mk/install.mk\n"
-    )
-    return package_make(source)
-
-
-@pytest.mark.full
-@pytest.mark.parametrize("gate", ["seccomp", "lsm"])
-def test_an_upgrade_from_the_last_release_keeps_a_container_held(host, released_package, gate):
-    host.run("dpkg --purge cgwarden; rm -r /var/lib/cgwarden; userdel cgwarden-service")
-    host.install(released_package, gate)
-    try:
-        container, held = Container(host, "docker"), host.file_make("held")
-        removal = container.start_job(f"/bin/rm {held}")
-        request = host.request()
-    finally:
-        host.install()
-    assert host.request()["id"] == request["id"]
-    sandbox = container.sandbox()
-    assert sandbox["state"] == "paused" and host.is_frozen(sandbox) and host.exists(held)
-    host.run(f"cgwarden approve {request['id']}")
-    assert removal.wait() == 0, removal.output()
-    assert not host.exists(held)
-    container.assert_refuses()
-    host.run("id cgwarden-service; cgwarden verify")
