@@ -43,11 +43,11 @@ $(BUILD)/bpf/%.o: bpf-progs/%.c
 	@$(CLANG) $(BPF_CFLAGS) -MMD -MP -c -o $@ $<
 	@$(LLVM_STRIP) -g $@
 
-# Rewritten only when the list of files changes.
+# Rewritten only when the list of files changes. Several makes may get here at once.
 $(BUILD)/embedded.s: FORCE
 	@mkdir -p $(@D)
-	@scripts/embed $(BUILD) $(EMBEDDED) > $@.new
-	@if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
+	@new=$@.$$$$; scripts/embed $(BUILD) $(EMBEDDED) > $$new && \
+		if cmp -s $$new $@; then rm $$new; else mv $$new $@; fi
 
 $(BUILD)/embedded.o: $(BUILD)/embedded.s $(EMBEDDED)
 	@$(AS) -o $@ $<

@@ -60,8 +60,9 @@ struct operation {
 
 struct operation *operation_new(const struct operation_scope *scope, struct client *client);
 void operation_free(struct operation *operation);
-/* Takes the result of a handler, or of something else that it waited for. */
-void operation_settle(void *operation, int result);
+/* Takes the result of a handler, or of something else that it waited for. context is the operation.
+ */
+void operation_settle(void *context, int result);
 
 /* begin and work are those of struct job, and get the operation. Returns OPERATION_WAITS. */
 int operation_continue(struct operation *operation, struct jobs *jobs, void (*begin)(void *),

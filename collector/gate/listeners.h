@@ -21,7 +21,7 @@ struct listeners {
 struct listener;
 
 /* Takes the descriptor, and passes it on to the keeper. -EINVAL if it is no seccomp listener. */
-int listener_add(struct listeners *listeners, const char *sandbox_id, int fd, struct error *err);
+int listener_add(struct listeners *listeners, const char *sandbox_id, int given, struct error *err);
 /* A keeper has connected to serve it. Takes both descriptors. */
 struct listener *listener_kept(struct listeners *listeners, const char *sandbox_id, int fd,
 			       int slot);
