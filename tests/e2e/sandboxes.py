@@ -109,7 +109,9 @@ class Way:
     def write_settings(self, rules, profile):
         inert = rule("inert", "process_creation", {"Image": "/no/such/program"})
         self.rules_file.write_text("\n---\n".join(json.dumps(r) for r in (inert, *rules)))
-        profile = {"extends": "standard", "gate": CLASSES, **profile}
+        # A snapshot freezes a sandbox for a moment, which a test would take for a rule's doing.
+        usual = {"extends": "standard", "gate": CLASSES, "snapshots": {"enabled": False}}
+        profile = usual | profile
         settings = {"rules": [str(self.rules_file)], "profiles": {"tested": profile}}
         self.warden.configure({**settings, **self.config})
 
