@@ -27,16 +27,24 @@ test-build: test-deps
 	@$(MAKE) --no-print-directory -j$(JOBS) test-fetch all $(BUILD)/unit
 
 # Other files in mk/ add their targets to TEST_PARTS and FULL_PARTS.
-TEST_PARTS += unit e2e fuzz guest
+TEST_PARTS += e2e
 FULL_PARTS += e2e-full e2e-sanitized
 
-# In this order: nothing can be built before test-build has installed its tools.
+# The parts of TEST_PARTS mostly use one core or wait, so these run beside them.
+SIDE_PARTS += unit fuzz guest
+run_parts = (for part in $(1); do $(MAKE) --no-print-directory $$part || exit; done)
+
+# Nothing can be built before test-build has installed its tools. guest-build compiles the programs
+# that both sides use.
 test: test-build
-	@for part in $(TEST_PARTS); do $(MAKE) --no-print-directory $$part || exit; done
+	@$(MAKE) --no-print-directory guest-build
+	+@$(call run_parts,$(SIDE_PARTS)) > $(BUILD)/side-parts.log 2>&1 & \
+		$(call run_parts,$(TEST_PARTS)); status=$$?; \
+		wait $$! || status=1; cat $(BUILD)/side-parts.log; exit $$status
 
 # What is too slow for make test, which it does not repeat.
 test-full: test-build
-	@for part in $(FULL_PARTS); do $(MAKE) --no-print-directory $$part || exit; done
+	+@$(call run_parts,$(FULL_PARTS))
 
 venv:
 	@tests/make-venv $(VENV) tests/requirements/*.txt

@@ -39,7 +39,8 @@ SAMPLES = (
     "test_the_two_ends_of_a_pipeline_name_the_same_pipe[watched-held]",
     "test_a_listener_outside_is_named[watched-held-file]",
 )
-# Their many records would slow down the tests that share their journal.
+# Their many records would slow down the tests that share their journal. They take so long that
+# only the first boot runs them.
 LAST = ("test_5000_gated_opens", "test_a_build_asks_about")
 
 
@@ -61,7 +62,8 @@ def share_of(items, boot):
     dealt.sort(key=lambda item: item.nodeid)
     # Each round starts with another boot, or a parameter with four values would never move.
     own = {item for n, item in enumerate(dealt) if BOOTS[sum(divmod(n, 4)) % 4] == boot}
-    return [item for item in items if item in own or item.name.startswith(IN_EVERY_BOOT)]
+    shared = [item for item in items if item in own or item.name.startswith(IN_EVERY_BOOT)]
+    return [item for item in shared if boot == BOOTS[0] or not item.name.startswith(LAST)]
 
 
 @pytest.hookimpl(trylast=True)
