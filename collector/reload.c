@@ -91,8 +91,9 @@ int reload_first_read(struct reloader *reloader, struct error *err)
 	reloader->compilation = compilation_plan_collector(all->engine);
 	ret = settings_compile(all->options, reloader->compilation, &reloader->settings, err);
 	all->settings = reloader->settings;
-	return ret ? ret :
-		     compilation_install(reloader->compilation, all->settings->policy.data, err);
+	if (!ret)
+		compilation_install(reloader->compilation);
+	return ret;
 }
 
 int reload_first_check(struct reloader *reloader, struct error *err)
@@ -150,10 +151,9 @@ static int reload_apply(struct reload *reload, struct error *err)
 
 	if (!ret) {
 		record.payload = reload->settings->policy.data;
-		ret = compilation_install(reload->compilation, record.payload, err);
-	}
-	if (!ret)
+		compilation_install(reload->compilation);
 		ret = engine_check(all->engine, &record, NULL, err);
+	}
 	if (!ret)
 		ret = settings_check(reload->settings, reload->compilation, tracer_lsm(all->tracer),
 				     err);
@@ -172,6 +172,16 @@ static int reload_apply(struct reload *reload, struct error *err)
 	return ret;
 }
 
+static void reload_free(void *context)
+{
+	struct reload *reload = context;
+
+	compilation_free(reload->compilation);
+	settings_free(reload->settings);
+	free(reload->by);
+	free(reload);
+}
+
 static void reload_end(void *context)
 {
 	struct reload *reload = context;
@@ -185,10 +195,9 @@ static void reload_end(void *context)
 		reload->done(reload->context, ret, &reload->err);
 	else if (ret)
 		log_line("%s", reload->err.text);
-	compilation_free(reload->compilation);
-	settings_free(reload->settings);
-	free(reload->by);
-	free(reload);
+	/* Freeing the old rules takes as long again, so gated calls are answered in between. */
+	reload->job = (struct job){ .done = reload_free, .context = reload };
+	jobs_add(reload->reloader->jobs, &reload->job);
 }
 
 void reload_request(struct reloader *reloader, const char *by,

@@ -88,10 +88,9 @@ static int policy_prepare(struct operation *operation, operation_handler *then)
 /* To be called first by what policy_prepare() carries on with. */
 static int policy_take(struct operation *operation)
 {
-	if (operation->job_result || !operation->compilation)
-		return operation->job_result;
-	return compilation_install(operation->compilation, operation->message.policy,
-				   &operation->err);
+	if (!operation->job_result && operation->compilation)
+		compilation_install(operation->compilation);
+	return operation->job_result;
 }
 
 /* Those of base, with the given ones over them. An empty value removes one. */

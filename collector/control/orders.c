@@ -162,11 +162,9 @@ int order_annotate(struct operation *operation)
 static void reload_done(void *context, int result, const struct error *err)
 {
 	struct operation *operation = context;
-	AUTO(buf_free) struct buf summary = { 0 };
 
 	operation->err = *err;
-	engine_describe_policy(operation->sandboxes->engine, &summary);
-	json_raw(&operation->reply, "rules", summary.data);
+	json_raw(&operation->reply, "rules", engine_describe_policy(operation->sandboxes->engine));
 	operation_settle(operation, result);
 }
 

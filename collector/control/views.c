@@ -142,20 +142,18 @@ static void counts_add(struct buf *out, const char *key, const uint64_t *counts,
 void status_add(struct buf *out, const struct sandboxes *all)
 {
 	const struct recorder *recorder = all->recorder;
-	AUTO(buf_free) struct buf policy = { 0 };
 	int64_t requests = 0;
 
 	TABLE_EACH(entry, &all->by_id)
 		for (size_t i = 0; engine_request(all->engine, entry->key, i); i++)
 			requests++;
-	engine_describe_policy(all->engine, &policy);
 	json_int(out, "pid", getpid());
 	json_str(out, "version", CGWARDEN_VERSION);
 	json_str(out, "host", recorder->host);
 	json_int(out, "seq", recorder->seq);
 	json_int(out, "sandboxes", (int64_t)all->by_id.count);
 	json_int(out, "requests", requests);
-	json_raw(out, "rules", policy.data);
+	json_raw(out, "rules", engine_describe_policy(all->engine));
 	json_str(out, "lsm", tracer_lsm(all->tracer));
 	json_bool(out, "transient", all->options->transient);
 	json_str(out, "journal_error", recorder->failing ? recorder->failure.text : NULL);

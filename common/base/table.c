@@ -49,14 +49,42 @@ void *table_get(const struct table *table, const void *key, size_t len)
 	return entry ? entry->value : NULL;
 }
 
+/* Where the key's entry is or belongs, in a table that has room for one more. */
+static struct table_entry **table_place(struct table *table, const void *key, size_t len,
+					uint64_t hash)
+{
+	if (table->count >= table->size)
+		table_resize(table, table->size ? table->size * 2 : 8);
+	return table_link(table, key, len, hash);
+}
+
+static void entry_attach(struct table *table, struct table_entry **link, struct table_entry *entry)
+{
+	entry->chain = entry->newer = NULL;
+	entry->older = table->newest;
+	*link = entry;
+	*(table->newest ? &table->newest->newer : &table->oldest) = entry;
+	table->newest = entry;
+	table->count++;
+}
+
+static void entry_detach(struct table *table, struct table_entry *entry)
+{
+	struct table_entry **link = &table->buckets[entry->hash & (table->size - 1)];
+
+	while (*link != entry)
+		link = &(*link)->chain;
+	*link = entry->chain;
+	*(entry->older ? &entry->older->newer : &table->oldest) = entry->newer;
+	*(entry->newer ? &entry->newer->older : &table->newest) = entry->older;
+	table->count--;
+}
+
 void *table_put(struct table *table, const void *key, size_t len, void *value)
 {
 	uint64_t hash = key_hash(key, len);
-	struct table_entry **link, *entry;
+	struct table_entry **link = table_place(table, key, len, hash), *entry;
 
-	if (table->count >= table->size)
-		table_resize(table, table->size ? table->size * 2 : 8);
-	link = table_link(table, key, len, hash);
 	if (*link) {
 		void *old = (*link)->value;
 
@@ -64,36 +92,39 @@ void *table_put(struct table *table, const void *key, size_t len, void *value)
 		return old;
 	}
 	entry = xalloc(sizeof(*entry) + len + 1);
-	entry->older = table->newest;
 	entry->hash = hash;
 	entry->value = value;
 	entry->key_len = len;
 	if (len)
 		memcpy(entry->key, key, len);
-	*link = entry;
-	*(table->newest ? &table->newest->newer : &table->oldest) = entry;
-	table->newest = entry;
-	table->count++;
+	entry_attach(table, link, entry);
 	return NULL;
+}
+
+bool table_move(struct table *to, struct table *from, struct table_entry *entry)
+{
+	struct table_entry **link = table_place(to, entry->key, entry->key_len, entry->hash);
+
+	if (*link)
+		return false;
+	entry_detach(from, entry);
+	entry_attach(to, link, entry);
+	return true;
 }
 
 void *table_remove(struct table *table, const void *key, size_t len)
 {
-	struct table_entry **link, *entry;
+	struct table_entry *entry;
 	void *value;
 
 	if (!table->count)
 		return NULL;
-	link = table_link(table, key, len, key_hash(key, len));
-	entry = *link;
+	entry = *table_link(table, key, len, key_hash(key, len));
 	if (!entry)
 		return NULL;
-	*link = entry->chain;
-	*(entry->older ? &entry->older->newer : &table->oldest) = entry->newer;
-	*(entry->newer ? &entry->newer->older : &table->newest) = entry->older;
+	entry_detach(table, entry);
 	value = entry->value;
 	free(entry);
-	table->count--;
 	if (table->size > 64 && table->count < table->size / 8)
 		table_resize(table, table->size / 2);
 	return value;

@@ -23,6 +23,8 @@ void *table_get(const struct table *table, const void *key, size_t len);
 /* Both return the value that was there, or NULL. */
 void *table_put(struct table *table, const void *key, size_t len, void *value);
 void *table_remove(struct table *table, const void *key, size_t len);
+/* Moves an entry without copying its key. Returns false, and leaves it, if `to` has that key. */
+bool table_move(struct table *to, struct table *from, struct table_entry *entry);
 void table_free(struct table *table, void (*release)(void *value)); /* release may be NULL */
 
 /* table_get(&names, STR_KEY(name)), table_get(&pids, KEY(pid)) */

@@ -2,34 +2,36 @@
 
 #include "rules/engine/state.h"
 
-/* The policies of one rulebook, but for the new one. */
-struct stack {
-	struct policy *layers[LAYER_COUNT];
-	struct sigma_set *set; /* between the run and the installation */
-	struct rulebook *book; /* afterwards */
+/* One rulebook in force, and the one that it becomes under the new policy. */
+struct change {
+	struct rulebook *from, *to;
 };
 
 struct compilation {
 	struct engine *engine;
 	enum layer layer; /* of the new policy */
-	struct stack *stacks;
+	struct policy *policy;
+	struct rulebook_cache cache; /* the other thread's, until the installation */
+	struct change *changes; /* the first is the one that was asked for */
 	size_t count;
 };
 
-/* A policy is held, so that its text can be read from the other thread. */
-static void stack_add(struct compilation *compilation, struct policy *const layers[LAYER_COUNT])
+/* The book is held, so that the other thread can build on it. */
+static void change_add(struct compilation *compilation, struct rulebook *from)
 {
-	struct stack stack = { 0 };
-
-	memcpy(stack.layers, layers, sizeof(stack.layers));
-	stack.layers[compilation->layer] = NULL;
 	for (size_t i = 0; i < compilation->count; i++)
-		if (memcmp(compilation->stacks[i].layers, stack.layers, sizeof(stack.layers)) == 0)
+		if (compilation->changes[i].from == from)
 			return;
-	for (size_t i = 0; i < LAYER_COUNT; i++)
-		if (stack.layers[i])
-			stack.layers[i]->refs++;
-	*ARRAY_PUSH(compilation->stacks, compilation->count) = stack;
+	from->refs++;
+	rulebook_cache_lend(&compilation->cache, from);
+	*ARRAY_PUSH(compilation->changes, compilation->count) = (struct change){ from, NULL };
+}
+
+static void layers_after(const struct compilation *compilation, const struct change *change,
+			 struct policy *layers[LAYER_COUNT])
+{
+	memcpy(layers, change->from->layers, sizeof(change->from->layers));
+	layers[compilation->layer] = compilation->policy;
 }
 
 struct compilation *compilation_plan_collector(struct engine *engine)
@@ -37,9 +39,9 @@ struct compilation *compilation_plan_collector(struct engine *engine)
 	struct compilation *compilation = xalloc(sizeof(*compilation));
 
 	*compilation = (struct compilation){ .engine = engine, .layer = LAYER_COLLECTOR };
-	stack_add(compilation, engine->book->layers);
+	change_add(compilation, engine->book);
 	TABLE_EACH(entry, &engine->accounts)
-		stack_add(compilation, ((const struct account *)entry->value)->book->layers);
+		change_add(compilation, ((const struct account *)entry->value)->book);
 	return compilation;
 }
 
@@ -49,76 +51,60 @@ struct compilation *compilation_plan_sandbox(struct engine *engine, const char *
 	const struct account *account = id ? table_get(&engine->accounts, STR_KEY(id)) : NULL;
 	struct compilation *compilation = xalloc(sizeof(*compilation));
 	struct policy *layers[LAYER_COUNT];
+	struct change *change;
 
 	*compilation =
 		(struct compilation){ .engine = engine, .layer = id ? LAYER_SET : LAYER_START };
-	memcpy(layers, (account ? account->book : engine->book)->layers, sizeof(layers));
-	stack_add(compilation, layers);
-	/* Many sandboxes bring the same rules. */
-	layers[compilation->layer] = table_get(&engine->cache.policies, STR_KEY(policy));
-	if (layers[compilation->layer])
-		compilation->stacks->book = table_get(&engine->cache.rulebooks, KEY(layers));
-	if (compilation->stacks->book)
-		compilation->stacks->book->refs++;
+	change_add(compilation, account ? account->book : engine->book);
+	/* Many sandboxes bring the same rules, which are then compiled already. */
+	compilation->policy = table_get(&engine->cache.policies, STR_KEY(policy));
+	if (!compilation->policy)
+		return compilation;
+	compilation->policy->refs++;
+	change = compilation->changes;
+	layers_after(compilation, change, layers);
+	change->to = table_get(&engine->cache.rulebooks, KEY(layers));
+	if (change->to)
+		change->to->refs++;
 	return compilation;
 }
 
-/* In a cache of its own, which shares nothing with the engine's. */
-static int stack_compile(const struct compilation *compilation, struct stack *stack,
-			 const char *text, struct error *err)
+static int change_compile(struct compilation *compilation, struct change *change, struct error *err)
 {
-	struct policy *layers[LAYER_COUNT] = { 0 };
-	struct rulebook_cache cache = { 0 };
-	struct rulebook *book = NULL;
-	bool needed = compilation->layer == LAYER_COLLECTOR && stack == compilation->stacks;
-	int ret = policy_get(&cache, STR_KEY(text), &layers[compilation->layer], err);
+	struct policy *layers[LAYER_COUNT];
 
-	for (size_t i = 0; i < LAYER_COUNT && !ret; i++) {
-		if (stack->layers[i])
-			ret = policy_get(&cache, stack->layers[i]->text, stack->layers[i]->len,
-					 &layers[i], err);
-		/* A sandbox that brings only profiles borrows the collector's rules. */
-		needed |= i != LAYER_COLLECTOR && policy_has_rules(layers[i]);
-	}
-	if (!ret && needed)
-		ret = rulebook_get(&cache, layers, &book, err);
-	if (book)
-		stack->set = MOVE((book->lender ? book->lender : book)->set);
-	rulebook_put(book);
-	for (size_t i = 0; i < LAYER_COUNT; i++)
-		policy_put(layers[i]);
-	rulebook_cache_free(&cache);
-	return ret;
+	layers_after(compilation, change, layers);
+	return change->to ? 0 : rulebook_get(&compilation->cache, layers, &change->to, err);
 }
 
-int compilation_run(struct compilation *compilation, const char *policy, struct error *err)
+int compilation_run(struct compilation *compilation, const char *text, struct error *err)
 {
+	struct policy *in_force = compilation->changes->from->layers[compilation->layer];
 	int ret = 0;
 
-	if (!compilation->stacks->book)
-		ret = stack_compile(compilation, compilation->stacks, policy, err);
-	/* engine_check() finds the fault in a sandbox's own stack again, and names the sandbox. */
-	for (size_t i = 1; i < compilation->count && !ret; i++)
-		stack_compile(compilation, &compilation->stacks[i], policy, NULL);
-	return ret;
+	if (!compilation->policy && in_force && streq(in_force->text, text)) {
+		compilation->policy = in_force;
+		in_force->refs++;
+	}
+	if (!compilation->policy)
+		ret = policy_get(&compilation->cache, STR_KEY(text), &compilation->policy, err);
+	if (!ret)
+		ret = change_compile(compilation, compilation->changes, err);
+	if (ret)
+		return ret;
+	/* engine_check() finds the fault in a sandbox's own rules again, and names the sandbox. */
+	for (size_t i = 1; i < compilation->count; i++)
+		change_compile(compilation, &compilation->changes[i], NULL);
+	/* This hashes all the rules, so it is done here, unless the book is the engine's already.
+	 */
+	if (compilation->layer == LAYER_COLLECTOR && compilation->policy != in_force)
+		rulebook_description(compilation->changes->to);
+	return 0;
 }
 
-int compilation_install(struct compilation *compilation, const char *text, struct error *err)
+void compilation_install(struct compilation *compilation)
 {
-	struct rulebook_cache *cache = &compilation->engine->cache;
-	AUTO(policy_put) struct policy *policy = NULL;
-	int ret = policy_get(cache, STR_KEY(text), &policy, err);
-
-	for (size_t i = 0; i < compilation->count && !ret; i++) {
-		struct stack *stack = &compilation->stacks[i];
-		struct policy *layers[LAYER_COUNT];
-
-		memcpy(layers, stack->layers, sizeof(layers));
-		layers[compilation->layer] = policy;
-		if (!stack->book && (stack->set || !i))
-			ret = rulebook_adopt(cache, layers, MOVE(stack->set), &stack->book, err);
-	}
-	return ret;
+	rulebook_cache_merge(&compilation->engine->cache, &compilation->cache);
 }
 
 void compilation_free(struct compilation *compilation)
@@ -126,15 +112,12 @@ void compilation_free(struct compilation *compilation)
 	if (!compilation)
 		return;
 	for (size_t i = 0; i < compilation->count; i++) {
-		struct stack *stack = &compilation->stacks[i];
-
-		if (stack->set)
-			sigma_free(stack->set);
-		rulebook_put(stack->book);
-		for (size_t layer = 0; layer < LAYER_COUNT; layer++)
-			policy_put(stack->layers[layer]);
+		rulebook_put(compilation->changes[i].to);
+		rulebook_put(compilation->changes[i].from);
 	}
-	free(compilation->stacks);
+	policy_put(compilation->policy);
+	rulebook_cache_free(&compilation->cache);
+	free(compilation->changes);
 	free(compilation);
 }
 
@@ -142,7 +125,7 @@ int compilation_check_sandbox(const struct compilation *compilation,
 			      const struct sandbox_info *info, struct profile_traits *traits,
 			      struct error *err)
 {
-	const struct rulebook *book = compilation->stacks->book;
+	const struct rulebook *book = compilation->changes->to;
 	const struct profile *profile = rulebook_profile(book, info->profile, err);
 
 	if (!profile || (info->agent && !presets_find(book->presets, info->agent, err)))
@@ -153,5 +136,5 @@ int compilation_check_sandbox(const struct compilation *compilation,
 
 void compilation_describe(const struct compilation *compilation, struct buf *json)
 {
-	rulebook_describe(compilation->stacks->book, json);
+	buf_add_str(json, rulebook_description(compilation->changes->to));
 }

@@ -15,8 +15,8 @@ struct compilation *compilation_plan_collector(struct engine *engine);
 /* For the policy that a sandbox brings. id is NULL for one that is yet to start. */
 struct compilation *compilation_plan_sandbox(struct engine *engine, const char *id,
 					     const char *policy);
-int compilation_run(struct compilation *compilation, const char *policy, struct error *err);
-int compilation_install(struct compilation *compilation, const char *text, struct error *err);
+int compilation_run(struct compilation *compilation, const char *text, struct error *err);
+void compilation_install(struct compilation *compilation);
 void compilation_free(struct compilation *compilation); /* it may be NULL */
 DEFINE_AUTO(struct compilation *, compilation_free)
 

@@ -645,9 +645,9 @@ const struct profile *engine_profile(const struct engine *engine, const char *sa
 	return account ? account->profile : NULL;
 }
 
-void engine_describe_policy(const struct engine *engine, struct buf *json)
+const char *engine_describe_policy(const struct engine *engine)
 {
-	rulebook_describe(engine->book, json);
+	return rulebook_description(engine->book);
 }
 
 void engine_path_filter(struct engine *engine, const char *sandbox_id, struct path_filter *filter)

@@ -57,8 +57,8 @@ const struct request_view *engine_request(const struct engine *engine, const cha
 /* Whether a call that was held may still come back for its answer. */
 bool engine_holds_call(const struct engine *engine, const char *sandbox_id);
 
-/* Appends a JSON object about the policy in force: rules, skipped, warnings, profiles, digest. */
-void engine_describe_policy(const struct engine *engine, struct buf *json);
+/* A JSON object about the policy in force: rules, skipped, warnings, profiles, digest. */
+const char *engine_describe_policy(const struct engine *engine);
 /* Which file operations a rule could stop in this sandbox (common/record/path_filter.h). */
 void engine_path_filter(struct engine *engine, const char *sandbox_id, struct path_filter *filter);
 

@@ -12,6 +12,32 @@ void rulebook_cache_free(struct rulebook_cache *cache)
 	table_free(&cache->rulebooks, NULL);
 }
 
+void rulebook_cache_lend(struct rulebook_cache *borrower, struct rulebook *book)
+{
+	table_put(&borrower->rulebooks, LAYERS_KEY(book->layers), book);
+	if (book->lender)
+		rulebook_cache_lend(borrower, book->lender);
+}
+
+void rulebook_cache_merge(struct rulebook_cache *to, struct rulebook_cache *from)
+{
+	TABLE_EACH(entry, &from->policies) {
+		struct policy *policy = entry->value;
+
+		if (table_move(&to->policies, &from->policies, entry))
+			policy->cache = to;
+	}
+	TABLE_EACH(entry, &from->rulebooks) {
+		struct rulebook *book = entry->value;
+
+		if (book->cache != from)
+			continue;
+		/* One that is there already stays. This one may still lend its rules. */
+		book->cache = table_move(&to->rulebooks, &from->rulebooks, entry) ? to : NULL;
+	}
+	table_free(&from->rulebooks, NULL);
+}
+
 int policy_get(struct rulebook_cache *cache, const char *text, size_t len, struct policy **out,
 	       struct error *err)
 {
@@ -73,7 +99,6 @@ static void sources_add(struct sigma_source **sources, size_t *count, const cJSO
 		*ARRAY_PUSH(*sources, *count) = source_of(item);
 }
 
-/* A set that the book has already is taken to be what these sources would give. */
 static int rules_compile(struct rulebook *book, struct error *err)
 {
 	AUTO(free) struct sigma_source *sources = NULL;
@@ -88,8 +113,6 @@ static int rules_compile(struct rulebook *book, struct error *err)
 	for (size_t i = first_pack; i < LAYER_COUNT; i++)
 		sources_add(&sources, &count, policy_member(book->layers[i], "pack"));
 	book->has_pack = count;
-	if (book->set)
-		return 0;
 	for (size_t i = first; i < LAYER_COUNT; i++)
 		sources_add(&sources, &count, policy_member(book->layers[i], "rules"));
 	return sigma_compile(sources, count, &book->set, err);
@@ -105,7 +128,7 @@ static int rules_get(struct rulebook *book, struct error *err)
 		with_rules[i] = policy_has_rules(book->layers[i]) ? book->layers[i] : NULL;
 		same = same && with_rules[i] == book->layers[i];
 	}
-	if (same || book->set)
+	if (same)
 		return rules_compile(book, err);
 	ret = rulebook_get(book->cache, with_rules, &book->lender, err);
 	if (ret)
@@ -201,18 +224,17 @@ static int presets_get(struct rulebook *book, struct error *err)
 	return 0;
 }
 
-int rulebook_adopt(struct rulebook_cache *cache, struct policy *const layers[LAYER_COUNT],
-		   struct sigma_set *set, struct rulebook **out, struct error *err)
+int rulebook_get(struct rulebook_cache *cache, struct policy *const layers[LAYER_COUNT],
+		 struct rulebook **out, struct error *err)
 {
 	AUTO(rulebook_put) struct rulebook *book = table_get(&cache->rulebooks, LAYERS_KEY(layers));
-	AUTO(sigma_free) struct sigma_set *compiled = set;
 	int ret = 0;
 
 	if (book) {
 		book->refs++;
 	} else {
 		book = xalloc(sizeof(*book));
-		*book = (struct rulebook){ .cache = cache, .refs = 1, .set = MOVE(compiled) };
+		*book = (struct rulebook){ .cache = cache, .refs = 1 };
 		for (size_t i = 0; i < LAYER_COUNT; i++) {
 			book->layers[i] = layers[i];
 			if (layers[i])
@@ -230,17 +252,12 @@ int rulebook_adopt(struct rulebook_cache *cache, struct policy *const layers[LAY
 	return ret;
 }
 
-int rulebook_get(struct rulebook_cache *cache, struct policy *const layers[LAYER_COUNT],
-		 struct rulebook **out, struct error *err)
-{
-	return rulebook_adopt(cache, layers, NULL, out, err);
-}
-
 void rulebook_put(struct rulebook *book)
 {
 	if (!book || --book->refs)
 		return;
-	table_remove(&book->cache->rulebooks, LAYERS_KEY(book->layers));
+	if (book->cache)
+		table_remove(&book->cache->rulebooks, LAYERS_KEY(book->layers));
 	if (book->lender)
 		rulebook_put(book->lender);
 	else if (book->set)
@@ -356,7 +373,7 @@ static void presets_check_names(const struct rulebook *book, struct buf *json)
 	}
 }
 
-void rulebook_describe(const struct rulebook *book, struct buf *json)
+const char *rulebook_description(struct rulebook *book)
 {
 	const struct sigma_summary *summary = sigma_summary(book->set);
 	const struct policy *policy = book->layers[LAYER_COLLECTOR];
@@ -364,6 +381,8 @@ void rulebook_describe(const struct rulebook *book, struct buf *json)
 	AUTO(buf_free) struct buf hex = { 0 };
 	struct error stray;
 
+	if (book->description)
+		return book->description;
 	json_open(&out, NULL);
 	json_int(&out, "rules", (int64_t)summary->rules);
 	json_int(&out, "skipped", (int64_t)summary->skipped);
@@ -383,5 +402,6 @@ void rulebook_describe(const struct rulebook *book, struct buf *json)
 	policy_digest(policy ? policy->document : NULL, &hex);
 	json_str(&out, "digest", hex.data);
 	json_close(&out);
-	buf_add(json, out.data, out.len);
+	book->description = arena_strdup(&book->arena, out.data);
+	return book->description;
 }

@@ -1,7 +1,8 @@
 /*
  * A rulebook is a stack of policies (rules/engine/policy.h), compiled: one set of rules and the
  * profiles that go with it. Both policies and rulebooks are shared by content and counted, and
- * rulebooks that differ only in profiles share their rules.
+ * rulebooks that differ only in profiles share their rules. Neither changes once it is made, so
+ * another thread may build on one for as long as the cache's own thread holds it.
  */
 #pragma once
 
@@ -24,7 +25,7 @@ struct rulebook_cache {
 
 struct policy {
 	struct rulebook_cache *cache;
-	size_t refs;
+	_Atomic size_t refs;
 	const char *text;
 	size_t len;
 	struct cJSON *document;
@@ -32,8 +33,8 @@ struct policy {
 };
 
 struct rulebook {
-	struct rulebook_cache *cache;
-	size_t refs;
+	struct rulebook_cache *cache; /* NULL if an equal one has its place there */
+	_Atomic size_t refs;
 	struct arena arena;
 	struct policy *layers[LAYER_COUNT]; /* each may be NULL */
 	struct sigma_set *set;
@@ -42,9 +43,14 @@ struct rulebook {
 	const struct presets *presets; /* the collector's, or NULL */
 	struct profile *profiles;
 	size_t profile_count;
+	const char *description; /* see rulebook_description() */
 };
 
 void rulebook_cache_free(struct rulebook_cache *cache);
+/* Lets another cache find a book, which the caller holds until rulebook_cache_merge(). */
+void rulebook_cache_lend(struct rulebook_cache *borrower, struct rulebook *book);
+/* Moves over what was made in `from`, and makes that forget what it was lent. */
+void rulebook_cache_merge(struct rulebook_cache *to, struct rulebook_cache *from);
 
 int policy_get(struct rulebook_cache *cache, const char *text, size_t len, struct policy **out,
 	       struct error *err);
@@ -55,12 +61,6 @@ bool policy_has_rules(const struct policy *policy);
 
 int rulebook_get(struct rulebook_cache *cache, struct policy *const layers[LAYER_COUNT],
 		 struct rulebook **out, struct error *err);
-/*
- * The same, with rules that were compiled for exactly these layers already. It takes the set, and
- * frees it if the book exists.
- */
-int rulebook_adopt(struct rulebook_cache *cache, struct policy *const layers[LAYER_COUNT],
-		   struct sigma_set *set, struct rulebook **out, struct error *err);
 void rulebook_put(struct rulebook *book); /* book may be NULL */
 DEFINE_AUTO(struct rulebook *, rulebook_put)
 
@@ -72,4 +72,5 @@ const struct sigma_rule *rulebook_rule(const struct rulebook *book, const char *
 /* Fails if the profile overrides a rule that is neither here nor in a pack that was left out. */
 int rulebook_check_names(const struct rulebook *book, const struct profile *profile,
 			 struct error *err);
-void rulebook_describe(const struct rulebook *book, struct buf *json);
+/* A JSON object: rules, skipped, warnings, profiles, digest. The first call works it out. */
+const char *rulebook_description(struct rulebook *book);

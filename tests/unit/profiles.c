@@ -8,7 +8,6 @@ START_TEST(built_in_profiles_name_only_rules_that_exist)
 {
 	AUTO(engine_free) struct engine *engine = engine_new();
 	AUTO(buf_free) struct buf policy = { 0 };
-	AUTO(buf_free) struct buf described = { 0 };
 	struct event start = { .kind = KIND_CONFIG, .op = OP_START };
 	struct decision decision;
 	char *key;
@@ -20,9 +19,9 @@ START_TEST(built_in_profiles_name_only_rules_that_exist)
 	memcpy(strstr(policy.data, "\"builtin_profiles\""), "        \"profiles\"", 18);
 	start.payload = policy.data;
 	engine_decide(engine, &start, &decision);
-	engine_describe_policy(engine, &described);
-	ck_assert_contains(described.data, "\"warnings\":[]");
-	ck_assert_contains(described.data, "[\"dev\",\"observe\",\"production\",\"standard\"]");
+	ck_assert_contains(engine_describe_policy(engine), "\"warnings\":[]");
+	ck_assert_contains(engine_describe_policy(engine),
+			   "[\"dev\",\"observe\",\"production\",\"standard\"]");
 }
 END_TEST
 
