@@ -6,14 +6,14 @@ static int diff_run(const struct cli *cli)
 {
 	static const char *const words[] = { "added", "modified", "deleted" };
 	AUTO(snapshot_answer_free) struct snapshot_answer answer = { 0 };
-	AUTO(buf_free) struct buf request = { 0 }, base = { 0 };
+	AUTO(buf_free) struct buf base = { 0 };
+	struct message message = { .type = MESSAGE_DIFF,
+				   .snapshot = cli_value(cli, "from"),
+				   .patch = cli_flag(cli, "patch") };
 	const cJSON *snapshot;
 	struct error err;
 
-	snapshot_request_begin(cli, &request, MESSAGE_DIFF);
-	json_str(&request, "from", cli_value(cli, "from"));
-	json_bool(&request, "patch", cli_flag(cli, "patch"));
-	if (snapshot_request_send(cli, &request, &answer, &err))
+	if (snapshot_request_send(cli, message, &answer, &err))
 		return cli_fail(&err);
 	snapshot = json_get(answer.result, "snapshot");
 	snapshot_print_changes(cli, &answer, words);

@@ -18,27 +18,17 @@ struct reception {
 	bool progress_drawn;
 };
 
-void snapshot_request_begin(const struct cli *cli, struct buf *request, enum message_type type)
+static void paths_gather(const struct cli *cli, struct buf *paths)
 {
-	const struct message message = { type, .sandbox = cli->args[0], .by = getenv("SUDO_USER") };
-
-	/* The message's object is reopened for the members that only these requests have. */
-	message_encode(request, &message);
-	buf_truncate(request, request->len - 1);
-	json_open_array(request, "paths_hex");
 	for (int i = 1; i < cli->arg_count; i++) {
-		AUTO(buf_free) struct buf path = { 0 }, hex = { 0 };
+		AUTO(buf_free) struct buf path = { 0 };
 		const char *given = cli->args[i];
 
 		/* Any other is relative to the workspace, as diff prints it. */
 		if (path_is_under(given, ".") || path_is_under(given, ".."))
 			path_absolute(&path, given);
-		else
-			buf_add_str(&path, given);
-		buf_add_hex(&hex, path.data, path.len);
-		json_str(request, NULL, buf_str(&hex));
+		strlist_add(paths, path.len ? path.data : given);
 	}
-	json_close_array(request);
 }
 
 static void item_receive(void *context, const cJSON *item)
@@ -59,19 +49,16 @@ static void item_receive(void *context, const cJSON *item)
 }
 
 /* The job runs in a child, as under the collector, and its answer is read in the same way. */
-static int work_alone(const struct cli *cli, const char *request, struct reception *reception,
-		      struct error *err)
+static int work_alone(const struct cli *cli, const struct message *message,
+		      struct reception *reception, struct error *err)
 {
 	AUTO(config_free) struct config *config = NULL;
-	AUTO(cJSON_Delete) cJSON *parsed = NULL;
-	AUTO(arena_free) struct arena arena = { 0 };
-	struct snapshot_job job = { 0 };
+	struct snapshot_job job;
 	int ends[2], ret;
 	pid_t pid;
 
-	if (cli_config(cli, &config, err) || snapshot_settings_parse(config, &job.settings, err) ||
-	    json_parse(request, strlen(request), &parsed, err) ||
-	    snapshot_job_from_request(&arena, parsed, &job, err))
+	if (snapshot_job_from_message(message, &job, err) || cli_config(cli, &config, err) ||
+	    snapshot_settings_parse(config, &job.settings, err))
 		return -EINVAL;
 	if (access(cli->state, F_OK))
 		return error_set(err, -errno, "cannot open the state folder %s: %s", cli->state,
@@ -98,19 +85,24 @@ static int work_alone(const struct cli *cli, const char *request, struct recepti
 	return ret;
 }
 
-int snapshot_request_send(const struct cli *cli, struct buf *request,
+int snapshot_request_send(const struct cli *cli, struct message message,
 			  struct snapshot_answer *answer, struct error *err)
 {
 	struct reception reception = { answer, INT64_MAX, false };
+	AUTO(buf_free) struct buf paths = { 0 };
 	int ret;
 
 	if (isatty(STDERR_FILENO))
 		reception.progress_from = clock_monotonic_ns() + PROGRESS_DELAY;
-	json_close(request);
-	ret = snapshot_ask_while(cli->state, request->data, NULL, item_receive, &reception,
+	paths_gather(cli, &paths);
+	message.paths = strlist_of(&paths);
+	message.by = getenv("SUDO_USER");
+	if (!message.sandbox)
+		message.sandbox = cli->args[0];
+	ret = snapshot_ask_while(cli->state, &message, NULL, item_receive, &reception,
 				 &answer->result, err);
 	if (ret == -ECONNREFUSED)
-		ret = work_alone(cli, request->data, &reception, err);
+		ret = work_alone(cli, &message, &reception, err);
 	if (reception.progress_drawn)
 		fputs("\033[K", stderr);
 	return ret;

@@ -10,13 +10,12 @@ struct snapshot_answer {
 	cJSON *result;
 };
 
-/* Opens the request's object, with the sandbox and the paths that follow it. */
-void snapshot_request_begin(const struct cli *cli, struct buf *request, enum message_type type);
 /*
- * Closes the request and has the collector do the work, or does it if none runs. Progress shows on
- * a terminal. Items are printed afterwards, so that a pager cannot hold a sandbox up.
+ * Adds the command's sandbox and paths to the message, and has the collector do the work, or does
+ * it if none runs. Progress shows on a terminal. Items are printed afterwards, so that a pager
+ * cannot hold a sandbox up.
  */
-int snapshot_request_send(const struct cli *cli, struct buf *request,
+int snapshot_request_send(const struct cli *cli, struct message message,
 			  struct snapshot_answer *answer, struct error *err);
 void snapshot_answer_free_auto(struct snapshot_answer *answer);
 

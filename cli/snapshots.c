@@ -32,12 +32,12 @@ static void row_add(struct buf *rows, const cJSON *snapshot)
 static int snapshots_run(const struct cli *cli)
 {
 	AUTO(snapshot_answer_free) struct snapshot_answer answer = { 0 };
-	AUTO(buf_free) struct buf request = { 0 }, rows = { 0 };
+	AUTO(buf_free) struct buf rows = { 0 };
 	int64_t unreadable;
 	struct error err;
 
-	snapshot_request_begin(cli, &request, MESSAGE_SNAPSHOTS);
-	if (snapshot_request_send(cli, &request, &answer, &err))
+	if (snapshot_request_send(cli, (struct message){ .type = MESSAGE_SNAPSHOTS }, &answer,
+				  &err))
 		return cli_fail(&err);
 	buf_add_str(&rows,
 		    "ID\tSANDBOX\tTIME (UTC)\tCAUSE\tFILES\tSIZE\tCOMPLETE\tEXPIRES\tRECORD\n");
@@ -74,12 +74,11 @@ COMMAND(snapshots) = {
 static int snapshot_run(const struct cli *cli)
 {
 	AUTO(snapshot_answer_free) struct snapshot_answer answer = { 0 };
-	AUTO(buf_free) struct buf request = { 0 }, size = { 0 };
+	AUTO(buf_free) struct buf size = { 0 };
 	const cJSON *snapshot;
 	struct error err;
 
-	snapshot_request_begin(cli, &request, MESSAGE_SNAPSHOT);
-	if (snapshot_request_send(cli, &request, &answer, &err))
+	if (snapshot_request_send(cli, (struct message){ .type = MESSAGE_SNAPSHOT }, &answer, &err))
 		return cli_fail(&err);
 	snapshot = json_get(answer.result, "snapshot");
 	size_format(&size, json_get_int(snapshot, "bytes", 0));

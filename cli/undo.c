@@ -12,20 +12,17 @@ static const char *const done[] = { "removed", "reverted", "restored" };
 static int undo_send(const struct cli *cli, bool dry_run, const cJSON *plan,
 		     struct snapshot_answer *answer, struct error *err)
 {
-	AUTO(buf_free) struct buf request = { 0 };
-	char *args[cli->arg_count + 1];
-	struct cli pinned = *cli;
+	struct message message = { .type = MESSAGE_UNDO,
+				   .snapshot = cli_value(cli, "to"),
+				   .dry_run = dry_run };
 
 	/* What was agreed to is what is done, even if another sandbox has taken the name since. */
-	pinned.args = memcpy(args, cli->args, sizeof(args));
-	if (plan)
-		args[0] = (char *)json_get_str(plan, "sandbox");
-	snapshot_request_begin(&pinned, &request, MESSAGE_UNDO);
-	json_str(&request, "to", plan ? json_get_str(plan, "id") : cli_value(cli, "to"));
-	json_bool(&request, "dry_run", dry_run);
-	if (plan)
-		json_int(&request, "limit", 0);
-	return snapshot_request_send(cli, &request, answer, err);
+	if (plan) {
+		message.sandbox = json_get_str(plan, "sandbox");
+		message.snapshot = json_get_str(plan, "id");
+		message.counts_only = true;
+	}
+	return snapshot_request_send(cli, message, answer, err);
 }
 
 static bool person_agrees(void)

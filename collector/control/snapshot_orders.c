@@ -5,10 +5,12 @@
 int order_snapshot_job(struct operation *operation)
 {
 	struct client *client = operation->client;
-	struct snapshot_job job = *operation->message.snapshot_job;
+	struct snapshot_job job;
 	socklen_t size = sizeof(int);
 	int domain = 0;
 
+	if (snapshot_job_from_message(&operation->message, &job, &operation->err))
+		return -EINVAL;
 	/* The worker writes to it as root, which some files would take as root's own wish. */
 	if (getsockopt(client->fds[0], SOL_SOCKET, SO_DOMAIN, &domain, &size) || domain != AF_UNIX)
 		return error_set(&operation->err, -EINVAL, "the descriptor must be a Unix socket");

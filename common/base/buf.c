@@ -1,5 +1,6 @@
 #include "common/base/buf.h"
 
+#include <openssl/crypto.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -50,6 +51,18 @@ void buf_add_int(struct buf *buf, int64_t value)
 	if (value < 0)
 		buf_add_char(buf, '-');
 	buf_add(buf, at, digits + sizeof(digits) - at);
+}
+
+bool buf_add_from_hex(struct buf *buf, const char *hex)
+{
+	size_t room = strlen(hex) / 2, len = 0;
+	char *at = buf_reserve(buf, room);
+
+	if (!OPENSSL_hexstr2buf_ex((unsigned char *)at, room, &len, hex, '\0') ||
+	    memchr(at, 0, len))
+		return false;
+	buf_truncate(buf, buf->len + len);
+	return true;
 }
 
 void buf_add_hex(struct buf *buf, const void *data, size_t len)

@@ -17,6 +17,8 @@ void buf_free(struct buf *buf);
 PRINTF(2, 3) void buf_printf(struct buf *buf, const char *fmt, ...);
 void buf_add_int(struct buf *buf, int64_t value); /* decimal */
 void buf_add_hex(struct buf *buf, const void *data, size_t len);
+/* The reverse, for text: false unless hex is pairs of digits, none of which is 00. */
+bool buf_add_from_hex(struct buf *buf, const char *hex);
 void buf_add_varint(struct buf *buf, uint64_t value); /* LEB128 */
 void buf_add_blob(struct buf *buf, const void *data, size_t len); /* varint length, bytes */
 char *buf_take(struct buf *buf); /* the caller frees; the buffer is empty again */

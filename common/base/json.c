@@ -162,6 +162,18 @@ void json_list(struct buf *out, const char *key, struct strlist list)
 	json_close_array(out);
 }
 
+void json_hex_list(struct buf *out, const char *key, struct strlist list)
+{
+	json_open_array(out, key);
+	STRLIST_EACH(item, list) {
+		AUTO(buf_free) struct buf hex = { 0 };
+
+		buf_add_hex(&hex, item, strlen(item));
+		json_str(out, NULL, buf_str(&hex));
+	}
+	json_close_array(out);
+}
+
 void json_pairs(struct buf *out, const char *key, struct strlist pairs)
 {
 	json_open(out, key);
@@ -244,6 +256,18 @@ int64_t json_get_int(const cJSON *object, const char *key, int64_t fallback)
 bool json_get_bool(const cJSON *object, const char *key)
 {
 	return cJSON_IsTrue(json_get(object, key));
+}
+
+bool json_get_hex_list(const cJSON *array, struct buf *list)
+{
+	const cJSON *item;
+
+	cJSON_ArrayForEach(item, array) {
+		if (!cJSON_IsString(item) || !buf_add_from_hex(list, item->valuestring))
+			return false;
+		buf_add_char(list, '\0');
+	}
+	return cJSON_IsArray(array);
 }
 
 void json_get_pairs(const cJSON *object, const char *key, struct buf *pairs)

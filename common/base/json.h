@@ -26,6 +26,7 @@ void json_bool(struct buf *out, const char *key, bool value);
 void json_time(struct buf *out, const char *key, int64_t ns);
 void json_raw(struct buf *out, const char *key, const char *json); /* NULL writes nothing */
 void json_list(struct buf *out, const char *key, struct strlist list);
+void json_hex_list(struct buf *out, const char *key, struct strlist list); /* for any bytes */
 void json_pairs(struct buf *out, const char *key, struct strlist pairs); /* "K=V" to an object */
 
 /* The two halves of json_strn(), for records: with hex_backslash a backslash is written \x5c. */
@@ -43,5 +44,7 @@ const char *json_get_str(const cJSON *object, const char *key);
 int64_t json_get_int(const cJSON *object, const char *key, int64_t fallback);
 bool json_get_bool(const cJSON *object, const char *key);
 void json_get_pairs(const cJSON *object, const char *key, struct buf *pairs);
+/* Appends the items of what json_hex_list() wrote to a strlist; false if it is anything else. */
+bool json_get_hex_list(const cJSON *array, struct buf *list);
 /* Writes a parsed value again. */
 void json_value(struct buf *out, const char *key, const cJSON *value);

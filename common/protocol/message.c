@@ -2,7 +2,6 @@
 
 #include "common/base/json.h"
 #include "common/base/text.h"
-#include "common/protocol/snapshot_job.h"
 #include "common/record/classes.h"
 #include "common/record/field.h"
 
@@ -41,7 +40,7 @@ const struct message_info message_info[MESSAGE_COUNT] = {
 
 const char *const notice_names[] = { "request", "answered", "refused", "state", "say", "end", NULL };
 
-enum member_type { TEXT, NUMBER, BOOLEAN, CLASSES, PAIRS };
+enum member_type { TEXT, NUMBER, BOOLEAN, CLASSES, PAIRS, PATHS };
 
 #define AT(member) offsetof(struct message, member)
 /* The rows of one object within the message stand together. */
@@ -69,6 +68,12 @@ static const struct member {
 	{ NULL,        "pid",         NUMBER,  AT(pid) },
 	{ NULL,        "justified",   BOOLEAN, AT(justified) },
 	{ NULL,        "ids",         BOOLEAN, AT(ids) },
+	{ NULL,        "snapshot",    TEXT,    AT(snapshot) },
+	{ NULL,        "paths_hex",   PATHS,   AT(paths) },
+	{ NULL,        "patch",       BOOLEAN, AT(patch) },
+	{ NULL,        "dry_run",     BOOLEAN, AT(dry_run) },
+	{ NULL,        "counts_only", BOOLEAN, AT(counts_only) },
+	{ NULL,        "limit",       NUMBER,  AT(limit) },
 	{ "container", "id",          TEXT,    AT(info.container.id) },
 	{ "container", "name",        TEXT,    AT(container_name) },
 	{ "container", "labels",      PAIRS,   AT(container_labels) },
@@ -84,8 +89,8 @@ static const struct member {
 static int member_read(const struct member *member, const cJSON *object, struct arena *arena,
 		       struct message *message, struct error *err)
 {
-	static const char *const expected[] = { "a string", "a number", "true or false", "an array",
-						"an object" };
+	static const char *const expected[] = { "a string", "a number",	 "true or false",
+						"an array", "an object", "an array of paths" };
 	const cJSON *value = json_get(object, member->key);
 	AUTO(buf_free) struct buf list = { 0 };
 
@@ -101,6 +106,8 @@ static int member_read(const struct member *member, const cJSON *object, struct 
 		MEMBER(unsigned int, message, member) = classes_from_json(value);
 	} else if (member->type == PAIRS && cJSON_IsObject(value)) {
 		json_get_pairs(object, member->key, &list);
+		MEMBER(struct strlist, message, member) = strlist_copy(arena, strlist_of(&list));
+	} else if (member->type == PATHS && json_get_hex_list(value, &list)) {
 		MEMBER(struct strlist, message, member) = strlist_copy(arena, strlist_of(&list));
 	} else {
 		return error_set(err, -EINVAL, "\"%s\" must be %s", member->key,
@@ -146,10 +153,6 @@ static int json_decode(const char *text, size_t len, struct arena *arena, struct
 				      cJSON_DetachItemFromObjectCaseSensitive(object, "sandbox"));
 		ret = event_from_value(arena, record, &about, err);
 		message->about = ret ? NULL : about.sandbox;
-	}
-	if (message_info[message->type].is_snapshot_job) {
-		message->snapshot_job = arena_alloc(arena, sizeof(*message->snapshot_job));
-		ret = snapshot_job_from_request(arena, object, message->snapshot_job, err);
 	}
 	for (const struct member *row = members; !ret && row < members + ARRAY_SIZE(members); row++)
 		ret = member_read(row, row->object ? json_get(object, row->object) : object, arena,
@@ -269,6 +272,8 @@ void message_encode(struct buf *out, const struct message *message)
 			json_bool(out, row->key, true);
 		else if (row->type == CLASSES)
 			classes_to_json(out, row->key, MEMBER(const unsigned int, message, row));
+		else if (row->type == PATHS)
+			json_hex_list(out, row->key, MEMBER(const struct strlist, message, row));
 		else
 			json_pairs(out, row->key, MEMBER(const struct strlist, message, row));
 	}

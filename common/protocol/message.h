@@ -127,7 +127,10 @@ struct message {
 	int64_t pid;
 	bool justified, ids;
 	const struct sandbox_info *about; /* "sandbox", where that is an object */
-	struct snapshot_job *snapshot_job; /* for the four messages about snapshots */
+	const char *snapshot; /* the id of the one to compare with, or to restore */
+	struct strlist paths; /* in a workspace; they need not be UTF-8 */
+	bool patch, dry_run, counts_only;
+	int64_t limit; /* of the items in the answer */
 	struct gate_ask ask;
 	struct event call; /* that an ask is about; it points into the input */
 };

@@ -5,7 +5,6 @@
 
 #include "common/base/text.h"
 #include "common/protocol/control.h"
-#include "common/protocol/snapshot_job.h"
 
 #define WANTED_CHECK_MS 100
 
@@ -50,11 +49,13 @@ int snapshot_read_answer(int fd, bool (*is_wanted)(void *context), snapshot_item
 	return ret;
 }
 
-int snapshot_ask_while(const char *state, const char *request, bool (*is_wanted)(void *context),
-		       snapshot_item_fn *on_item, void *context, cJSON **result, struct error *err)
+int snapshot_ask_while(const char *state, const struct message *message,
+		       bool (*is_wanted)(void *context), snapshot_item_fn *on_item, void *context,
+		       cJSON **result, struct error *err)
 {
 	AUTO(control_close) struct control *control = NULL;
 	AUTO(cJSON_Delete) cJSON *reply = NULL;
+	AUTO(buf_free) struct buf request = { 0 };
 	AUTO(close) int ours = -1;
 	int ends[2], ret = control_connect(state, &control, err);
 
@@ -63,7 +64,8 @@ int snapshot_ask_while(const char *state, const char *request, bool (*is_wanted)
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
 		return error_set(err, -errno, "cannot make a socket: %s", strerror(errno));
 	ours = ends[0];
-	ret = control_send(control, request, &ends[1], 1, err);
+	message_encode(&request, message);
+	ret = control_send(control, request.data, &ends[1], 1, err);
 	close(ends[1]);
 	if (!ret)
 		ret = receive_while(control, is_wanted, context, &reply, err);
@@ -91,7 +93,7 @@ void snapshot_get_bytes(const cJSON *item, const char *key, struct buf *out)
 	AUTO(free) char *hex_key = xprintf("%s_hex", key);
 
 	if (json_get_str(item, hex_key))
-		snapshot_hex_decode(out, json_get_str(item, hex_key));
+		buf_add_from_hex(out, json_get_str(item, hex_key));
 	else if (json_get_str(item, key))
 		buf_add_str(out, json_get_str(item, key));
 }

@@ -10,19 +10,20 @@
  *       Result: unreadable, the number that could not be listed, and the first one's problem.
  *   snapshot {sandbox}
  *       Result: snapshot, like such an item.
- *   diff {sandbox, from?, paths?, patch?, limit?}
+ *   diff {sandbox, snapshot?, paths?, patch?, limit?, counts_only?}
  *       Items: {path, change, type, patch?, no_patch?}. Only "patch" has the contents of files.
  *       Result: snapshot, and the counts added, modified and deleted, which leave out git's own
  *       files; git counts those.
- *   undo {sandbox, to?, paths?, dry_run?, limit?}
+ *   undo {sandbox, snapshot?, paths?, dry_run?, limit?, counts_only?}
  *       The same, then an item {path, error} for each failure. The result also has their number,
  *       failed, and saved: the snapshot that takes this undo back.
  *
- * A path or patch that is not UTF-8 comes with path_hex or patch_hex; a request takes paths_hex.
+ * A path or patch that is not UTF-8 comes with path_hex or patch_hex.
  */
 #pragma once
 
 #include "common/base/json.h"
+#include "common/protocol/message.h"
 
 typedef void snapshot_item_fn(void *context, const cJSON *item);
 
@@ -31,8 +32,9 @@ typedef void snapshot_item_fn(void *context, const cJSON *item);
  * -ECANCELED once that says no; an undo or a snapshot is finished all the same. -ECONNREFUSED if no
  * collector runs. is_wanted, on_item and result may be NULL.
  */
-int snapshot_ask_while(const char *state, const char *request, bool (*is_wanted)(void *context),
-		       snapshot_item_fn *on_item, void *context, cJSON **result, struct error *err);
+int snapshot_ask_while(const char *state, const struct message *message,
+		       bool (*is_wanted)(void *context), snapshot_item_fn *on_item, void *context,
+		       cJSON **result, struct error *err);
 /* The second half of that: reads a worker's lines from fd, which it closes. */
 int snapshot_read_answer(int fd, bool (*is_wanted)(void *context), snapshot_item_fn *on_item,
 			 void *context, cJSON **result, struct error *err);

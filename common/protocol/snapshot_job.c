@@ -1,7 +1,5 @@
 #include "common/protocol/snapshot_job.h"
 
-#include <openssl/crypto.h>
-
 #include "common/base/text.h"
 
 #define MAX_SIZE_DEFAULT 5000000000LL
@@ -77,74 +75,37 @@ void snapshot_job_codec(struct codec *codec, struct snapshot_job *job)
 	codec_number(codec, &job->limit);
 }
 
-bool snapshot_hex_decode(struct buf *out, const char *hex)
-{
-	size_t room = strlen(hex) / 2, len = 0;
-	char *at = buf_reserve(out, room);
-
-	if (!OPENSSL_hexstr2buf_ex((unsigned char *)at, room, &len, hex, '\0') ||
-	    memchr(at, 0, len))
-		return false;
-	buf_truncate(out, out->len + len);
-	return true;
-}
-
-/* A list that is not understood must fail, since no paths at all would mean all of them. */
-static int paths_add(const cJSON *request, const char *key, struct buf *paths, struct error *err)
-{
-	const cJSON *list = json_get(request, key), *item;
-	bool good = !list || cJSON_IsArray(list);
-
-	cJSON_ArrayForEach(item, list) {
-		const char *text = cJSON_GetStringValue(item);
-
-		if (!text || !*text)
-			good = false;
-		else if (streq(key, "paths"))
-			buf_add_str(paths, text);
-		else
-			good = good && snapshot_hex_decode(paths, text);
-		buf_add_char(paths, '\0');
-	}
-	if (!good)
-		return error_set(err, -EINVAL, "expected a list of paths, none of them empty");
-	if (paths->len > PATHS_MAX)
-		return error_set(err, -E2BIG,
-				 "too many paths: the limit is 64 KiB in all; name their folder");
-	return 0;
-}
-
-int snapshot_job_from_request(struct arena *arena, const cJSON *request, struct snapshot_job *job,
+int snapshot_job_from_message(const struct message *message, struct snapshot_job *job,
 			      struct error *err)
 {
-	static const char *const ops[] = { [SNAPSHOT_LIST] = "snapshots",
-					   [SNAPSHOT_TAKE] = "snapshot",
-					   [SNAPSHOT_DIFF] = "diff",
-					   [SNAPSHOT_UNDO] = "undo",
-					   NULL };
-	const char *op = json_get_str(request, "op");
-	AUTO(buf_free) struct buf paths = { 0 };
+	static const enum snapshot_action actions[MESSAGE_COUNT] = {
+		[MESSAGE_SNAPSHOTS] = SNAPSHOT_LIST,
+		[MESSAGE_SNAPSHOT] = SNAPSHOT_TAKE,
+		[MESSAGE_DIFF] = SNAPSHOT_DIFF,
+		[MESSAGE_UNDO] = SNAPSHOT_UNDO,
+	};
 
-	job->action = word_index(op ? op : "", ops);
-	job->sandbox = arena_strdup(arena, json_get_str(request, "sandbox"));
-	job->by = arena_strdup(arena, json_get_str(request, "by"));
-	job->cause = CAUSE_MANUAL;
-	job->even_at_home = true;
-	job->snapshot = arena_strdup(
-		arena, json_get_str(request, job->action == SNAPSHOT_UNDO ? "to" : "from"));
-	job->patch = json_get_bool(request, "patch");
-	job->dry_run = json_get_bool(request, "dry_run");
-	job->limit = json_get_int(request, "limit", -1);
-	if (job->action < 0)
-		return error_set(err, -EINVAL, "not a request about snapshots");
-	if (job->sandbox ? !*job->sandbox : job->action != SNAPSHOT_LIST)
+	if (message->sandbox ? !*message->sandbox : message->type != MESSAGE_SNAPSHOTS)
 		return error_set(err, -EINVAL, "name a sandbox");
-	if (job->snapshot && !*job->snapshot)
+	if (message->snapshot && !*message->snapshot)
 		return error_set(err, -EINVAL, "a snapshot's id cannot be empty");
-	if (paths_add(request, "paths", &paths, err) ||
-	    paths_add(request, "paths_hex", &paths, err))
-		return -EINVAL;
-	job->paths = strlist_copy(arena, strlist_of(&paths));
+	if (message->paths.len > PATHS_MAX)
+		return error_set(err, -E2BIG,
+				 "too many paths: the limit is 64 KiB in all; name their folder");
+	if (strlist_has(message->paths, ""))
+		return error_set(err, -EINVAL, "a path cannot be empty");
+	*job = (struct snapshot_job){ .action = actions[message->type],
+				      .sandbox = message->sandbox,
+				      .by = message->by,
+				      .cause = CAUSE_MANUAL,
+				      .even_at_home = true,
+				      .snapshot = message->snapshot,
+				      .paths = message->paths,
+				      .patch = message->patch,
+				      .dry_run = message->dry_run,
+				      .limit = message->limit };
+	if (!message->limit && !message->counts_only)
+		job->limit = -1;
 	return 0;
 }
 

@@ -8,6 +8,7 @@
 #include "common/base/codec.h"
 #include "common/base/json.h"
 #include "common/protocol/config.h"
+#include "common/protocol/message.h"
 
 #define SNAPSHOT_FOLDER "snapshots" /* in the state folder */
 #define SNAPSHOT_UNRECORDED SNAPSHOT_FOLDER "/unrecorded"
@@ -84,11 +85,9 @@ struct snapshot_job {
 };
 
 void snapshot_job_codec(struct codec *codec, struct snapshot_job *job);
-/* Fills in what a client's request says, for a caller of 0. */
-int snapshot_job_from_request(struct arena *arena, const cJSON *request, struct snapshot_job *job,
+/* The job that a client's message asks for, for a caller of 0. It points into the message. */
+int snapshot_job_from_message(const struct message *message, struct snapshot_job *job,
 			      struct error *err);
-/* False unless hex is pairs of digits, none of which is 00. */
-bool snapshot_hex_decode(struct buf *out, const char *hex);
 
 enum snapshot_report_type {
 	REPORT_ALIVE, /* at the start, and several times a second while work goes on */

@@ -25,16 +25,8 @@ static void job_take_item(void *context, const cJSON *item)
 		json_value(&((struct job *)context)->items, NULL, item);
 }
 
-static void request_begin(const struct exchange *exchange, const char *op, struct buf *request)
-{
-	json_open(request, NULL);
-	json_str(request, "op", op);
-	json_str(request, "sandbox", exchange->id);
-	json_str(request, "by", exchange->caller.name);
-}
-
 /* Answers with the members of the worker's result, and with its items under items_key. */
-static int request_run(struct exchange *exchange, struct buf *request, const char *items_key)
+static int request_run(struct exchange *exchange, struct message message, const char *items_key)
 {
 	AUTO(cJSON_Delete) cJSON *result = NULL;
 	struct job job = { .exchange = exchange };
@@ -42,9 +34,10 @@ static int request_run(struct exchange *exchange, struct buf *request, const cha
 	const cJSON *member;
 	int code;
 
-	json_close(request);
-	code = snapshot_ask_while(exchange->console->state, request->data, job_is_wanted,
-				  job_take_item, &job, &result, &exchange->error);
+	message.sandbox = exchange->id;
+	message.by = exchange->caller.name;
+	code = snapshot_ask_while(exchange->console->state, &message, job_is_wanted, job_take_item,
+				  &job, &result, &exchange->error);
 	if (!code) {
 		json_open(out, NULL);
 		cJSON_ArrayForEach(member, result)
@@ -64,50 +57,47 @@ static int request_run(struct exchange *exchange, struct buf *request, const cha
 
 int snapshot_route_list(struct exchange *exchange)
 {
-	AUTO(buf_free) struct buf request = { 0 };
-
-	request_begin(exchange, "snapshots", &request);
-	return request_run(exchange, &request, "snapshots");
-}
-
-static void add_one_path(struct buf *request, const char *key, const char *path)
-{
-	if (!path)
-		return;
-	json_open_array(request, key);
-	json_str(request, NULL, path);
-	json_close_array(request);
+	return request_run(exchange, (struct message){ .type = MESSAGE_SNAPSHOTS }, "snapshots");
 }
 
 int snapshot_route_diff(struct exchange *exchange)
 {
 	const char *patch = exchange_parameter(exchange, "patch") ?: "false";
-	AUTO(buf_free) struct buf request = { 0 };
-	bool contents = streq(patch, "true");
+	const char *path = exchange_parameter(exchange, "path");
+	const char *path_hex = exchange_parameter(exchange, "path_hex");
+	struct message message = { .type = MESSAGE_DIFF,
+				   .snapshot = exchange_parameter(exchange, "from"),
+				   .patch = streq(patch, "true") };
+	AUTO(buf_free) struct buf paths = { 0 };
 
-	if (!contents && !streq(patch, "false"))
+	if (!message.patch && !streq(patch, "false"))
 		return error_set(&exchange->error, -EINVAL, "patch: give false or true");
 	/* A workspace can hold secrets, and unlike records its files are not redacted. */
-	if (contents && guard_role(exchange, ROLE_OPERATOR))
+	if (message.patch && guard_role(exchange, ROLE_OPERATOR))
 		return -EPERM;
-	request_begin(exchange, "diff", &request);
-	json_str(&request, "from", exchange_parameter(exchange, "from"));
-	add_one_path(&request, "paths", exchange_parameter(exchange, "path"));
-	add_one_path(&request, "paths_hex", exchange_parameter(exchange, "path_hex"));
-	json_bool(&request, "patch", contents);
-	json_int(&request, "limit", contents ? PATCHES_MAX : CHANGES_MAX);
-	return request_run(exchange, &request, "changes");
+	if (path)
+		strlist_add(&paths, path);
+	if (path_hex && !buf_add_from_hex(&paths, path_hex))
+		return error_set(&exchange->error, -EINVAL, "path_hex: give pairs of hex digits");
+	if (path_hex)
+		buf_add_char(&paths, '\0');
+	message.paths = strlist_of(&paths);
+	message.limit = message.patch ? PATCHES_MAX : CHANGES_MAX;
+	return request_run(exchange, message, "changes");
 }
 
-static bool is_path_list(const cJSON *value)
+static bool paths_read(const cJSON *list, struct buf *paths)
 {
 	const cJSON *path;
 
-	if (!cJSON_IsArray(value) || !value->child)
+	if (!cJSON_IsArray(list) || !list->child)
 		return false;
-	cJSON_ArrayForEach(path, value) {
-		if (!cJSON_IsString(path) || !path->valuestring[0])
+	if (streq(list->string, "paths_hex"))
+		return json_get_hex_list(list, paths);
+	cJSON_ArrayForEach(path, list) {
+		if (!cJSON_IsString(path))
 			return false;
+		strlist_add(paths, path->valuestring);
 	}
 	return true;
 }
@@ -116,7 +106,8 @@ static bool is_path_list(const cJSON *value)
 int snapshot_route_undo(struct exchange *exchange)
 {
 	static const char *const keys[] = { "to", "dry_run", "paths", "paths_hex", NULL };
-	AUTO(buf_free) struct buf request = { 0 };
+	struct message message = { .type = MESSAGE_UNDO, .limit = CHANGES_MAX };
+	AUTO(buf_free) struct buf paths = { 0 };
 	AUTO(cJSON_Delete) cJSON *body = NULL;
 	struct error *err = &exchange->error;
 	const cJSON *member;
@@ -124,24 +115,21 @@ int snapshot_route_undo(struct exchange *exchange)
 
 	if (code)
 		return code;
-	request_begin(exchange, "undo", &request);
-	json_int(&request, "limit", CHANGES_MAX);
 	cJSON_ArrayForEach(member, body) {
-		int index = word_index(member->string, keys);
-		const char *key;
+		const char *key = member->string;
 
-		if (index < 0) {
-			word_unknown(err, "member", member->string, keys);
+		if (word_index(key, keys) < 0) {
+			word_unknown(err, "member", key, keys);
 			return -EINVAL;
 		}
-		key = keys[index];
-		if (streq(key, "to") && (!cJSON_IsString(member) || !member->valuestring[0]))
+		if (streq(key, "to") && !(message.snapshot = cJSON_GetStringValue(member)))
 			return error_set(err, -EINVAL, "\"to\" must be a snapshot's id");
 		if (streq(key, "dry_run") && !cJSON_IsBool(member))
 			return error_set(err, -EINVAL, "\"dry_run\" must be true or false");
-		if (skip_prefix(key, "paths") && !is_path_list(member))
+		if (skip_prefix(key, "paths") && !paths_read(member, &paths))
 			return error_set(err, -EINVAL, "\"%s\" must list one or more paths", key);
-		json_value(&request, key, member);
 	}
-	return request_run(exchange, &request, "changes");
+	message.dry_run = json_get_bool(body, "dry_run");
+	message.paths = strlist_of(&paths);
+	return request_run(exchange, message, "changes");
 }

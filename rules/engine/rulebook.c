@@ -76,7 +76,8 @@ static const cJSON *policy_member(const struct policy *policy, const char *key)
 	return policy ? json_get(policy->document, key) : NULL;
 }
 
-bool policy_has_rules(const struct policy *policy)
+/* Whether it changes the rules, rather than only the profiles. It may be NULL. */
+static bool policy_has_rules(const struct policy *policy)
 {
 	return cJSON_GetArraySize(policy_member(policy, "pack")) ||
 	       cJSON_GetArraySize(policy_member(policy, "rules")) ||

@@ -56,8 +56,6 @@ int policy_get(struct rulebook_cache *cache, const char *text, size_t len, struc
 	       struct error *err);
 void policy_put(struct policy *policy); /* policy may be NULL */
 DEFINE_AUTO(struct policy *, policy_put)
-/* Whether it changes the rules, rather than only the profiles. It may be NULL. */
-bool policy_has_rules(const struct policy *policy);
 
 int rulebook_get(struct rulebook_cache *cache, struct policy *const layers[LAYER_COUNT],
 		 struct rulebook **out, struct error *err);

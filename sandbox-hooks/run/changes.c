@@ -35,7 +35,8 @@ static void undo_command_add(struct buf *out, const char *state, const char *san
 
 void changes_say(struct notices *notices, const char *state)
 {
-	AUTO(buf_free) struct buf request = { 0 }, counts = { 0 }, undo = { 0 };
+	AUTO(buf_free) struct buf counts = { 0 }, undo = { 0 };
+	struct message diff = { MESSAGE_DIFF, .sandbox = notices->sandbox_id, .counts_only = true };
 	const char *name = notices->sandbox_name;
 	int64_t deadline = clock_monotonic_ns() + PATIENCE;
 	AUTO(cJSON_Delete) cJSON *result = NULL;
@@ -43,12 +44,7 @@ void changes_say(struct notices *notices, const char *state)
 	struct error err;
 	int ret;
 
-	json_open(&request, NULL);
-	json_str(&request, "op", "diff");
-	json_str(&request, "sandbox", notices->sandbox_id);
-	json_int(&request, "limit", 0);
-	json_close(&request);
-	ret = snapshot_ask_while(state, request.data, is_before, NULL, &deadline, &result, &err);
+	ret = snapshot_ask_while(state, &diff, is_before, NULL, &deadline, &result, &err);
 	if (ret == -ECANCELED)
 		buf_add_str(&counts, "changes not counted in time");
 	else if (ret) /* the collector has said why there is no snapshot */
