@@ -17,7 +17,8 @@ RUNS = 500  # sandboxes under run, which cost most; any more are found by a patt
 
 def resident(pids: set[int]) -> int:
     """Their pages in memory, those of a file once. Mappings of BPF maps are counted as maps."""
-    private, shared = 0, {}
+    private = 0
+    shared: dict[tuple[str, ...], int] = {}
     for pid in pids:
         for section in re.split(r"\n(?=[0-9a-f]+-)", Path(f"/proc/{pid}/smaps").read_text()):
             _, _, *place = section.split("\n")[0].split(maxsplit=5)

@@ -88,7 +88,8 @@ COMPARED = {
 
 def measure(scratch: Path, work: str, argv: list[str], rounds: int) -> dict:
     """Pairs of times, watched and bare. A watcher is up only between two bare runs."""
-    figures, order, seeded = collections.defaultdict(list), COMPARED[work][:], random.Random(1)
+    figures: dict[str, list] = collections.defaultdict(list)
+    order, seeded = COMPARED[work][:], random.Random(1)
 
     def bare(argv: list[str]) -> int:
         return times(argv, scratch)[0]

@@ -24,9 +24,10 @@ lint-shell:
 	@shellcheck -x $(SHELL_FILES)
 
 lint-python: venv
-	@echo "  LINT  ruff"
+	@echo "  LINT  ruff, mypy"
 	@$(VENV)/bin/ruff check --quiet .
 	@$(VENV)/bin/ruff format --quiet --check .
+	@$(VENV)/bin/mypy --cache-dir $(BUILD)/mypy $(filter-out tests/%,$(filter %.py,$(SOURCE_FILES)))
 
 format: venv
 	@$(if $(filter %.c %.h,$(FILES)),clang-format-16 -i $(filter %.c %.h,$(FILES)))
