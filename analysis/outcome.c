@@ -31,7 +31,7 @@ enum outcome outcome_of_record(const struct event *event)
 
 		return under_way || streq(event->result, "ok") ? OUTCOME_DONE : OUTCOME_FAILED;
 	}
-	if (!event_classes(event) || !is_enforced(event, ACTION_PAUSE))
+	if (!event_is_holdable(event) || !is_enforced(event, ACTION_PAUSE))
 		return OUTCOME_DONE;
 	return event->action == ACTION_PAUSE ? OUTCOME_HELD : OUTCOME_REFUSED;
 }
@@ -44,7 +44,7 @@ bool outcome_is_path_probe(const struct event *event)
 
 bool outcome_request_holds(const struct event *asked_about)
 {
-	return event_classes(asked_about) && !asked_about->result &&
+	return event_is_holdable(asked_about) && !asked_about->result &&
 	       asked_about->action <= ACTION_PAUSE;
 }
 

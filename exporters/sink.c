@@ -30,6 +30,7 @@ static const char *const common_keys[] = {
 	"max_record_size",
 	"timeout",
 	"short_arguments",
+	"prompts",
 };
 
 static int parse_type(const struct yaml *node, const struct sink_type **type, struct error *err)
@@ -99,6 +100,7 @@ static int parse_limits(struct sink *sink, const struct yaml *node, struct error
 	    parse_size(yaml_get(node, "batch_size"), &sink->batch_bytes, err) ||
 	    parse_size(yaml_get(node, "max_record_size"), &sink->max_record_size, err) ||
 	    yaml_bool(yaml_get(node, "short_arguments"), &sink->short_arguments, err) ||
+	    yaml_bool(yaml_get(node, "prompts"), &sink->prompts, err) ||
 	    yaml_duration(timeout, &sink->timeout, err))
 		return -EINVAL;
 	if (sink->timeout < 100 * NS_PER_MS || sink->timeout > 600 * NS_PER_SEC)
@@ -234,8 +236,14 @@ bool sink_write(const struct sink *sink, struct buf *out, const struct event *ev
 {
 	size_t start = out->len, limit = (size_t)sink->max_record_size;
 	AUTO(arena_free) struct arena arena = { 0 };
+	struct event without_prompt;
 	bool cut = false;
 
+	if (!sink->prompts && event_has_prompt(event)) {
+		without_prompt = *event;
+		without_prompt.tool.text = NULL;
+		event = &without_prompt;
+	}
 	if (sink->short_arguments)
 		event = event_shorten_arguments(&arena, event);
 	write_whole(sink, out, event);

@@ -158,8 +158,14 @@ static void add_part(struct canonical *canonical, enum part part, const void *ba
 const struct buf *canonical_bytes(struct canonical *canonical, const struct event *event)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	struct event without_prompt;
 
 	pthread_once(&once, sort_fields);
+	if (event_has_prompt(event)) {
+		without_prompt = *event;
+		without_prompt.tool.text = NULL;
+		event = &without_prompt;
+	}
 	buf_truncate(&canonical->bytes, 0);
 	add_part(canonical, PART_EVENT, event);
 	return &canonical->bytes;

@@ -1,7 +1,8 @@
 /*
  * What a record says, as bytes that are the same whether it comes from the journal or back from a
- * sink. They leave out the policy, which is never exported, and the order of the members of JSON
- * objects, which a SIEM may change. docs/journal.md specifies them; seals sign them.
+ * sink. They leave out the policy, which is never exported; a prompt, which most sinks do not get;
+ * and the order of the members of JSON objects, which a SIEM may change. docs/journal.md specifies
+ * them; seals sign them.
  */
 #pragma once
 

@@ -286,6 +286,16 @@ void json_get_pairs(const cJSON *object, const char *key, struct buf *pairs)
 	}
 }
 
+void json_get_strings(const cJSON *value, struct buf *list)
+{
+	const cJSON *child;
+
+	if (cJSON_IsString(value))
+		strlist_add(list, value->valuestring);
+	cJSON_ArrayForEach(child, value)
+		json_get_strings(child, list);
+}
+
 static void json_number(struct buf *out, const char *key, double value)
 {
 	json_key(out, key);

@@ -46,5 +46,7 @@ bool json_get_bool(const cJSON *object, const char *key);
 void json_get_pairs(const cJSON *object, const char *key, struct buf *pairs);
 /* Appends the items of what json_hex_list() wrote to a strlist; false if it is anything else. */
 bool json_get_hex_list(const cJSON *array, struct buf *list);
+/* Appends each string in the value, at any depth, to a strlist. */
+void json_get_strings(const cJSON *value, struct buf *list);
 /* Writes a parsed value again. */
 void json_value(struct buf *out, const char *key, const cJSON *value);

@@ -22,6 +22,7 @@ static const struct {
 	SECTION(collector),
 	SECTION(members),
 	SECTION(snapshots),
+	SECTION(classifier),
 	/* clang-format on */
 };
 

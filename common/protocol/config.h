@@ -15,6 +15,7 @@ struct config {
 	const struct yaml *agents; /* more presets: files, folders, or a map by name */
 	const struct yaml *members; /* what the members of the cgwarden group may do */
 	const struct yaml *snapshots;
+	const struct yaml *classifier; /* of tools' inputs and results */
 	const struct yaml *redact; /* more patterns of secrets */
 	const struct yaml *collector; /* gate, ring_size, heartbeat, usage_interval */
 };

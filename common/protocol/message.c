@@ -67,6 +67,7 @@ static const struct member {
 	{ NULL,        "seccomp",     CLASSES, AT(seccomp) },
 	{ NULL,        "pid",         NUMBER,  AT(pid) },
 	{ NULL,        "justified",   BOOLEAN, AT(justified) },
+	{ NULL,        "hooked",      BOOLEAN, AT(hooked) },
 	{ NULL,        "ids",         BOOLEAN, AT(ids) },
 	{ NULL,        "snapshot",    TEXT,    AT(snapshot) },
 	{ NULL,        "paths_hex",   PATHS,   AT(paths) },

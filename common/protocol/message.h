@@ -126,6 +126,7 @@ struct message {
 	unsigned int seccomp; /* a mask of classes */
 	int64_t pid;
 	bool justified, ids;
+	bool hooked; /* run has installed the agent's hooks */
 	const struct sandbox_info *about; /* "sandbox", where that is an object */
 	const char *snapshot; /* the id of the one to compare with, or to restore */
 	struct strlist paths; /* in a workspace; they need not be UTF-8 */

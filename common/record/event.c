@@ -24,7 +24,8 @@
 	ROW(KIND_GAP,       "gap",       .is_about_host = true) \
 	ROW(KIND_CONFIG,    "config",    .is_about_host = true) \
 	ROW(KIND_HEARTBEAT, "heartbeat", .is_about_host = true) \
-	ROW(KIND_SNAPSHOT,  "snapshot",  .is_scored = false)
+	ROW(KIND_SNAPSHOT,  "snapshot",  .is_scored = false) \
+	ROW(KIND_TOOL,      "tool",      CALL)
 
 #define REPORTS .answers = false
 #define OPS(ROW) \
@@ -55,7 +56,10 @@
 	ROW(OP_RESTORE,  "restore",  REPORTS) \
 	ROW(OP_SKIP,     "skip",     REPORTS) \
 	ROW(OP_EXPIRE,   "expire",   REPORTS) \
-	ROW(OP_STOP,     "stop",     REPORTS)
+	ROW(OP_STOP,     "stop",     REPORTS) \
+	ROW(OP_PROMPT,   "prompt",   REPORTS) \
+	ROW(OP_CALL,     "call",     REPORTS) \
+	ROW(OP_RESULT,   "result",   REPORTS)
 
 /* Each table is read twice: for its names, which word_index() searches, and for its columns. */
 #define NAME(value, name, ...) [value] = name,
@@ -74,7 +78,7 @@ const char *const level_names[] = {
 const char *const state_names[] = {
 	"none", "running", "throttled", "paused", "suspended", "killed", NULL,
 };
-const char *const gate_names[] = { "none", "seccomp", "cgroup", "lsm", NULL };
+const char *const gate_names[] = { "none", "seccomp", "cgroup", "lsm", "hook", NULL };
 const char *const access_names[] = { "none", "read", "write", NULL };
 const char *const class_names[] = { "exec", "connect", "write", "delete", "read", NULL };
 /* clang-format on */
@@ -109,6 +113,16 @@ unsigned int event_classes(const struct event *event)
 	}
 }
 
+bool event_is_holdable(const struct event *event)
+{
+	return event_classes(event) || (event->kind == KIND_TOOL && event->op == OP_CALL);
+}
+
+bool event_has_prompt(const struct event *event)
+{
+	return event->tool.text && event->op != OP_RESULT;
+}
+
 static const char *either(const char *first, const char *second)
 {
 	return first ? first : second ? second : "";
@@ -123,6 +137,13 @@ static void endpoint_add(struct buf *out, const char *host, struct opt port)
 		buf_printf(out, ":%lld", (long long)port.value);
 }
 
+void tool_describe(struct buf *out, const struct tool_use *tool)
+{
+	buf_add_str(out, either(tool->name, tool->id));
+	if (tool->input)
+		buf_printf(out, " %s", tool->input);
+}
+
 void event_subject(struct buf *out, const struct event *event)
 {
 	const struct process *process = event->process;
@@ -133,6 +154,8 @@ void event_subject(struct buf *out, const struct event *event)
 		endpoint_add(out, either(event->net.host, event->net.ip), event->net.port);
 	} else if (event->net.path || event->dns.name) {
 		buf_add_str(out, either(event->net.path, event->dns.name));
+	} else if (event->kind == KIND_TOOL) {
+		tool_describe(out, &event->tool);
 	} else if (event->kind == KIND_PRIVILEGE) {
 		buf_add_str(out, either(event->call, NULL));
 	} else if (process) {
@@ -167,6 +190,9 @@ void event_action(struct buf *out, const struct event *event)
 	if (event->kind == KIND_EXEC && event->process) {
 		action_add(out, event->process->exe);
 		buf_add(out, event->process->argv.data, event->process->argv.len);
+	} else if (event->kind == KIND_TOOL) {
+		action_add(out, event->tool.name);
+		action_add(out, event->tool.input);
 	} else if (event->kind == KIND_CONNECT) {
 		action_add(out, either(event->net.ip, either(event->net.path, event->net.host)));
 		buf_add_varint(out, (uint64_t)event->net.port.value);
@@ -274,6 +300,16 @@ static void result_describe(struct buf *out, const struct event *event)
 	word_add(out, "(", event->reason, ")");
 }
 
+static void report_describe(struct buf *out, const struct event *event)
+{
+	word_add(out, "", op_names[event->op], " ");
+	tool_describe(out, &event->tool);
+	STRLIST_EACH(mark, event->tool.marks)
+		word_add(out, "[", mark, "]");
+	if (event->tool.text)
+		buf_printf(out, event->op == OP_PROMPT ? "%s" : " \"%s\"", event->tool.text);
+}
+
 static void note_describe(struct buf *out, const struct event *event)
 {
 	if (event->kind == KIND_CONFIG && (event->op == OP_START || event->op == OP_STOP))
@@ -311,6 +347,7 @@ void event_describe(struct buf *out, const struct event *event)
 		[KIND_CONNECT] = net_describe, [KIND_LISTEN] = net_describe,
 		[KIND_DNS] = dns_describe,     [KIND_PRIVILEGE] = privilege_describe,
 		[KIND_USAGE] = usage_describe, [KIND_RESULT] = result_describe,
+		[KIND_TOOL] = report_describe,
 	};
 	AUTO(buf_free) struct buf raw = { 0 };
 

@@ -36,6 +36,7 @@ enum kind {
 	KIND_CONFIG,
 	KIND_HEARTBEAT,
 	KIND_SNAPSHOT,
+	KIND_TOOL,
 	KIND_COUNT,
 };
 
@@ -69,6 +70,9 @@ enum op {
 	OP_SKIP, /* snapshot, out: stored, ref, reason; one that could not be taken, or not whole */
 	OP_EXPIRE, /* snapshot, out: stored, reason */
 	OP_STOP, /* config, out: reason; the collector ends */
+	OP_PROMPT, /* tool, in: tool.text */
+	OP_CALL, /* tool, in: tool.id, name, input, marks, via */
+	OP_RESULT, /* tool, in: tool.id, name, marks, and as text the words that earned a mark */
 	OP_COUNT,
 };
 
@@ -108,6 +112,7 @@ enum gate {
 	GATE_SECCOMP,
 	GATE_CGROUP,
 	GATE_LSM,
+	GATE_HOOK, /* the harness itself waits for the verdict on a tool call */
 	GATE_COUNT,
 };
 
@@ -141,7 +146,7 @@ enum verdict {
 
 /* What holds for all records of a kind. The order of the enum says nothing. */
 struct kind_info {
-	bool is_call; /* a system call of a sandbox, which a result record can report on */
+	bool is_call; /* a system call or a tool's, which a result record can report on */
 	bool is_activity; /* something that a sandbox did or used, as opposed to what cgwarden did
 			   */
 	bool is_scored; /* the rules are tried on it: activity, and the results of calls */
@@ -215,6 +220,15 @@ struct process {
 	struct strlist ancestors; /* programs, the parent's first, within the sandbox */
 };
 
+/* What an agent's harness says of itself. It can raise a finding, and never excuses one. */
+struct tool_use {
+	const char *id, *name; /* on what the kernel saw: of the call that it belongs to */
+	const char *input; /* JSON, kept as text since it may have been cut */
+	const char *text;
+	struct strlist marks; /* secret, injection, and a classifier's own */
+	const char *via; /* "mcp" if the relay before a server reported it, and not a hook */
+};
+
 struct finding {
 	const char *rule; /* its id */
 	const char *name, *title;
@@ -263,6 +277,8 @@ struct event {
 		const char *name;
 		struct strlist answers;
 	} dns;
+	struct tool_use tool; /* on a request: the call and the prompt that it came from */
+	enum flag hook; /* only ever true: an exec of cgwarden's own hook */
 	const char *call;
 	struct {
 		/* CPU and bytes count since the sandbox's last usage record; the rest are levels.
@@ -313,6 +329,12 @@ struct event *event_copy(struct arena *arena, const struct event *event);
 
 /* The gate classes that the call falls under: both write and delete for a rename. */
 unsigned int event_classes(const struct event *event);
+/* Whether some gate could make it wait: a call of one of those classes, or a tool call. */
+bool event_is_holdable(const struct event *event);
+/* Whether tool.text is a person's prompt, which leaves the host only where that is asked for. */
+bool event_has_prompt(const struct event *event);
+/* Appends a call's name and input for a person, not yet safe for a terminal. */
+void tool_describe(struct buf *out, const struct tool_use *tool);
 /* An exec that failed at one of the folders in PATH, after which the caller tries the next. */
 bool event_is_path_miss(const struct event *event);
 /* Appends what the event acts on: a path; a program and its arguments; a host and its port. */

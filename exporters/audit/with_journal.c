@@ -150,6 +150,9 @@ static bool same_record(struct comparison *c, const struct event *a, const struc
 	AUTO(buf_free) struct buf first = { 0 };
 	const struct buf *bytes = canonical_bytes(&c->canonical, a);
 
+	/* The canonical bytes lack a prompt, which a copy need not have, but may not change. */
+	if (b->tool.text && !streq(a->tool.text, b->tool.text))
+		return false;
 	buf_add(&first, bytes->data, bytes->len);
 	bytes = canonical_bytes(&c->canonical, b);
 	return first.len == bytes->len && !memcmp(first.data, bytes->data, first.len);

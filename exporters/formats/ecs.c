@@ -46,6 +46,7 @@ static const struct categorization {
 	[KIND_CONFIG] = { "event", "configuration", "change" },
 	[KIND_HEARTBEAT] = { "state", "host", "info" },
 	[KIND_SNAPSHOT] = { "event", "file", "info" },
+	[KIND_TOOL] = { "event", "api", "info" },
 };
 
 /* Elastic Security's numbers. */
@@ -251,6 +252,16 @@ static void write_dns(struct buf *out, const struct event *event)
 	json_close(out);
 }
 
+static void write_tool(struct buf *out, const struct tool_use *tool)
+{
+	json_open(out, "gen_ai");
+	json_open(out, "tool");
+	json_str(out, "name", tool->name);
+	write_nested(out, "call", "id", tool->id);
+	json_close(out);
+	json_close(out);
+}
+
 static void add_once(struct buf *list, const char *item)
 {
 	if (item && *item && !strlist_has(strlist_of(list), item))
@@ -370,6 +381,8 @@ void ecs_write(struct buf *out, const struct event *event)
 		write_network(out, event);
 	if (event->dns.name)
 		write_dns(out, event);
+	if (event->tool.id)
+		write_tool(out, &event->tool);
 	if (event->finding_count)
 		write_findings(out, event);
 	write_people(out, event);

@@ -199,6 +199,26 @@ static void write_dns_activity(struct buf *out, const struct event *event)
 	json_close_array(out);
 }
 
+static void write_api(struct buf *out, const struct event *event)
+{
+	json_open(out, "api");
+	json_str(out, "operation", event->tool.name ?: op_names[event->op]);
+	if (event->tool.id) {
+		json_open(out, "request");
+		json_str(out, "uid", event->tool.id);
+		json_close(out);
+	}
+	json_close(out);
+}
+
+static void write_api_activity(struct buf *out, const struct event *event)
+{
+	json_open(out, "src_endpoint");
+	json_str(out, "hostname", event->host ?: "");
+	json_close(out);
+	write_api(out, event);
+}
+
 static void write_analytic(struct buf *out, const char *key, const struct finding *finding)
 {
 	json_open(out, key);
@@ -285,6 +305,8 @@ static void write_detection(struct buf *out, const struct event *event)
 		write_network_activity(out, event);
 	if (event->kind == KIND_DNS)
 		write_query(out, event);
+	if (event->tool.id)
+		write_api(out, event);
 	json_close(out);
 	json_close_array(out);
 }
@@ -326,6 +348,8 @@ static const struct class dns_class = { 4003, "DNS Activity", "Network Activity"
 static const struct class lifecycle_class = { 6002, "Application Lifecycle", "Application Activity",
 					      ACTIVITIES([3] = "Start", "Stop", [8] = "Update"),
 					      write_lifecycle };
+static const struct class api_class = { 6003, "API Activity", "Application Activity", NULL,
+					write_api_activity };
 static const struct class remediation_class = { 7001, "Remediation Activity", "Remediation",
 						ACTIVITIES([1] = "Isolate", "Evict", "Restore"),
 						write_remediation };
@@ -391,6 +415,8 @@ static struct activity activity_of(const struct event *event)
 		return sandbox_activity(event);
 	case KIND_SNAPSHOT:
 		return (struct activity){ &remediation_class, event->op == OP_RESTORE ? 3 : OTHER };
+	case KIND_TOOL:
+		return (struct activity){ &api_class, OTHER };
 	case KIND_APPROVAL:
 		return (struct activity){ &remediation_class, OTHER };
 	default:

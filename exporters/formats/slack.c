@@ -79,6 +79,20 @@ static void add_headline(struct buf *line, const struct event *event)
 		buf_printf(line, " on %s", event->host);
 }
 
+static void write_intent(struct buf *out, const struct event *request, const struct event *held)
+{
+	AUTO(buf_free) struct buf line = { 0 };
+
+	if (request->tool.text)
+		buf_printf(&line, "Prompt: %s", request->tool.text);
+	write_line(out, &line);
+	if (request->tool.name && held->kind != KIND_TOOL) {
+		buf_add_str(&line, "Tool call: ");
+		tool_describe(&line, &request->tool);
+	}
+	write_line(out, &line);
+}
+
 static void write_call(struct buf *out, const struct event *call)
 {
 	AUTO(buf_free) struct buf line = { 0 };
@@ -119,6 +133,8 @@ void slack_write(struct buf *out, const struct event *event, const char *console
 	json_bool(out, "unfurl_media", false);
 	json_open_array(out, "blocks");
 	write_line(out, &line);
+	if (holds)
+		write_intent(out, event, &held);
 	write_call(out, holds ? &held : event);
 	if (request && console_url)
 		write_link(out, console_url, request);

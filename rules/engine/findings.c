@@ -117,7 +117,7 @@ static enum action action_fit(const struct scoring *scoring, const struct sigma_
 		return ACTION_ALERT;
 	/* Under observe nothing is gated, and the record shows what a gate would have done. */
 	if (!scoring->profile->traits.enforcing)
-		could_refuse = event_classes(scoring->call) && !rule->reads_result;
+		could_refuse = event_is_holdable(scoring->call) && !rule->reads_result;
 	return action == ACTION_DENY && !could_refuse ? ACTION_PAUSE : action;
 }
 

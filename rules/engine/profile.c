@@ -6,12 +6,25 @@
 #define SENSITIVITY_MAX (1000 * 1000LL)
 
 static const char *const profile_keys[] = {
-	"name",		 "description",	     "extends",
-	"enforce",	 "sensitivity",	     "half_life",
-	"thresholds",	 "throttle",	     "gate",
-	"require_gates", "approval_timeout", "suspend_timeout",
-	"allow",	 "limits",	     "rules",
-	"snapshots",	 "baseline",	     NULL,
+	"name",
+	"description",
+	"extends",
+	"enforce",
+	"sensitivity",
+	"half_life",
+	"thresholds",
+	"throttle",
+	"gate",
+	"require_gates",
+	"approval_timeout",
+	"suspend_timeout",
+	"allow",
+	"limits",
+	"rules",
+	"snapshots",
+	"baseline",
+	"record_prompts",
+	NULL,
 };
 static const char *const threshold_keys[] = { "throttle", "pause", "suspend", NULL };
 static const char *const off_words[] = { "off", "never", "none", "false", NULL };
@@ -193,6 +206,7 @@ static int settings_apply(const struct resolver *resolver, const struct profile_
 	    share_parse(yaml_get(map, "throttle"), &traits->throttle_permille, err) ||
 	    gate_parse(yaml_get(map, "gate"), &traits->gate, err) ||
 	    yaml_bool(yaml_get(map, "require_gates"), &traits->require_gates, err) ||
+	    yaml_bool(yaml_get(map, "record_prompts"), &traits->record_prompts, err) ||
 	    period_parse(yaml_get(map, "approval_timeout"), &profile->approval_timeout, err) ||
 	    period_parse(yaml_get(map, "suspend_timeout"), &profile->suspend_timeout, err) ||
 	    allow_parse(resolver->arena, yaml_get(map, "allow"), &profile->allow, err) ||
@@ -285,7 +299,7 @@ int profile_resolve(struct arena *arena, const struct profile_source *sources, s
 
 	*profile = (struct profile){
 		.name = sources[index].name,
-		.traits = { .enforcing = true, .throttle_permille = 250 },
+		.traits = { .enforcing = true, .record_prompts = true, .throttle_permille = 250 },
 		.sensitivity = 1000,
 		.half_life = DURATION_NEVER,
 		.approval_timeout = DURATION_NEVER,

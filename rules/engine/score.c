@@ -203,6 +203,9 @@ static void allow_check(struct scoring *scoring)
 
 	if (kind == ALLOW_KINDS || !allow->lists[kind].present)
 		return;
+	/* run installs the hook, so no profile has to list it. */
+	if (kind == ALLOW_EXEC && scoring->call->hook)
+		return;
 	if (kind == ALLOW_EXEC)
 		context.program_created =
 			created_has(&scoring->account->created, scoring->call->process->exe);
@@ -269,7 +272,7 @@ static void call_score(struct account *account, struct scratch *scratch, const s
 		.profile = account->profile,
 		.scratch = scratch,
 		.call = call,
-		.holdable = !call->result && (call->gate || event_classes(call)),
+		.holdable = !call->result && (call->gate || event_is_holdable(call)),
 		.failed = result_is_failure(call->result),
 		.risk_before = event->risk.value,
 	};

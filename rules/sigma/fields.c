@@ -334,6 +334,24 @@ static void fill_initiated(struct subject *subject, struct slot *slot)
 	add_bool(slot, subject->event->kind == KIND_CONNECT);
 }
 
+static void fill_tool_name(struct subject *subject, struct slot *slot)
+{
+	if (!subject->without_claims)
+		add_text(slot, subject->event->tool.name);
+}
+
+/* The JSON as a whole, and each string in it without its quotes and escapes. */
+static void fill_tool_input(struct subject *subject, struct slot *slot)
+{
+	const char *input = subject->event->tool.input;
+	AUTO(cJSON_Delete) cJSON *value = NULL;
+
+	add_text(slot, input);
+	if (input && !json_parse(input, strlen(input), &value, NULL))
+		json_get_strings(value, &slot->text);
+	add_list(slot, strlist_of(&slot->text));
+}
+
 static void fill_audit_type(struct subject *subject, struct slot *slot)
 {
 	add_list(slot, audit_types(subject->view));
@@ -477,6 +495,9 @@ static const struct field_row {
 	[SF_RECEIVED] = { "ReceivedBytes", BIT(VIEW_USAGE), EVENT(usage.received_bytes, AS_OPT),
 			  .alias = "received_bytes" },
 	[SF_TASKS] = { "Tasks", BIT(VIEW_USAGE), EVENT(usage.tasks, AS_OPT), .alias = "tasks" },
+	[SF_TOOL_NAME] = { "ToolName", VIEWS_PROCESS, .fill = fill_tool_name },
+	[SF_TOOL_INPUT] = { "ToolInput", BIT(VIEW_TOOL_CALL), .fill = fill_tool_input },
+	[SF_MARKS] = { "Marks", VIEWS_TOOL, EVENT(tool.marks, AS_LIST) },
 	[SF_AUDIT_TYPE] = { NULL, VIEWS_AUDITED, .fill = fill_audit_type },
 	[SF_AUDIT_CALL] = { NULL, VIEWS_AUDITED, .fill = fill_audit_call },
 	[SF_AUDIT_NAME_TYPE] = { NULL, VIEWS_FILE, .fill = fill_audit_name_type },

@@ -90,6 +90,9 @@ enum sigma_field {
 	SF_SENT,
 	SF_RECEIVED,
 	SF_TASKS,
+	SF_TOOL_NAME,
+	SF_TOOL_INPUT,
+	SF_MARKS,
 	SF_AUDIT_TYPE,
 	SF_AUDIT_CALL,
 	SF_AUDIT_NAME_TYPE,
@@ -141,6 +144,7 @@ struct subject {
 	const struct tools *tools; /* set by the owner */
 	const struct table *given; /* an example's: struct values by field_key() */
 	size_t reading;
+	bool without_claims; /* a system call is read as if no harness had said what it is for */
 	field_set known; /* the fields whose slots are of this reading */
 	struct slot {
 		struct values values;

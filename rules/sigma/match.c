@@ -81,6 +81,23 @@ static void conclude(struct sigma_set *set, struct judged *judged, struct rule *
 		buf_add_str(&set->tried, truth == TRUTH_YES ? " (matched)" : " (hit its limit)");
 }
 
+/* A harness chooses its tools' names, so no name may spare a system call from a rule. */
+static enum truth rule_eval(const struct rule *rule, struct subject *subject)
+{
+	const field_set keeps = ~FIELD(SF_TOOL_NAME);
+	enum truth truth = expr_eval(rule->expr, subject);
+
+	if (truth != TRUTH_NO || !subject->event->tool.name || subject->event->kind == KIND_TOOL ||
+	    !(expr_reads(rule->expr) & FIELD(SF_TOOL_NAME)))
+		return truth;
+	subject->without_claims = true;
+	subject->known &= keeps;
+	truth = expr_eval(rule->expr, subject);
+	subject->without_claims = false;
+	subject->known &= keeps;
+	return truth;
+}
+
 /* Returns whether any rule that matched feeds a correlation. */
 static bool detections_match(struct sigma_set *set, struct judged *judged)
 {
@@ -99,7 +116,7 @@ static bool detections_match(struct sigma_set *set, struct judged *judged)
 			continue;
 		if (subject->reading && !reading_concerns(subject, rule->expr))
 			continue;
-		conclude(set, judged, rule, expr_eval(rule->expr, subject));
+		conclude(set, judged, rule, rule_eval(rule, subject));
 		feeding |= rule->feeds && rule->matched_round == set->round;
 	}
 	return feeding;
@@ -121,7 +138,7 @@ static void correlation_match(struct sigma_set *set, struct sigma_state *state,
 		correlation->members[__builtin_ctzll(matched)].rule->matched_reading);
 
 	/* What a filter excludes does not enter the window. */
-	enum truth truth = rule->expr ? expr_eval(rule->expr, &set->subject) : TRUTH_YES;
+	enum truth truth = rule->expr ? rule_eval(rule, &set->subject) : TRUTH_YES;
 
 	if (truth == TRUTH_YES)
 		truth = truth_of(

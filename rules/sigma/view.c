@@ -6,6 +6,7 @@ static const struct {
 	enum kind kind;
 	enum access access;
 	const char *category;
+	enum op op;
 } views[VIEW_COUNT] = {
 	[VIEW_EXEC] = { KIND_EXEC, ACCESS_NONE, "process_creation" },
 	[VIEW_EXIT] = { KIND_EXIT, ACCESS_NONE, "process_termination" },
@@ -19,6 +20,8 @@ static const struct {
 	[VIEW_DNS] = { KIND_DNS, ACCESS_NONE, "dns_query" },
 	[VIEW_PRIVILEGE] = { KIND_PRIVILEGE, ACCESS_NONE, "privilege_use" },
 	[VIEW_USAGE] = { KIND_USAGE, ACCESS_NONE, "sandbox_usage" },
+	[VIEW_TOOL_CALL] = { KIND_TOOL, ACCESS_NONE, "tool_call", OP_CALL },
+	[VIEW_TOOL_RESULT] = { KIND_TOOL, ACCESS_NONE, "tool_result", OP_RESULT },
 };
 
 enum view view_of(const struct event *event)
@@ -27,6 +30,10 @@ enum view view_of(const struct event *event)
 
 	if (event->kind == KIND_OPEN)
 		return event->file.access == ACCESS_WRITE ? VIEW_WRITE : VIEW_READ;
+	if (event->kind == KIND_TOOL && event->op == OP_PROMPT)
+		return VIEW_COUNT;
+	if (event->kind == KIND_TOOL)
+		return event->op == OP_RESULT ? VIEW_TOOL_RESULT : VIEW_TOOL_CALL;
 	while (view < VIEW_COUNT && views[view].kind != event->kind)
 		view++;
 	return view;
@@ -34,7 +41,9 @@ enum view view_of(const struct event *event)
 
 struct event view_event(enum view view)
 {
-	return (struct event){ .kind = views[view].kind, .file.access = views[view].access };
+	return (struct event){ .kind = views[view].kind,
+			       .op = views[view].op,
+			       .file.access = views[view].access };
 }
 
 const char *view_category(enum view view)

@@ -16,6 +16,8 @@ enum view {
 	VIEW_DNS,
 	VIEW_PRIVILEGE,
 	VIEW_USAGE,
+	VIEW_TOOL_CALL,
+	VIEW_TOOL_RESULT,
 	VIEW_COUNT,
 };
 
@@ -24,6 +26,7 @@ enum view {
 #define VIEWS_OPEN (BIT(VIEW_READ) | BIT(VIEW_WRITE))
 #define VIEWS_MODIFY (BIT(VIEW_WRITE) | BIT(VIEW_DELETE) | BIT(VIEW_RENAME) | BIT(VIEW_CHANGE))
 #define VIEWS_NET (BIT(VIEW_CONNECT) | BIT(VIEW_LISTEN))
+#define VIEWS_TOOL (BIT(VIEW_TOOL_CALL) | BIT(VIEW_TOOL_RESULT))
 #define VIEWS_FILE (VIEWS_OPEN | VIEWS_MODIFY)
 
 enum view view_of(const struct event *event); /* VIEW_COUNT if rules do not see it */

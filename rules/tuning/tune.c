@@ -34,7 +34,7 @@ struct tuner {
 };
 
 /* The Sigma fields that pin down one action of each kind. */
-static const char *const selection_fields[KIND_RESULT][4] = {
+static const char *const selection_fields[KIND_COUNT][4] = {
 	[KIND_EXEC] = { "Image", "CommandLine" },
 	[KIND_EXIT] = { "Image", "CommandLine" },
 	[KIND_OPEN] = { "Image", "TargetFilename", "Access" },
@@ -45,6 +45,7 @@ static const char *const selection_fields[KIND_RESULT][4] = {
 	[KIND_LISTEN] = { "Image", "DestinationPort", "SocketPath" },
 	[KIND_DNS] = { "QueryName" },
 	[KIND_PRIVILEGE] = { "Image", "Call" },
+	[KIND_TOOL] = { "ToolName", "ToolInput" },
 };
 
 struct tuner *tuner_new(void)

@@ -54,6 +54,10 @@ CALLS = [
     ({"kind": "privilege", "call": "mount"}, 100304),
     ({"kind": "usage", "usage": {"cpu_ms": 1, "sent_bytes": 2**40}, "process": None}, 99),
     ({"kind": "result", "ref": "p-1", "result": "EPERM", "reason": "denied"}, 99),
+    ({"kind": "tool", "op": "prompt", "tool": {"text": "tidy the logs"}}, 600399),
+    ({"kind": "tool", "op": "call", "tool": {"id": "c1", "name": "sh", "input": "{}"}}, 600399),
+    ({"kind": "tool", "op": "result", "tool": {"id": "c1", "marks": ["injection"]}}, 600399),
+    ({"kind": "exec", "tool": {"id": "c1", "name": "sh"}}, 100701),
 ]
 NOTES = [
     ({"kind": "sandbox", "op": "start", "by": "root", "gates": {"exec": "seccomp"}}, 600203),
@@ -123,7 +127,7 @@ def parse_cef(line):
 )
 def test_every_kind_validates(warden, shared_data, format, schema, folder, spoil):
     records = PLAIN + FOUND + BARE + small_journal().records[:60] + small_journal().records[-20:]
-    assert len(BARE) == 18
+    assert len(BARE) == 19
     checker = schema(shared_data / folder)
     documents = [strict_json(line) for line in formatted(warden, format, records).split("\n")[:-1]]
     assert len(documents) == len(records)
