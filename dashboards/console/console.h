@@ -24,6 +24,8 @@ int console_check(const struct config *config, struct error *err);
 /* In the service, while it is still root: names what the console will need of the file broker. */
 void console_permit_files(const char *state, const struct config *config);
 int console_start(const struct console_options *options, struct console **out, struct error *err);
+/* One that does not listen, for dashboards/console/relay.h. It reads no configuration. */
+struct console *console_open(const struct console_options *options);
 void console_stop(struct console *console);
 DEFINE_AUTO(struct console *, console_stop)
 

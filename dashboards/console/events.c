@@ -4,8 +4,6 @@
  */
 #include "dashboards/console/events.h"
 
-#include <ctype.h>
-
 #include "analysis/outcome.h"
 #include "dashboards/console/selection.h"
 
@@ -239,37 +237,6 @@ static void row_to_json(const struct row *row, struct buf *out)
 	json_close(out);
 }
 
-struct link {
-	struct buf *out;
-	const char *cursor; /* the parameter that the next page replaces */
-};
-
-static enum MHD_Result link_add_parameter(void *context, UNUSED enum MHD_ValueKind kind,
-					  const char *key, const char *value)
-{
-	const struct link *link = context;
-
-	if (!*key || !strcasecmp(key, link->cursor))
-		return MHD_YES;
-	buf_printf(link->out, "&%s=", key);
-	for (const char *at = value ?: "true"; *at; at++) {
-		unsigned char c = *at;
-
-		buf_printf(link->out, isalnum(c) || strchr("-._~", c) ? "%c" : "%%%02X", c);
-	}
-	return MHD_YES;
-}
-
-static void link_next(struct exchange *exchange, const char *cursor, int64_t seq)
-{
-	struct link link = { &exchange->link, cursor };
-
-	buf_printf(link.out, "</api/v1/events?%s=%lld", cursor, (long long)seq);
-	MHD_get_connection_values(exchange->connection, MHD_GET_ARGUMENT_KIND, link_add_parameter,
-				  &link);
-	buf_add_str(link.out, ">; rel=\"next\"");
-}
-
 int events_page(struct exchange *exchange)
 {
 	AUTO(selection_free) struct selection selection = { 0 };
@@ -293,6 +260,6 @@ int events_page(struct exchange *exchange)
 	}
 	json_close_array(&exchange->out);
 	if (page.more && row)
-		link_next(exchange, selection.newest_first ? "before" : "after", row->seq);
+		exchange_link_next(exchange, selection.newest_first ? "before" : "after", row->seq);
 	return 0;
 }

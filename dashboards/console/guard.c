@@ -102,21 +102,15 @@ static struct failures *failures_of(struct table *clients, const char *address)
 	return failures;
 }
 
-/* Counts a wrong token; true once its sender is over the limit. */
-static bool note_failure(struct exchange *exchange)
+bool guard_note_failure(struct exchange *exchange)
 {
-	const struct sockaddr *peer =
-		MHD_get_connection_info(exchange->connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)
-			->client_addr;
-	socklen_t len = peer->sa_family == AF_INET ? sizeof(struct sockaddr_in) :
-						     sizeof(struct sockaddr_in6);
 	struct console *console = exchange->console;
 	int64_t now = clock_monotonic_ns();
-	char address[NI_MAXHOST] = "";
+	char address[NI_MAXHOST];
 	struct failures *failures;
 	int count;
 
-	getnameinfo(peer, len, address, sizeof(address), NULL, 0, NI_NUMERICHOST);
+	exchange_peer(exchange, address);
 	console->refused++;
 	pthread_mutex_lock(&console->failures_lock);
 	failures = failures_of(&console->failures, address);
@@ -130,27 +124,38 @@ static bool note_failure(struct exchange *exchange)
 	return count > FAILURES_ALLOWED;
 }
 
+int guard_bearer(struct exchange *exchange)
+{
+	const char *header = exchange_header(exchange, "Authorization");
+	size_t scheme = strlen("Bearer ");
+
+	if (!header || strncasecmp(header, "Bearer ", scheme) != 0)
+		return error_set(&exchange->error, -ENOKEY,
+				 "send \"Authorization: Bearer TOKEN\"; %s token create makes one",
+				 exchange->console->state ? "cgwarden" : "cgwarden-hub");
+	exchange->secret = header + scheme + strspn(header + scheme, " ");
+	return 0;
+}
+
+int guard_refuse_token(struct exchange *exchange, const char *cause)
+{
+	if (guard_note_failure(exchange))
+		return error_set(&exchange->error, -EAGAIN, "too many wrong tokens; wait a minute");
+	return error_set(&exchange->error, -ENOKEY, "%s", cause);
+}
+
 /*
  * A good token passes whatever its address has sent before. Sandboxes share loopback with the
  * approvers, and must not be able to lock them out.
  */
 int guard_token(struct exchange *exchange, enum role needed)
 {
-	const char *header = exchange_header(exchange, "Authorization");
-	struct token *caller = &exchange->caller;
-	struct error *err = &exchange->error;
-	size_t scheme = strlen("Bearer ");
+	int code = guard_bearer(exchange);
 
-	if (!header || strncasecmp(header, "Bearer ", scheme) != 0)
-		return error_set(
-			err, -ENOKEY,
-			"send \"Authorization: Bearer TOKEN\"; cgwarden token create makes one");
-	exchange->secret = header + scheme + strspn(header + scheme, " ");
-	if (!guard_find_token(exchange->console, exchange->secret, caller)) {
-		if (note_failure(exchange))
-			return error_set(err, -EAGAIN, "too many wrong tokens; wait a minute");
-		return error_set(err, -ENOKEY, "this token is unknown, expired or revoked");
-	}
+	if (code)
+		return code;
+	if (!guard_find_token(exchange->console, exchange->secret, &exchange->caller))
+		return guard_refuse_token(exchange, "this token is unknown, expired or revoked");
 	return guard_role(exchange, needed);
 }
 

@@ -34,14 +34,14 @@ static int send_embedded(struct exchange *exchange, const char *name)
 	return error_set(&exchange->error, -ENOENT, "no such file");
 }
 
-static int get_static(struct exchange *exchange)
+int route_static(struct exchange *exchange)
 {
 	AUTO(free) char *name = xprintf("dashboards/web/%s", exchange->id ?: "index.html");
 
 	return send_embedded(exchange, name);
 }
 
-static int get_openapi(struct exchange *exchange)
+int route_openapi(struct exchange *exchange)
 {
 	return send_embedded(exchange, "dashboards/console/openapi.yaml");
 }
@@ -93,35 +93,38 @@ static int get_report(struct exchange *exchange)
 			       report_from_story, &exchange->out, &exchange->error);
 }
 
-#define API "/api/v1"
-
 const struct route routes[] = {
-	{ "GET", "/", get_static, .open = true },
-	{ "GET", "/web/*", get_static, .open = true },
+	{ "GET", "/", route_static, .open = true },
+	{ "GET", "/web/*", route_static, .open = true },
 	{ "GET", "/healthz", get_healthz, .open = true },
 	{ "GET", "/metrics", metrics_scrape, .role = ROLE_VIEWER },
-	{ "GET", API "/openapi.yaml", get_openapi, .role = ROLE_VIEWER },
+	{ "GET", API "/openapi.yaml", route_openapi, .role = ROLE_VIEWER },
 	{ "GET", API "/session", live_session, .role = ROLE_VIEWER },
-	{ "GET", API "/health", get_health, .role = ROLE_VIEWER },
-	{ "GET", API "/events", events_page, .role = ROLE_VIEWER },
-	{ "POST", API "/events/*/annotate", live_annotate, ROLE_APPROVER,
+	{ "GET", API "/health", get_health, .role = ROLE_VIEWER, .relayed = true },
+	{ "GET", API "/events", events_page, .role = ROLE_VIEWER, .relayed = true },
+	{ "POST", API "/events/*/annotate", live_annotate, ROLE_APPROVER, .relayed = true,
 	  .order = MESSAGE_ANNOTATE },
 	{ "GET", API "/stream", stream_open, .role = ROLE_VIEWER },
 	{ "GET", API "/answers", get_answers, .role = ROLE_VIEWER },
-	{ "GET", API "/requests", live_requests, .role = ROLE_VIEWER },
-	{ "GET", API "/requests/*", live_request, .role = ROLE_VIEWER },
-	{ "POST", API "/requests/*/approve", live_answer, ROLE_APPROVER, .order = MESSAGE_APPROVE },
-	{ "POST", API "/requests/*/deny", live_answer, ROLE_APPROVER, .order = MESSAGE_DENY },
-	{ "GET", API "/sandboxes", live_sandboxes, .role = ROLE_VIEWER },
-	{ "GET", API "/sandboxes/*", live_sandbox, .role = ROLE_VIEWER },
-	{ "GET", API "/sandboxes/*/story", get_story, .role = ROLE_VIEWER },
+	{ "GET", API "/requests", live_requests, .role = ROLE_VIEWER, .relayed = true },
+	{ "GET", API "/requests/*", live_request, .role = ROLE_VIEWER, .relayed = true },
+	{ "POST", API "/requests/*/approve", live_answer, ROLE_APPROVER, .relayed = true,
+	  .order = MESSAGE_APPROVE },
+	{ "POST", API "/requests/*/deny", live_answer, ROLE_APPROVER, .relayed = true,
+	  .order = MESSAGE_DENY },
+	{ "GET", API "/sandboxes", live_sandboxes, .role = ROLE_VIEWER, .relayed = true },
+	{ "GET", API "/sandboxes/*", live_sandbox, .role = ROLE_VIEWER, .relayed = true },
+	{ "GET", API "/sandboxes/*/story", get_story, .role = ROLE_VIEWER, .relayed = true },
 	{ "GET", API "/sandboxes/*/report", get_report, .role = ROLE_VIEWER },
-	{ "GET", API "/sandboxes/*/snapshots", snapshot_route_list, .role = ROLE_VIEWER },
+	{ "GET", API "/sandboxes/*/snapshots", snapshot_route_list, .role = ROLE_VIEWER,
+	  .relayed = true },
 	{ "GET", API "/sandboxes/*/diff", snapshot_route_diff, .role = ROLE_VIEWER },
 	{ "POST", API "/sandboxes/*/undo", snapshot_route_undo, .role = ROLE_OPERATOR },
-	{ "POST", API "/sandboxes/*/suspend", live_command, ROLE_OPERATOR,
+	{ "POST", API "/sandboxes/*/suspend", live_command, ROLE_OPERATOR, .relayed = true,
 	  .order = MESSAGE_SUSPEND },
-	{ "POST", API "/sandboxes/*/resume", live_command, ROLE_OPERATOR, .order = MESSAGE_RESUME },
-	{ "POST", API "/sandboxes/*/kill", live_command, ROLE_OPERATOR, .order = MESSAGE_KILL },
+	{ "POST", API "/sandboxes/*/resume", live_command, ROLE_OPERATOR, .relayed = true,
+	  .order = MESSAGE_RESUME },
+	{ "POST", API "/sandboxes/*/kill", live_command, ROLE_OPERATOR, .relayed = true,
+	  .order = MESSAGE_KILL },
 	{ .method = NULL },
 };

@@ -5,12 +5,6 @@
 
 #define CONDITIONS_MAX 16
 
-struct parse {
-	struct selection *selection;
-	struct error *err;
-	int code;
-};
-
 static int parse_number(const char *value, int64_t min, int64_t max, int64_t *out,
 			struct error *err)
 {
@@ -90,34 +84,27 @@ static int parse_parameter(struct selection *selection, enum parameter parameter
 	return -EINVAL;
 }
 
-static enum MHD_Result on_parameter(void *context, UNUSED enum MHD_ValueKind kind, const char *key,
-				    const char *value)
-{
-	struct parse *parse = context;
-	int index = word_index(key, parameters);
-
-	if (index < 0 && *key) {
-		word_unknown(parse->err, "parameter", key, parameters);
-		parse->code = -EINVAL;
-	} else if (index >= 0 && (!value || *value)) {
-		const char *copy = arena_strdup(&parse->selection->arena, value ?: "true");
-
-		if (parse_parameter(parse->selection, index, copy, parse->err))
-			parse->code = error_prefix(parse->err, -EINVAL, "%s", key);
-	}
-	return parse->code ? MHD_NO : MHD_YES;
-}
-
 int selection_parse(struct exchange *exchange, struct selection *selection)
 {
-	struct parse parse = { .selection = selection, .err = &exchange->error };
+	struct error *err = &exchange->error;
 
 	selection->limit = SELECTION_DEFAULT_LIMIT;
 	selection->before = INT64_MAX;
 	selection->cancel = &exchange->cancel;
-	MHD_get_connection_values(exchange->connection, MHD_GET_ARGUMENT_KIND, on_parameter,
-				  &parse);
-	return parse.code;
+	for (size_t i = 0; i < exchange->parameter_count; i++) {
+		const char *key = exchange->parameters[i].key;
+		const char *value = exchange->parameters[i].value ?: "true";
+		int index = word_index(key, parameters);
+
+		if (index < 0) {
+			word_unknown(err, "parameter", key, parameters);
+			return -EINVAL;
+		}
+		if (*value &&
+		    parse_parameter(selection, index, arena_strdup(&selection->arena, value), err))
+			return error_prefix(err, -EINVAL, "%s", key);
+	}
+	return 0;
 }
 
 static bool is_system_file(const char *path)

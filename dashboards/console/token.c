@@ -18,7 +18,7 @@
 
 const char *const role_names[] = { "viewer", "approver", "operator", NULL };
 
-static void secret_hash(const char *secret, char hash[TOKEN_HASH_SIZE])
+void secret_hash(const char *secret, char hash[TOKEN_HASH_SIZE])
 {
 	AUTO(buf_free) struct buf hex = { 0 };
 	unsigned char digest[SHA256_DIGEST_LENGTH];
@@ -28,13 +28,12 @@ static void secret_hash(const char *secret, char hash[TOKEN_HASH_SIZE])
 	memcpy(hash, hex.data, TOKEN_HASH_SIZE);
 }
 
-/* Names stand in the journal as the one who answered, so they must read as what they are. */
-static bool name_valid(const char *name)
+bool caller_name_valid(const char *name, size_t max)
 {
 	AUTO(buf_free) struct buf visible = { 0 };
 	size_t len = strlen(name);
 
-	if (!len || len > TOKEN_NAME_MAX || name[0] == ' ' || name[len - 1] == ' ')
+	if (!len || len > max || name[0] == ' ' || name[len - 1] == ' ')
 		return false;
 	text_add_visible(&visible, name, len);
 	return streq(visible.data, name) && !strpbrk(name, "\t\n");
@@ -46,7 +45,7 @@ int token_mint(const char *name, enum role role, int64_t lifetime, struct token 
 	int64_t now = clock_wall_ns();
 	size_t prefix = strlen(SECRET_PREFIX);
 
-	if (!name_valid(name))
+	if (!caller_name_valid(name, TOKEN_NAME_MAX))
 		return error_set(
 			err, -EINVAL,
 			"a token's name is 1 to %d bytes of printable text, such as on-call",
@@ -92,7 +91,8 @@ static bool token_parse(const cJSON *item, struct token *token)
 	const char *expires = json_get_str(item, "expires");
 	int role = word_index(json_get_str(item, "role") ?: "", role_names);
 
-	if (!name || !name_valid(name) || !hash || strlen(hash) != TOKEN_HASH_SIZE - 1 || role < 0)
+	if (!name || !caller_name_valid(name, TOKEN_NAME_MAX) || !hash ||
+	    strlen(hash) != TOKEN_HASH_SIZE - 1 || role < 0)
 		return false;
 	if (!created || time_parse(created, &token->created))
 		return false;

@@ -10,6 +10,7 @@
 #include "common/base/buf.h"
 
 #define TOKEN_NAME_MAX 64
+#define CALLER_NAME_MAX 254 /* a person who signs in to a hub may go by an e-mail address */
 #define TOKENS_MAX 1000
 #define TOKEN_SECRET_SIZE 69
 #define TOKEN_HASH_SIZE 65
@@ -24,7 +25,7 @@ enum role {
 extern const char *const role_names[];
 
 struct token {
-	char name[TOKEN_NAME_MAX + 1];
+	char name[CALLER_NAME_MAX + 1];
 	char hash[TOKEN_HASH_SIZE];
 	enum role role;
 	int64_t created, expires; /* expires is 0 for never */
@@ -36,6 +37,9 @@ struct tokens {
 	size_t count;
 };
 
+/* Names stand in the journal as the one who answered, so they must read as what they are. */
+bool caller_name_valid(const char *name, size_t max);
+void secret_hash(const char *secret, char hash[TOKEN_HASH_SIZE]);
 /* Makes a token and its secret, and stores nothing. lifetime may be DURATION_NEVER. */
 int token_mint(const char *name, enum role role, int64_t lifetime, struct token *token,
 	       char secret[TOKEN_SECRET_SIZE], struct error *err);
