@@ -5,7 +5,7 @@ CLANG ?= $(firstword $(shell command -v clang-16 clang) clang)
 LLVM_STRIP ?= $(firstword $(shell command -v llvm-strip-16 llvm-strip) llvm-strip)
 
 LIBRARIES := libbpf libelf libpcre2-8 rdkafka libcjson yaml-0.1 libzstd libssl libcrypto libcurl \
-	libmicrohttpd
+	libmicrohttpd cjose
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 PROJECT_CFLAGS := -std=gnu11 -Wall -Wextra -Wno-missing-field-initializers -Werror -pthread -I. \
 	-D_GNU_SOURCE -DPCRE2_CODE_UNIT_WIDTH=8 -DCGWARDEN_VERSION='"$(VERSION)"'
@@ -14,7 +14,8 @@ PROJECT_LIBS = -Wl,--as-needed $(shell pkg-config --libs $(LIBRARIES)) -pthread 
 BPF_CFLAGS := -target bpf -mcpu=v3 -O2 -g -Wall -Wextra -Werror -Wno-unused-parameter -I. \
 	-D__TARGET_ARCH_x86 -I/usr/include/$(shell uname -m)-linux-gnu
 
-FOLDERS := common journal rules snapshots sandbox-hooks exporters analysis dashboards collector
+FOLDERS := common journal rules snapshots sandbox-hooks exporters analysis dashboards hub/link \
+	collector
 LIB_SOURCES := $(sort $(wildcard $(FOLDERS:%=%/*.c) $(FOLDERS:%=%/*/*.c) \
 	$(FOLDERS:%=%/*/*/*.c)))
 CLI_SOURCES := $(sort $(wildcard cli/*.c))

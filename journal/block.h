@@ -7,7 +7,7 @@
 
 #include <zstd.h>
 
-#include "common/base/buf.h"
+#include "common/base/signing.h"
 
 #define FORMAT_VERSION 1
 #define BLOCK_MAGIC "\211CGW"
@@ -18,7 +18,6 @@
 #define BLOCK_REQUIRED 1 /* a flag: a reader may not skip it in silence */
 #define HASH_SIZE 32
 #define JOURNAL_ID_SIZE 16
-#define PUBLIC_KEY_SIZE 32
 
 enum block_type {
 	BLOCK_HEADER = 1,

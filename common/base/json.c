@@ -154,6 +154,14 @@ void json_raw(struct buf *out, const char *key, const char *json)
 	buf_add_str(out, json);
 }
 
+void json_hex(struct buf *out, const char *key, const void *data, size_t len)
+{
+	json_key(out, key);
+	buf_add_char(out, '"');
+	buf_add_hex(out, data, len);
+	buf_add_char(out, '"');
+}
+
 void json_list(struct buf *out, const char *key, struct strlist list)
 {
 	json_open_array(out, key);

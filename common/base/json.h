@@ -23,6 +23,7 @@ void json_strn(struct buf *out, const char *key, const char *value, size_t len);
 void json_int(struct buf *out, const char *key, int64_t value);
 void json_milli(struct buf *out, const char *key, int64_t thousandths); /* 1500 is 1.5 */
 void json_bool(struct buf *out, const char *key, bool value);
+void json_hex(struct buf *out, const char *key, const void *data, size_t len);
 void json_time(struct buf *out, const char *key, int64_t ns);
 void json_raw(struct buf *out, const char *key, const char *json); /* NULL writes nothing */
 void json_list(struct buf *out, const char *key, struct strlist list);
