@@ -143,6 +143,12 @@ void outline_describe(const struct outline *outline, struct buf *json)
 	json_str(json, "workspace", identity->sandbox->workspace);
 	json_str(json, "agent", identity->sandbox->agent);
 	json_str(json, "started_by", identity->sandbox->started_by);
+	if (identity->sandbox->identity.subject) {
+		json_open(json, "identity");
+		json_str(json, "issuer", identity->sandbox->identity.issuer);
+		json_str(json, "subject", identity->sandbox->identity.subject);
+		json_close(json);
+	}
 	json_pairs(json, "labels", identity->sandbox->labels);
 	json_str(json, "host", identity->host);
 	json_str(json, "cgroup", identity->cgroup);

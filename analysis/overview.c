@@ -350,6 +350,8 @@ static void add_answer(struct buf *json, const struct request *request, const ch
 	json_str(json, "answer", op_names[answer->op]);
 	json_str(json, "by", answer->by);
 	json_str(json, "reason", answer->reason);
+	if (answer->approvers.len)
+		json_list(json, "approvers", answer->approvers);
 	if (answer->op == OP_APPROVE) {
 		json_str(json, "scope", terms.scope);
 		json_str(json, "for", terms.duration);

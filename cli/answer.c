@@ -40,7 +40,8 @@ COMMAND(approve) = {
 	.max_args = 1,
 	.summary = "let a held action go on",
 	.description =
-		"ID is from \"cgwarden pending\"; the number after its dash will do. The first answer wins.",
+		"ID is from \"cgwarden pending\"; the number after its dash will do. The first answer wins, unless "
+		"the profile's \"approvers\" asks for several people: then each approval is counted.",
 	.example = "sudo cgwarden approve 1042 --reason 'expected for this release'\n"
 		   "sudo cgwarden approve 1042 --scope host --for 1h",
 	.options =

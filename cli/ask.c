@@ -3,12 +3,29 @@
 #include <stdio.h>
 
 #include "common/base/text.h"
+#include "common/base/yaml.h"
 
 int ask_collector(const struct cli *cli, struct message *message, cJSON **reply, struct error *err)
 {
 	message->by = getenv("SUDO_USER");
 	message->reason = cli_value(cli, "reason");
 	return control_tell(cli->state, message, reply, err);
+}
+
+int ask_with_identity(const struct cli *cli, struct buf *token, struct message *message,
+		      struct error *err)
+{
+	const char *path = cli_value(cli, "identity"), *space = " \t\r\n";
+
+	if (!path)
+		return 0;
+	if (yaml_read_text(path, token, err))
+		return error_prefix(err, -EINVAL, "--identity");
+	buf_drop(token, strspn(buf_str(token), space));
+	while (token->len && strchr(space, token->data[token->len - 1]))
+		buf_truncate(token, token->len - 1);
+	message->identity = buf_str(token);
+	return 0;
 }
 
 void ask_print_json(const cJSON *value)
@@ -45,7 +62,11 @@ int ask_and_report(const struct cli *cli, struct message *message, const char *d
 	}
 	ask_add_cell(&name, reply, "name", '\0');
 	state = json_get_str(reply, "state");
-	if (state && !streq(state, done))
+	if (cJSON_GetArraySize(json_get(reply, "approvers")) < json_get_int(reply, "needed", 0))
+		printf("counted as %d of %lld approvals; %s waits for another person\n",
+		       cJSON_GetArraySize(json_get(reply, "approvers")),
+		       (long long)json_get_int(reply, "needed", 0), name.data);
+	else if (state && !streq(state, done))
 		printf("%s; %s is %s\n", done, name.data, state);
 	else
 		printf("%s %s\n", done, name.data);

@@ -12,9 +12,16 @@
 	{                                                                                 \
 		"label", "KEY=VALUE", "a label for its records and rules (repeatable)", 0 \
 	}
+#define OPTION_IDENTITY                                                                    \
+	{                                                                                  \
+		"identity", "FILE", "the agent's token, a JWT from a configured issuer", 0 \
+	}
 
 /* Sends the message, with the person behind sudo and any --reason. */
 int ask_collector(const struct cli *cli, struct message *message, cJSON **reply, struct error *err);
+/* Puts the text of --identity into the message. token holds it. */
+int ask_with_identity(const struct cli *cli, struct buf *token, struct message *message,
+		      struct error *err);
 void ask_print_json(const cJSON *value);
 /*
  * Sends the request and reports it: the reply under --json, else "DONE NAME" with the sandbox's

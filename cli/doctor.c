@@ -114,7 +114,7 @@ static void settings_check(struct report *report)
 	AUTO(engine_free) struct engine *engine = engine_new();
 	struct event start = { .kind = KIND_CONFIG, .op = OP_START };
 	struct error err;
-	int ret = settings_load(&options, &settings, &err);
+	int ret = settings_load(&options, (struct fleet_texts){ 0 }, &settings, &err);
 
 	gates_check(report, settings ? settings->gate : GATE_NONE);
 	if (!ret) {

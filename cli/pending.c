@@ -2,6 +2,7 @@
 
 #include "cli/ask.h"
 #include "common/base/text.h"
+#include "sandbox-hooks/run/question.h"
 
 static void line_add(struct buf *out, const char *label, const char *text)
 {
@@ -28,7 +29,7 @@ static void findings_add(struct buf *out, const struct event *event)
 static void request_print(const cJSON *request)
 {
 	AUTO(arena_free) struct arena arena = { 0 };
-	AUTO(buf_free) struct buf out = { 0 };
+	AUTO(buf_free) struct buf out = { 0 }, tally = { 0 };
 	const char *expires = json_get_str(request, "expires");
 	struct event event = { 0 };
 	int64_t deadline;
@@ -52,6 +53,8 @@ static void request_print(const cJSON *request)
 		line_add(&out, "folder", event.process->cwd);
 	}
 	findings_add(&out, &event);
+	if (request_tally(request, &tally))
+		line_add(&out, "needs", tally.data);
 	puts(out.data);
 }
 

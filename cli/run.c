@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 
 #include "cli/agents.h"
+#include "cli/ask.h"
 #include "common/base/text.h"
 #include "exporters/status.h"
 #include "rules/engine/policy.h"
@@ -11,7 +12,7 @@ static const char *const ask_names[] = { "auto", "tty", "none", NULL };
 
 /* What the run_options point into. */
 struct launch {
-	struct buf labels, policy, profile, config;
+	struct buf labels, policy, profile, config, identity;
 	char workspace[PATH_MAX];
 	struct presets *presets;
 	char **argv;
@@ -24,6 +25,7 @@ static void launch_free_auto(struct launch *launch)
 	buf_free(&launch->policy);
 	buf_free(&launch->profile);
 	buf_free(&launch->config);
+	buf_free(&launch->identity);
 	presets_free(launch->presets);
 	free(launch->argv);
 	free(launch->warning);
@@ -126,6 +128,7 @@ static int run_run(const struct cli *cli)
 		return cli_usage(cli, "%s", err.text);
 	options.create.info.labels = strlist_of(&launch.labels);
 	if (add_workspace(cli, &launch, &options, &err) ||
+	    ask_with_identity(cli, &launch.identity, &options.create, &err) ||
 	    add_policy(cli, &launch, &options, &err) || add_agent(cli, &launch, &options, &err)) {
 		cli_fail(&err);
 		return EXIT_RUN_FAILED;
@@ -142,6 +145,7 @@ static const struct command_option run_options[] = {
 	{ "name", "NAME", "what to call the sandbox", 0 },
 	{ "profile", "PROFILE", "a profile's name, or a YAML file (default: standard)", 0 },
 	{ "agent", "NAME|none", "the coding agent's preset (default: by the command)", 0 },
+	OPTION_IDENTITY,
 	{ "label", "KEY=VALUE", "a label for rules and records; may be repeated", 0 },
 	{ "rules", "PATH", "more rules for this sandbox, a file or a folder; may be repeated", 0 },
 	{ "no-default-rules", NULL, "leave the default rules out for this sandbox", 0 },

@@ -12,12 +12,14 @@ static int sandbox_request(const struct cli *cli, struct message *message)
 	AUTO(cJSON_Delete) cJSON *reply = NULL;
 	const struct policy_sources sources = { .profile = cli_value(cli, "profile") };
 	AUTO(buf_free) struct buf line = { 0 }, labels = { 0 }, policy = { 0 }, profile = { 0 };
+	AUTO(buf_free) struct buf identity = { 0 };
 	const cJSON *sandbox;
 	struct error err;
 
 	if (cli_labels(cli, &labels, &err))
 		return cli_usage(cli, "%s", err.text);
-	if (policy_gather_sandbox(&sources, &policy, &profile, &err))
+	if (policy_gather_sandbox(&sources, &policy, &profile, &err) ||
+	    ask_with_identity(cli, &identity, message, &err))
 		return cli_fail(&err);
 	message->info.labels = strlist_of(&labels);
 	message->info.agent = cli_value(cli, "agent");
@@ -56,8 +58,8 @@ static int watch_run(const struct cli *cli)
 
 static int set_run(const struct cli *cli)
 {
-	if (!cli_flag(cli, "profile") && !cli_flag(cli, "label"))
-		return cli_usage(cli, "set needs --profile or --label");
+	if (!cli_flag(cli, "profile") && !cli_flag(cli, "label") && !cli_flag(cli, "identity"))
+		return cli_usage(cli, "set needs --profile or --label, or --identity");
 	return sandbox_request(cli,
 			       &(struct message){ .type = MESSAGE_SET, .sandbox = cli->args[0] });
 }
@@ -84,6 +86,7 @@ COMMAND(watch) = {
 			{ "profile", "PROFILE", "a profile's name or YAML file (default: standard)",
 			  0 },
 			OPTION_LABEL,
+			OPTION_IDENTITY,
 			{ "agent", "NAME", "the preset of the coding agent that it runs", 0 },
 			{ "workspace", "DIR", "the folder that it works in, as it sees it", 0 },
 			OPTION_JSON,
@@ -111,7 +114,7 @@ COMMAND(set) = {
 	.operands = "SANDBOX",
 	.min_args = 1,
 	.max_args = 1,
-	.summary = "change a live sandbox's profile or labels",
+	.summary = "change a live sandbox's profile or labels, or renew its identity",
 	.description =
 		"A label with an empty value is removed. A seccomp filter cannot grow, so a class that\n"
 		"the sandbox did not gate when it started may stay without a gate.",
@@ -120,6 +123,7 @@ COMMAND(set) = {
 		(const struct command_option[]){
 			{ "profile", "PROFILE", "a profile's name or YAML file", 0 },
 			OPTION_LABEL,
+			OPTION_IDENTITY,
 			OPTION_JSON,
 			{ 0 },
 		},

@@ -108,7 +108,7 @@ static void signals_ready(void *context, UNUSED uint32_t events)
 		if (info.ssi_signo == SIGCHLD)
 			children_reap(collector);
 		else if (info.ssi_signo == SIGHUP)
-			reload_request(&collector->reloader, "SIGHUP", NULL, NULL);
+			reload_request(&collector->reloader, "SIGHUP", NULL, NULL, NULL);
 		else
 			collector->stopping = "it was told to stop";
 	}

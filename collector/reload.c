@@ -9,6 +9,7 @@ struct reload {
 	struct job job;
 	struct reloader *reloader;
 	char *by;
+	struct fleet_texts fleet;
 	struct settings *settings;
 	struct compilation *compilation;
 	int result;
@@ -17,11 +18,11 @@ struct reload {
 	void *context;
 };
 
-static int settings_compile(const struct collector_options *options,
+static int settings_compile(const struct collector_options *options, struct fleet_texts fleet,
 			    struct compilation *compilation, struct settings **settings,
 			    struct error *err)
 {
-	int ret = settings_load(options, settings, err);
+	int ret = settings_load(options, fleet, settings, err);
 
 	return ret ? ret : compilation_run(compilation, (*settings)->policy.data, err);
 }
@@ -89,7 +90,8 @@ int reload_first_read(struct reloader *reloader, struct error *err)
 	int ret;
 
 	reloader->compilation = compilation_plan_collector(all->engine);
-	ret = settings_compile(all->options, reloader->compilation, &reloader->settings, err);
+	ret = settings_compile(all->options, (struct fleet_texts){ 0 }, reloader->compilation,
+			       &reloader->settings, err);
 	all->settings = reloader->settings;
 	if (!ret)
 		compilation_install(reloader->compilation);
@@ -129,6 +131,7 @@ static void reload_begin(void *context)
 {
 	struct reload *reload = context;
 
+	reload->fleet.in_force = reload->reloader->settings->fleet.text.data;
 	reload->compilation = compilation_plan_collector(reload->reloader->sandboxes->engine);
 }
 
@@ -136,8 +139,24 @@ static void reload_work(void *context)
 {
 	struct reload *reload = context;
 
-	reload->result = settings_compile(reload->reloader->sandboxes->options, reload->compilation,
-					  &reload->settings, &reload->err);
+	reload->result = settings_compile(reload->reloader->sandboxes->options, reload->fleet,
+					  reload->compilation, &reload->settings, &reload->err);
+}
+
+/* A profile that names a rule which this host lacks would keep its sandboxes from starting. */
+static int fleet_profiles_check(const struct reload *reload, struct error *err)
+{
+	struct profile_traits traits;
+	const cJSON *profile;
+
+	cJSON_ArrayForEach(profile, json_get(reload->settings->fleet.content.policy, "profiles")) {
+		const struct sandbox_info info = { .profile = json_get_str(profile, "name") };
+
+		if (info.profile &&
+		    compilation_check_sandbox(reload->compilation, &info, &traits, err))
+			return -EINVAL;
+	}
+	return 0;
 }
 
 static int reload_apply(struct reload *reload, struct error *err)
@@ -157,6 +176,8 @@ static int reload_apply(struct reload *reload, struct error *err)
 	if (!ret)
 		ret = settings_check(reload->settings, reload->compilation, tracer_lsm(all->tracer),
 				     err);
+	if (!ret && reload->fleet.offered)
+		ret = fleet_profiles_check(reload, err);
 	if (ret) {
 		AUTO(free) char *cause = xstrdup(err->text);
 
@@ -200,7 +221,7 @@ static void reload_end(void *context)
 	jobs_add(reload->reloader->jobs, &reload->job);
 }
 
-void reload_request(struct reloader *reloader, const char *by,
+void reload_request(struct reloader *reloader, const char *by, const char *offered,
 		    void (*done)(void *context, int result, const struct error *err), void *context)
 {
 	struct reload *reload = xalloc(sizeof(*reload));
@@ -208,6 +229,7 @@ void reload_request(struct reloader *reloader, const char *by,
 	reload->job = (struct job){ reload_begin, reload_work, reload_end, reload, false, NULL };
 	reload->reloader = reloader;
 	reload->by = xstrdup(by);
+	reload->fleet.offered = offered;
 	reload->done = done;
 	reload->context = context;
 	jobs_add(reloader->jobs, &reload->job);

@@ -23,8 +23,11 @@ int reload_first_check(struct reloader *reloader, struct error *err); /* it need
 /* since is the time of the journal's last record, or 0; stopped, whether that said so. */
 int reload_first_apply(struct reloader *reloader, int64_t since, bool stopped, struct error *err);
 
-/* done may be NULL: a failure is then logged. */
-void reload_request(struct reloader *reloader, const char *by,
+/*
+ * offered is a signed policy to take as well, or NULL; it must last until done is called. done may
+ * be NULL: a failure is then logged.
+ */
+void reload_request(struct reloader *reloader, const char *by, const char *offered,
 		    void (*done)(void *context, int result, const struct error *err),
 		    void *context);
 void reloader_free(struct reloader *reloader);

@@ -11,7 +11,7 @@
 
 bool service_has_work(const struct config *config)
 {
-	return config->console || (config->exporters && config->exporters->count);
+	return config->console || config->hub || (config->exporters && config->exporters->count);
 }
 
 int64_t service_poll(struct service *service, const struct config *config, int64_t now)

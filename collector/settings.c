@@ -1,5 +1,7 @@
 #include "collector/settings.h"
 
+#include "collector/identity.h"
+#include "collector/service.h"
 #include "collector/tracer/tracer.h"
 #include "common/base/json.h"
 #include "common/base/text.h"
@@ -151,29 +153,36 @@ static int sections_parse(struct settings *settings, const struct collector_opti
 	const struct config *config = settings->config;
 	const struct policy_sources sources = { .config = config,
 						.rule_paths = options->rule_paths,
-						.no_default_rules = options->no_default_rules };
+						.no_default_rules = options->no_default_rules,
+						.fleet = settings->fleet.content.policy,
+						.fleet_serial = settings->fleet.content.serial };
 
 	if (selectors_parse(settings, err) || collector_section_parse(settings, err) ||
-	    members_parse(settings, err) ||
+	    members_parse(settings, err) || identity_check_settings(config, err) ||
 	    snapshot_settings_parse(settings->config, &settings->snapshots, err) ||
 	    hook_settings_parse(config->hooks, &settings->hooks, err) ||
 	    options->service_check(options->state, config, err) ||
 	    policy_gather(&sources, &settings->policy, err))
 		return -EINVAL;
-	if (config->console || (config->exporters && config->exporters->count)) {
+	if (service_has_work(config)) {
 		yaml_to_json(&settings->service, NULL, config->exporters);
 		yaml_to_json(&settings->service, NULL, config->console);
+		yaml_to_json(&settings->service, NULL, config->hub);
 	}
 	return 0;
 }
 
-int settings_load(const struct collector_options *options, struct settings **out, struct error *err)
+int settings_load(const struct collector_options *options, struct fleet_texts fleet,
+		  struct settings **out, struct error *err)
 {
 	AUTO(settings_free) struct settings *settings = xalloc(sizeof(*settings));
 	int ret = config_load(options->config_path, &settings->config, err);
 
 	settings->heartbeat = HEARTBEAT_DEFAULT;
 	settings->usage_interval = USAGE_INTERVAL_DEFAULT;
+	if (!ret)
+		ret = fleet_policy_choose(options->state, settings->config, fleet, &settings->fleet,
+					  err);
 	if (!ret)
 		ret = sections_parse(settings, options, err);
 	if (!ret)
@@ -186,6 +195,7 @@ void settings_free(struct settings *settings)
 	if (!settings)
 		return;
 	config_free(settings->config);
+	fleet_policy_free(&settings->fleet);
 	buf_free(&settings->policy);
 	buf_free(&settings->service);
 	free(settings->selectors);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collector/container_choice.h"
+#include "collector/fleet_policy.h"
 #include "common/protocol/config.h"
 #include "common/protocol/message.h"
 #include "common/protocol/snapshot_job.h"
@@ -41,7 +42,8 @@ struct member_rights {
 
 struct settings {
 	struct config *config;
-	struct buf policy;
+	struct fleet_policy fleet;
+	struct buf policy; /* with the fleet's in it */
 	struct selector *selectors;
 	size_t selector_count;
 	struct hook_settings hooks;
@@ -52,8 +54,8 @@ struct settings {
 	struct buf service; /* the sections that the service runs, as JSON; empty if none */
 };
 
-int settings_load(const struct collector_options *options, struct settings **out,
-		  struct error *err);
+int settings_load(const struct collector_options *options, struct fleet_texts fleet,
+		  struct settings **out, struct error *err);
 void settings_free(struct settings *settings);
 DEFINE_AUTO(struct settings *, settings_free)
 

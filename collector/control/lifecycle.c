@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 
 #include "collector/control/caller.h"
+#include "collector/identity.h"
 #include "collector/sandboxes/enforce.h"
 #include "collector/sandboxes/enrolment.h"
 #include "collector/sandboxes/gate_choice.h"
@@ -54,14 +55,22 @@ static void policy_compile(void *context)
 {
 	struct operation *operation = context;
 	const char *workspace = operation->message.info.workspace;
+	struct message *message = &operation->message;
 	struct stat info;
 
+	if (message->identity)
+		operation->job_result =
+			identity_verify(operation->sandboxes->settings->config, message->identity,
+					&operation->arena, &message->info, &operation->err);
+	if (operation->job_result)
+		return;
 	if (operation->compilation)
 		operation->job_result = compilation_run(operation->compilation,
 							operation->message.policy, &operation->err);
 	/* Rules go easy on what happens in the workspace, so a wide one would weaken any profile.
 	 */
-	else if (stat(workspace, &info) || info.st_uid != operation->client->caller.ids.uid)
+	else if (is_restricted(operation) && workspace &&
+		 (stat(workspace, &info) || info.st_uid != operation->client->caller.ids.uid))
 		operation->job_result = error_set(
 			&operation->err, -EPERM,
 			"on this host a member's workspace must be a folder of their own, and %s is not: name one with --workspace",
@@ -80,7 +89,7 @@ static int policy_prepare(struct operation *operation, operation_handler *then)
 		operation->compilation = compilation_plan_sandbox(
 			operation->sandboxes->engine,
 			operation->sandbox ? operation->sandbox->info->id : NULL, message->policy);
-	else if (!is_restricted(operation) || !message->info.workspace)
+	else if (!message->identity && (!is_restricted(operation) || !message->info.workspace))
 		return then(operation);
 	return operation_continue(operation, operation->scope->changes, NULL, policy_compile, then);
 }
@@ -295,7 +304,10 @@ static int set_apply(struct operation *operation)
 	info.labels = labels_merge(&operation->arena, info.labels, message->info.labels);
 	text_update(&info.profile, message->info.profile);
 	text_update(&info.agent, message->info.agent);
-	ret = sandbox_change(sandbox, &info, message->policy, 0, operation->by, &operation->err);
+	ret = identity_renew(&info, &message->info, &operation->err);
+	if (!ret)
+		ret = sandbox_change(sandbox, &info, message->policy, 0, operation->by,
+				     &operation->err);
 	if (ret)
 		return ret;
 	sandbox_enforce(sandbox);

@@ -18,7 +18,7 @@ static void notice_send(struct client *client, const struct sandbox *sandbox,
 	json_str(&json, "by", notice->by);
 	json_str(&json, "state", notice->state);
 	json_str(&json, "text", notice->text);
-	for (size_t i = 0; notice->type == NOTICE_REQUEST; i++) {
+	for (size_t i = 0; notice->type == NOTICE_REQUEST || notice->type == NOTICE_VOTE; i++) {
 		request = engine_request(sandbox->all->engine, sandbox->info->id, i);
 		if (!request)
 			return;

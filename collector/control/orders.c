@@ -42,6 +42,7 @@ int order_pending(struct operation *operation)
 			}
 			json_open(reply, NULL);
 			json_str(reply, "id", request->event->id);
+			json_str(reply, "sandbox_id", sandbox->info->id);
 			json_close(reply);
 		}
 	}
@@ -63,6 +64,10 @@ static int decision_carry_out(struct operation *operation, struct sandbox *sandb
 	json_str(&operation->reply, "id", event->request ? event->request : sandbox->info->id);
 	json_str(&operation->reply, "name", sandbox->info->name);
 	json_str(&operation->reply, "state", state_names[sandbox->state]);
+	if (event->needed) {
+		json_int(&operation->reply, "needed", event->needed);
+		json_list(&operation->reply, "approvers", event->approvers);
+	}
 	return 0;
 }
 
@@ -82,6 +87,7 @@ static int answer(struct operation *operation, enum op op, const char *scope, co
 				       .time = recorder_now(all->recorder),
 				       .sandbox = sandbox->info,
 				       .request = id,
+				       .by = operation->by,
 				       .scope = scope,
 				       .duration = duration };
 		int ret = sandbox->asked ?
@@ -170,7 +176,7 @@ static void reload_done(void *context, int result, const struct error *err)
 
 int order_reload(struct operation *operation)
 {
-	reload_request(operation->scope->reloader, operation->by, reload_done, operation);
+	reload_request(operation->scope->reloader, operation->by, NULL, reload_done, operation);
 	return OPERATION_WAITS;
 }
 

@@ -7,6 +7,7 @@
 #include "collector/control/notices.h"
 #include "collector/control/orders.h"
 #include "collector/control/own_records.h"
+#include "collector/control/policy_orders.h"
 #include "collector/control/snapshot_orders.h"
 #include "collector/sandboxes/enrolment.h"
 #include "collector/sandboxes/snapshots.h"
@@ -32,6 +33,7 @@ static operation_handler *const handlers[MESSAGE_COUNT] = {
 	[MESSAGE_SET] = lifecycle_set,
 	[MESSAGE_ANNOTATE] = order_annotate,
 	[MESSAGE_RELOAD] = order_reload,
+	[MESSAGE_POLICY] = order_policy,
 	[MESSAGE_SYNC] = order_sync,
 	[MESSAGE_SNAPSHOTS] = order_snapshot_job,
 	[MESSAGE_SNAPSHOT] = order_snapshot_job,

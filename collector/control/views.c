@@ -126,6 +126,10 @@ void request_to_json(struct buf *out, const char *key, const struct sandbox *san
 		json_time(out, "expires", request->expires - sandbox->all->recorder->ahead);
 	else
 		json_raw(out, "expires", "null");
+	if (request->needed) {
+		json_int(out, "needed", request->needed);
+		json_list(out, "approvers", request->approvers);
+	}
 	recent_to_json(out, "recent", &sandbox->recent, cut ? 0 : event.seq);
 	json_close(out);
 }

@@ -33,6 +33,17 @@ static int info_check(const struct sandbox_info *info, struct error *err)
 	return 0;
 }
 
+static int identity_check(const struct sandbox_info *info, const struct profile_traits *traits,
+			  struct error *err)
+{
+	if (traits->require_identity && !info->identity.subject)
+		return error_set(
+			err, -EPERM,
+			"profile %s requires an identity: give the agent's token with --identity",
+			info->profile);
+	return 0;
+}
+
 /* Whether there is room for another sandbox in that cgroup, and under that name. */
 static int admission_check(const struct sandboxes *all, const struct enrolment *enrolment,
 			   const char *cgroup, struct error *err)
@@ -136,6 +147,9 @@ static int start_record(struct sandboxes *all, const struct enrolment *enrolment
 	struct profile_traits traits;
 	int ret = engine_check(all->engine, start, &traits, err);
 
+	/* Nobody asked for these two, and to refuse one would leave it running unwatched. */
+	if (!ret && detail.origin != ORIGIN_PATTERN && !enrolment->doubt)
+		ret = identity_check(start->sandbox, &traits, err);
 	if (ret)
 		return ret;
 	if (!enrolment->cgroup)
@@ -200,6 +214,8 @@ int sandbox_start(struct sandboxes *all, const struct enrolment *enrolment, stru
 	if (!ret && enrolment->doubt) {
 		sandbox->frozen = sandbox->ours_to_thaw = witness_says_frozen(sandbox);
 		outcome_hold_in_doubt(sandbox, enrolment->doubt);
+	} else if (!ret && identity_check(sandbox->info, &sandbox->traits, err)) {
+		outcome_hold_in_doubt(sandbox, err->text);
 	}
 	witness_update(sandbox);
 	if (!ret)
@@ -254,6 +270,8 @@ int sandbox_change(struct sandbox *sandbox, const struct sandbox_info *info, con
 
 	if (!ret && info)
 		ret = engine_check(all->engine, &set, &traits, err);
+	if (!ret && info)
+		ret = identity_check(info, &traits, err);
 	if (ret)
 		return ret;
 	ret = gates_choose(sandboxes_best_gate(all), &traits, sandbox->filtered | filtered, gates,

@@ -16,7 +16,8 @@ static bool is_answer(const struct event *event)
 	return event->kind == KIND_APPROVAL && event->op != OP_PROCEED && event->request;
 }
 
-static void request_record(struct sandbox *sandbox, const struct event *held, int64_t expires)
+static void request_record(struct sandbox *sandbox, const struct event *held,
+			   const struct request_view *request)
 {
 	AUTO(buf_free) struct buf json = { 0 };
 
@@ -27,7 +28,8 @@ static void request_record(struct sandbox *sandbox, const struct event *held, in
 							       .sandbox = sandbox->info,
 							       .request = held->id,
 							       .ref = held->id,
-							       .expires = expires,
+							       .expires = request->expires,
+							       .needed = request->needed,
 							       .event = json.data });
 }
 
@@ -91,7 +93,7 @@ static void consequences_carry_out(struct sandbox *sandbox, const struct event *
 	if (!cause->gate && !is_stopped(before))
 		sandbox_enforce(sandbox);
 	if (opens_request)
-		request_record(sandbox, cause, decision->request->expires);
+		request_record(sandbox, cause, decision->request);
 	if (sandbox->state != before)
 		recorder_note(recorder, &(struct event){ .kind = KIND_SANDBOX,
 							 .op = OP_STATE,
@@ -108,7 +110,10 @@ static void consequences_carry_out(struct sandbox *sandbox, const struct event *
 	witness_update(sandbox);
 	sandbox_enforce(sandbox);
 
-	if (is_answer(cause)) {
+	if (cause->op == OP_VOTE) {
+		sandbox_notify(sandbox, &(struct notice){ NOTICE_VOTE, .id = cause->request,
+							  .by = cause->by });
+	} else if (is_answer(cause)) {
 		answer_remember(sandbox, cause);
 		sandbox_notify(sandbox,
 			       &(struct notice){ NOTICE_ANSWERED, .id = cause->request,

@@ -21,6 +21,8 @@ static const struct {
 	SECTION(redact),
 	SECTION(collector),
 	SECTION(members),
+	SECTION(hub),
+	SECTION(identity),
 	SECTION(snapshots),
 	SECTION(classifier),
 	/* clang-format on */

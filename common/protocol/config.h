@@ -16,6 +16,8 @@ struct config {
 	const struct yaml *members; /* what the members of the cgwarden group may do */
 	const struct yaml *snapshots;
 	const struct yaml *classifier; /* of tools' inputs and results */
+	const struct yaml *hub; /* the fleet that this host belongs to */
+	const struct yaml *identity; /* the issuers of agents' tokens */
 	const struct yaml *redact; /* more patterns of secrets */
 	const struct yaml *collector; /* gate, ring_size, heartbeat, usage_interval */
 };

@@ -21,6 +21,7 @@ const struct message_info message_info[MESSAGE_COUNT] = {
 	[MESSAGE_SET]       = { "set",       OWNERS, SANDBOX_REQUIRED, .loosens = true },
 	[MESSAGE_ANNOTATE]  = { "annotate",  SENDER_SERVICE | SENDER_ROOT },
 	[MESSAGE_RELOAD]    = { "reload",    SENDER_ROOT },
+	[MESSAGE_POLICY]    = { "policy",    SENDER_SERVICE | SENDER_ROOT },
 	[MESSAGE_SYNC]      = { "sync",      ANYONE },
 	[MESSAGE_SNAPSHOTS] = { "snapshots", ANYONE, SANDBOX_MAY_HAVE_ENDED, .descriptors = 1, .is_snapshot_job = true },
 	[MESSAGE_SNAPSHOT]  = { "snapshot",  ANYONE, SANDBOX_MAY_HAVE_ENDED, .descriptors = 1, .is_snapshot_job = true },
@@ -38,7 +39,7 @@ const struct message_info message_info[MESSAGE_COUNT] = {
 	[MESSAGE_ASK]       = { NULL,        SENDER_ROOT },
 };
 
-const char *const notice_names[] = { "request", "answered", "refused", "state", "say", "end", NULL };
+const char *const notice_names[] = { "request", "answered", "refused", "state", "say", "end", "vote", NULL };
 
 enum member_type { TEXT, NUMBER, BOOLEAN, CLASSES, PAIRS, PATHS };
 
@@ -57,6 +58,7 @@ static const struct member {
 	{ NULL,        "by",          TEXT,    AT(by) },
 	{ NULL,        "cgroup",      TEXT,    AT(cgroup) },
 	{ NULL,        "policy",      TEXT,    AT(policy) },
+	{ NULL,        "identity",    TEXT,    AT(identity) },
 	{ NULL,        "name",        TEXT,    AT(info.name) },
 	{ NULL,        "profile",     TEXT,    AT(info.profile) },
 	{ NULL,        "workspace",   TEXT,    AT(info.workspace) },

@@ -32,6 +32,11 @@ enum message_type {
 	MESSAGE_SET, /* sandbox, profile, policy, agent, labels -> sandbox */
 	MESSAGE_ANNOTATE, /* id, justified, reason, by, and "sandbox" as the record has it */
 	MESSAGE_RELOAD, /* -> rules */
+	/*
+	 * labels, and perhaps a signed policy -> serial, of the one in force. The first labels that
+	 * a collector is told are the host's for good (collector/fleet_policy.h).
+	 */
+	MESSAGE_POLICY,
 	MESSAGE_SYNC, /* the reply comes once all that has happened can be read */
 	MESSAGE_SNAPSHOTS, /* this and the next three: see common/protocol/snapshot_client.h */
 	MESSAGE_SNAPSHOT,
@@ -119,6 +124,7 @@ struct message {
 	bool is_hand_over; /* a "listener" in a container runtime's own form */
 	const char *sandbox, *id, *scope, *duration, *reason, *by, *cgroup;
 	const char *policy; /* the text of a policy document (rules/engine/policy.h) */
+	const char *identity; /* the agent's token, for "create", "watch" and "set" */
 	struct sandbox_info info; /* name, profile, workspace, agent, labels, container */
 	struct strlist annotations; /* "KEY=VALUE" */
 	const char *container_name; /* this and the next as the engine has them, to be chosen by */
@@ -161,6 +167,7 @@ enum notice_type {
 	NOTICE_STATE, /* state, text */
 	NOTICE_SAY, /* text: a line for the person */
 	NOTICE_END,
+	NOTICE_VOTE, /* by, and request as it is now: it needs more people */
 };
 
 extern const char *const notice_names[];

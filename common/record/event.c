@@ -59,7 +59,8 @@
 	ROW(OP_STOP,     "stop",     REPORTS) \
 	ROW(OP_PROMPT,   "prompt",   REPORTS) \
 	ROW(OP_CALL,     "call",     REPORTS) \
-	ROW(OP_RESULT,   "result",   REPORTS)
+	ROW(OP_RESULT,   "result",   REPORTS) \
+	ROW(OP_VOTE,     "vote",     REPORTS)
 
 /* Each table is read twice: for its names, which word_index() searches, and for its columns. */
 #define NAME(value, name, ...) [value] = name,
@@ -326,6 +327,9 @@ static void note_describe(struct buf *out, const struct event *event)
 	word_add(out, "", event->stored.id, "");
 	word_add(out, "for ", event->stored.cause, "");
 	word_add(out, "by ", event->by, "");
+	if (event->needed)
+		buf_printf(out, " (%zu of %lld approvals)", strlist_count(event->approvers),
+			   (long long)event->needed);
 	if (event->kind == KIND_SANDBOX && event->op == OP_START && event->sandbox &&
 	    !streq(event->sandbox->started_by, event->by))
 		word_add(out, "for ", event->sandbox->started_by, "");

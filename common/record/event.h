@@ -53,7 +53,7 @@ enum op {
 	OP_STATE, /* sandbox, out: state, ref */
 	OP_REFREEZE, /* sandbox, out: a thaw from outside was undone */
 	OP_REQUEST, /* approval, out: request, ref, expires, event */
-	OP_APPROVE, /* approval, in: request, by, reason, scope, duration */
+	OP_APPROVE, /* approval, in: request, by, reason, scope, duration, approvers */
 	OP_DENY, /* approval, in: request, by, reason */
 	OP_TIMEOUT, /* approval, in: request; sandbox, in: suspend_timeout has passed */
 	OP_PROCEED, /* approval, in: request; the approved call has completed */
@@ -73,6 +73,7 @@ enum op {
 	OP_PROMPT, /* tool, in: tool.text */
 	OP_CALL, /* tool, in: tool.id, name, input, marks, via */
 	OP_RESULT, /* tool, in: tool.id, name, marks, and as text the words that earned a mark */
+	OP_VOTE, /* approval, in: as OP_APPROVE, but the request needs more people */
 	OP_COUNT,
 };
 
@@ -187,6 +188,10 @@ struct sandbox_info {
 	const char *id, *name, *profile, *workspace;
 	const char *agent; /* the name of its preset */
 	const char *started_by; /* the person, also behind sudo */
+	struct {
+		const char *issuer, *subject;
+		int64_t expires;
+	} identity; /* from the agent's token, which the collector has verified */
 	struct strlist labels; /* "KEY=VALUE" */
 	struct {
 		const char *id, *runtime, *image, *pod, *namespace;
@@ -298,6 +303,8 @@ struct event {
 	const char *by, *reason;
 	const char *scope; /* action, dir, host, rule */
 	const char *duration; /* once, sandbox, or a duration */
+	int64_t needed; /* the people who must approve a request, if that is more than one */
+	struct strlist approvers; /* those who have, with this record */
 	enum flag justified;
 	int64_t count;
 	struct {

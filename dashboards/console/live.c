@@ -263,6 +263,7 @@ static int body_check(const cJSON *body, const char *const *keys, struct error *
 static int give_order(struct exchange *exchange, struct message order, const char *const *keys)
 {
 	AUTO(cJSON_Delete) cJSON *body = NULL;
+	AUTO(cJSON_Delete) cJSON *reply = NULL;
 	int code = exchange_parse_body(exchange, &body) ?: body_check(body, keys, &exchange->error);
 
 	if (code)
@@ -273,7 +274,7 @@ static int give_order(struct exchange *exchange, struct message order, const cha
 	order.duration = body_text(body, "for");
 	order.reason = body_text(body, "reason");
 	order.justified = json_get_bool(body, "justified");
-	code = ask(exchange, &order, REPLY_TIMEOUT_MS, NULL);
+	code = ask(exchange, &order, REPLY_TIMEOUT_MS, &reply);
 	if (code == -ECONNREFUSED && exchange->console->standalone)
 		return error_set(&exchange->error, -EPERM,
 				 "this console is read-only: no collector runs on its journal");
@@ -286,6 +287,10 @@ static int give_order(struct exchange *exchange, struct message order, const cha
 	json_open(&exchange->out, NULL);
 	json_bool(&exchange->out, "ok", true);
 	json_str(&exchange->out, "by", exchange->caller.name);
+	if (json_get(reply, "needed")) {
+		json_value(&exchange->out, "needed", json_get(reply, "needed"));
+		json_value(&exchange->out, "approvers", json_get(reply, "approvers"));
+	}
 	json_close(&exchange->out);
 	return 0;
 }

@@ -45,6 +45,7 @@ interface SandboxName {
   profile?: string;
   agent?: string;
   started_by?: string;
+  identity?: { issuer: string; subject: string };
   labels?: Labels;
 }
 
@@ -134,6 +135,8 @@ interface OpenRequest {
   outcome: Outcome;
   expires?: string;
   recent?: Entry[];
+  needed?: number;
+  approvers?: string[];
 }
 
 interface Answer {
@@ -145,6 +148,7 @@ interface Answer {
   scope?: string;
   for?: string;
   answered?: string;
+  approvers?: string[];
   event?: Entry;
 }
 

@@ -207,7 +207,7 @@ export function findingList(findings = []) {
 }
 
 /** @param {Omit<Answer, "id">} answer */
-export function answerLine({ answer, by, reason, scope, for: lasting, asked }) {
+export function answerLine({ answer, by, approvers, reason, scope, for: lasting, asked }) {
   const what = scope === "action" ? "this action" : `whole ${scope === "dir" ? "folder" : scope}`;
   const grant =
     lasting &&
@@ -218,7 +218,7 @@ export function answerLine({ answer, by, reason, scope, for: lasting, asked }) {
     "answer",
     asked === "afterwards" && h("span", "quiet", "Asked when it was over: "),
     badge(answer, ANSWER_WORDS[answer]?.[Number(asked === "afterwards")]),
-    by && answer !== "timeout" && [" by ", h("strong", "", by)],
+    by && answer !== "timeout" && [" by ", h("strong", "", approvers?.join(" and ") ?? by)],
     grant && h("span", "quiet", ` (${grant})`),
     reason && [" ", h("q", "", reason)],
   );

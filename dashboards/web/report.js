@@ -79,6 +79,7 @@ function particulars(sandbox) {
     ["Sandbox id", sandbox.id],
     ["Profile", sandbox.profile],
     ["Agent", sandbox.agent],
+    ["Identity", sandbox.identity && `${sandbox.identity.subject} of ${sandbox.identity.issuer}`],
     ["Started by", sandbox.started_by],
     ["Workspace", sandbox.workspace],
   ];

@@ -61,6 +61,7 @@ export class RequestCard {
     this.settling = 0;
     this.timeLeft = h("span", "time-left");
     this.meter = h("div", "meter");
+    this.tally = request.needed && h("p", { class: "warning tally", role: "status" });
     this.reason = h("input", {
       name: "reason",
       maxlength: 1000,
@@ -87,12 +88,22 @@ export class RequestCard {
         "div",
         "body",
         heldAction(request),
+        this.tally,
         findingList(event.findings),
         h("div", "context", ancestry(event), context),
       ),
       this.footer,
     );
     this.tick();
+    this.showVotes(request.approvers);
+  }
+
+  /** @param {string[]} approvers who have approved a request that needs several people */
+  showVotes(approvers = []) {
+    const { needed } = this.request;
+    const names = approvers.length ? `: ${approvers.join(", ")}` : "";
+    const text = `Needs ${needed} different people. Approved so far by ${approvers.length}${names}`;
+    if (this.tally && this.tally.textContent !== text) fill(this.tally, text);
   }
 
   drawControls() {
@@ -214,11 +225,18 @@ export class RequestCard {
     this.sending = true;
     this.showButtons();
     try {
-      await post("requests", this.request.id, verb, body);
-      this.close(answerLine({ ...body, answer: verb, by: session.name, asked }));
+      const { needed, approvers, queued } = await post("requests", this.request.id, verb, body);
+      // Several people grant only what all of them have asked for, so no terms are shown then.
+      const given = needed ? { approvers, reason: body.reason } : body;
+      if (queued) tell("The host has not confirmed your answer yet. It is kept until it does.");
+      else if (approvers?.length < needed)
+        tell("Your approval is counted. It needs another person.");
+      else this.close(answerLine({ ...given, answer: verb, by: session.name, asked }));
+      if (needed) this.showVotes(approvers);
     } catch (error) {
       if (error instanceof ApiError && error.status === 409)
         this.closeByOther({ ...error.body, error: error.sentence }, true);
+      else if (error instanceof ApiError && error.status === 403) tell(error.sentence);
       else tell(`Your answer was not confirmed. ${explain(error)}`);
     }
     this.sending = false;

@@ -211,12 +211,15 @@ class RequestsPage {
   }
 
   /**
-   * A request that is missing from the list may only be out of reach, so each is asked about.
+   * A request that is missing from the list may only be out of reach, so each is asked about. So is
+   * one that needs several people, for its votes.
    * @param {string[]} ids of the open requests
    */
   async closeAnswered(ids) {
-    for (const card of this.open().filter(({ request }) => !ids.includes(request.id))) {
+    for (const card of this.open()) {
+      if (ids.includes(card.request.id) && !card.request.needed) continue;
       const found = await lookUp(card.request.id).catch(() => null);
+      if (found?.approvers) card.showVotes(found.approvers);
       if ((found?.answer || found?.error) && !card.sending && !card.closedAt)
         card.closeByOther(found, false);
     }

@@ -7,7 +7,7 @@
 /* The least that a throttle lasts, unless the half-life is shorter. */
 #define THROTTLE_BY_RULE (30 * NS_PER_SEC)
 #define THROTTLE_BY_THRESHOLD (5 * NS_PER_SEC)
-/* How long a refusal is remembered that nobody gave, or that was about a rate. */
+/* How long a refusal is remembered that nobody gave, or whose cause may soon be gone. */
 #define BRIEF_REFUSAL (30 * NS_PER_SEC)
 
 struct account *account_new(void)
@@ -250,14 +250,15 @@ static void limits_excuse(struct account *account, const struct request *request
 	}
 }
 
-void account_approve(struct account *account, struct request *request, const struct event *approval,
-		     struct terms terms)
+void account_approve(struct account *account, struct request *request, struct terms terms)
 {
 	const struct event *event = request->view.event;
 	struct cause cause = request_cause(account, request);
+	AUTO(buf_free) struct buf by = { 0 };
 
-	request_close(&account->requests, request, ANSWER_APPROVED, account->now, approval->by,
-		      NULL);
+	STRLIST_EACH(approver, request->view.approvers)
+		buf_printf(&by, "%s%s", by.len ? " and " : "", approver);
+	request_close(&account->requests, request, ANSWER_APPROVED, account->now, by.data, NULL);
 	for (size_t i = 0; cause.rule && i < event->finding_count; i++)
 		if (event->findings[i].action <= ACTION_PAUSE)
 			risk_take_back(&account->risk, account->now, event->findings[i].rule,
@@ -280,7 +281,8 @@ void account_refuse(struct account *account, struct request *request, enum answe
 	struct cause cause = request_cause(account, request);
 	const struct finding *asker = cause.rule ? cause.rule : cause.crossing;
 	const struct sigma_rule *builtin = asker ? builtin_find(asker->rule) : NULL;
-	bool brief = answer == ANSWER_TIMED_OUT || (builtin && builtin->index >= BUILTIN_LIMIT);
+	bool brief = answer == ANSWER_TIMED_OUT || (builtin && builtin->index >= BUILTIN_LIMIT) ||
+		     builtin == &builtin_rules[BUILTIN_IDENTITY_EXPIRED];
 
 	request_close(&account->requests, request, answer, account->now, by, why);
 	if (!request->holds_call)
@@ -348,6 +350,7 @@ void account_save(const struct account *account, struct buf *out)
 	sigma_state_save(account->correlations, out);
 	agent_save(&account->agent, out);
 	baseline_progress_save(&account->progress, out);
+	votes_save(&account->requests, out);
 }
 
 static void description_load(struct account *account, struct cursor *in)
@@ -398,6 +401,7 @@ int account_load(struct account *account, struct cursor *in, int version, struct
 	if (version > 1) {
 		agent_load(&account->agent, in);
 		baseline_progress_load(&account->progress, in);
+		votes_load(&account->requests, in);
 	}
 	return in->bad ? error_set(err, -EBADMSG, "a sandbox's state is damaged") : 0;
 }

@@ -55,9 +55,9 @@ void account_throttle(struct account *account, int64_t level, bool by_threshold)
 void account_suspend(struct account *account, int64_t threshold);
 void account_resume(struct account *account);
 void account_kill(struct account *account);
-/* approval is the record that answers. why is the line for a refused call. */
-void account_approve(struct account *account, struct request *request, const struct event *approval,
-		     struct terms terms);
+/* For a request that has all its votes. */
+void account_approve(struct account *account, struct request *request, struct terms terms);
+/* why is the line for a refused call. */
 void account_refuse(struct account *account, struct request *request, enum answer answer,
 		    const char *by, const char *why);
 

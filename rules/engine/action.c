@@ -121,6 +121,7 @@ static void pause_apply(struct scoring *scoring, const struct event *event,
 			       timeout == DURATION_NEVER ? 0 : time_after(account->now, timeout),
 			       finding_explain(scoring, asker));
 	request->holds_call = holds_call;
+	request->view.needed = quorums_needed(scoring->profile->quorums, event);
 	decision->request = &request->view;
 }
 

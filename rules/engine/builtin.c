@@ -32,6 +32,8 @@ const struct sigma_rule builtin_rules[BUILTIN_COUNT] = {
 	    MEDIUM, 0, PAUSE, "What this call destroys could not be undone."),
 	ROW(BUILTIN_AGENT_SERVER, "agent-server", "Connection to an agent outside the sandbox",
 	    HIGH, 40, PAUSE, NULL),
+	ROW(BUILTIN_IDENTITY_EXPIRED, "identity-expired", "The agent has no valid identity", MEDIUM,
+	    0, PAUSE, "Its profile requires one: renew it with \"cgwarden set --identity\"."),
 	ROW(BUILTIN_UNKNOWN_WRAPPER, "unknown-wrapper",
 	    "The agent's shell wrapper was not recognised", INFORMATIONAL, 0, ALERT, NULL),
 	ALLOW(EXEC, "allow-exec", "Program not on the allow list",

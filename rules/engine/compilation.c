@@ -1,5 +1,7 @@
 #include "rules/engine/compilation.h"
 
+#include "common/base/json.h"
+#include "rules/engine/policy.h"
 #include "rules/engine/state.h"
 
 /* One rulebook in force, and the one that it becomes under the new policy. */
@@ -119,6 +121,22 @@ void compilation_free(struct compilation *compilation)
 	rulebook_cache_free(&compilation->cache);
 	free(compilation->changes);
 	free(compilation);
+}
+
+int compilation_check_fleet(const char *fleet, struct buf *json, struct error *err)
+{
+	AUTO(engine_free) struct engine *engine = engine_new();
+	AUTO(compilation_free) struct compilation *compilation = compilation_plan_collector(engine);
+	AUTO(cJSON_Delete) cJSON *document = NULL;
+	AUTO(buf_free) struct buf policy = { 0 };
+
+	if (json_parse(STR_KEY(fleet), &document, err) ||
+	    policy_gather(&(struct policy_sources){ .fleet = document }, &policy, err) ||
+	    compilation_run(compilation, policy.data, err))
+		return -EINVAL;
+	compilation_install(compilation);
+	compilation_describe(compilation, json);
+	return 0;
 }
 
 int compilation_check_sandbox(const struct compilation *compilation,

@@ -20,6 +20,12 @@ void compilation_install(struct compilation *compilation);
 void compilation_free(struct compilation *compilation); /* it may be NULL */
 DEFINE_AUTO(struct compilation *, compilation_free)
 
+/*
+ * Whether a host with nothing but the built-in rules could take this document of
+ * policy_gather_fleet(). Appends what engine_describe_policy() would then say, with any warnings.
+ */
+int compilation_check_fleet(const char *fleet, struct buf *json, struct error *err);
+
 /* These two are about an installed policy of the collector. */
 int compilation_check_sandbox(const struct compilation *compilation,
 			      const struct sandbox_info *info, struct profile_traits *traits,

@@ -7,7 +7,7 @@
 struct profile_traits {
 	bool enforcing; /* false for observe and what extends it */
 	unsigned int gate; /* a mask of classes */
-	bool require_gates, record_prompts;
+	bool require_gates, require_identity, record_prompts;
 	int throttle_permille; /* the share of time that a throttled sandbox runs */
 	int64_t throttle_at, pause_at, suspend_at; /* thousandths; 0 if there is none */
 	struct {
@@ -27,6 +27,8 @@ struct sandbox_view {
 struct request_view {
 	const struct event *event; /* its id is the request's */
 	int64_t expires; /* 0: never */
+	int64_t needed; /* different people, to approve it; 0 stands for one */
+	struct strlist approvers; /* who have */
 };
 
 struct decision {

@@ -287,7 +287,7 @@ static int answer_check(struct engine *engine, struct event *event, struct error
 	};
 	struct account *account;
 	const struct request *request = request_named(engine, event, &account);
-	struct terms terms;
+	int ret = 0;
 
 	if (!request)
 		return error_set(err, -ENOENT,
@@ -297,8 +297,10 @@ static int answer_check(struct engine *engine, struct event *event, struct error
 		return error_set(err, -EALREADY, "request %s %s%s%s", event->request,
 				 outcomes[request->answer], request->by[0] ? " by " : "",
 				 request->by);
-	if (event->op == OP_APPROVE && terms_parse(event, request->view.event, &terms, err))
-		return -EINVAL;
+	if (event->op == OP_APPROVE)
+		ret = vote_check(request, event, scratch_turn(&engine->scratch), err);
+	if (ret)
+		return ret;
 	if (request->view.event->id)
 		event->request = request->view.event->id;
 	if (!event->sandbox)
@@ -308,7 +310,7 @@ static int answer_check(struct engine *engine, struct event *event, struct error
 
 static bool is_answer(const struct event *event)
 {
-	return event->kind == KIND_APPROVAL && op_info[event->op].answers;
+	return event->kind == KIND_APPROVAL && (op_info[event->op].answers || event->op == OP_VOTE);
 }
 
 static bool is_command(const struct event *event)
@@ -453,10 +455,12 @@ static const char *answer_apply(struct engine *engine, struct account *account,
 		request->completed |= request->answer != ANSWER_OPEN;
 	if (event->op == OP_PROCEED || request->answer != ANSWER_OPEN)
 		return NULL;
-	if (event->op == OP_APPROVE) {
-		if (terms_parse(event, request->view.event, &terms, NULL))
+	/* Under another profile, as in a replay, a vote may be enough and an approval not. */
+	if (event->op == OP_APPROVE || event->op == OP_VOTE) {
+		if (terms_parse(event, request->view.event, &terms, NULL) ||
+		    !vote_count(request, event, &terms))
 			return NULL;
-		account_approve(account, request, event, terms);
+		account_approve(account, request, terms);
 		return why_compose(engine, NULL, "approved", event);
 	}
 	why = why_compose(engine, request->why, timeout ? "nobody answered in time" : "denied",

@@ -24,7 +24,8 @@ DEFINE_AUTO(struct engine *, engine_free)
  * Whether an "in" record makes sense now, without applying it: its policy compiles, its profile
  * exists, its request is open (-ENOENT, or -EALREADY and who answered), its scope fits. For a
  * sandbox's start or set it fills traits, which may be NULL. A request may be named by the seq of
- * its record: event->request and event->sandbox are then filled in.
+ * its record: event->request and event->sandbox are then filled in. An approval that is not the
+ * last one needed becomes a vote (rules/engine/votes.h).
  */
 int engine_check(struct engine *engine, struct event *event, struct profile_traits *traits,
 		 struct error *err);

@@ -251,12 +251,13 @@ static int profile_file_write(struct buf *out, const char *path, struct buf *nam
 
 /* What goes into a document besides rule_paths and a profile's file. */
 struct parts {
-	bool pack_and_config_rules, builtin_profiles, config_profiles, agents, replace;
+	bool pack, config_rules, builtin_profiles, config_profiles, agents, replace;
 };
 
 static int profiles_write(struct buf *out, const struct policy_sources *sources, struct parts parts,
 			  struct buf *name, struct error *err)
 {
+	const cJSON *item;
 	int ret = 0;
 
 	if (parts.builtin_profiles)
@@ -264,12 +265,29 @@ static int profiles_write(struct buf *out, const struct policy_sources *sources,
 	json_open_array(out, "profiles");
 	if (parts.config_profiles)
 		ret = config_profiles_write(out, sources->config, err);
+	/* After the host's own, so that a name means the fleet's profile. */
+	cJSON_ArrayForEach(item, json_get(sources->fleet, "profiles"))
+		json_value(out, NULL, item);
 	if (!ret && is_profile_file(sources->profile))
 		ret = profile_file_write(out, sources->profile, name, err);
 	else if (sources->profile)
 		buf_add_str(name, sources->profile);
 	json_close_array(out);
 	return ret;
+}
+
+static void fleet_rules_add(struct files *rules, const cJSON *fleet)
+{
+	const cJSON *item;
+
+	cJSON_ArrayForEach(item, json_get(fleet, "rules")) {
+		const char *file = json_get_str(item, "file"), *text = json_get_str(item, "text");
+
+		if (file && text)
+			*ARRAY_PUSH(rules->items, rules->count) =
+				(struct sigma_source){ arena_printf(rules->arena, "hub:%s", file),
+						       STR_KEY(text) };
+	}
 }
 
 static int gather(const struct policy_sources *sources, struct parts parts, struct buf *policy,
@@ -282,22 +300,25 @@ static int gather(const struct policy_sources *sources, struct parts parts, stru
 	int ret;
 
 	/* They go with the rules and not with the pack, since a user's rules need them as well. */
-	if (parts.pack_and_config_rules)
+	if (parts.pack)
 		files_add_embedded(&rules, TOOLS_FOLDER);
 
 	size_t built_in = rules.count;
 
-	ret = files_add_rules(&rules, parts.pack_and_config_rules ? sources->config : NULL,
+	ret = files_add_rules(&rules, parts.config_rules ? sources->config : NULL,
 			      sources->rule_paths, err);
 	if (ret)
 		return ret;
+	fleet_rules_add(&rules, sources->fleet);
 	json_open(&out, NULL);
 	json_int(&out, "version", POLICY_VERSION);
+	if (sources->fleet)
+		json_int(&out, "serial", sources->fleet_serial);
 	if (parts.replace)
 		json_bool(&out, "replace", true);
 	if (sources->no_default_rules)
 		json_bool(&out, "no_default_rules", true);
-	else if (parts.pack_and_config_rules)
+	else if (parts.pack)
 		embedded_write(&out, "pack", PACK_FOLDER, false);
 	files_write(&out, "rules", &rules, false);
 	ret = profiles_write(&out, sources, parts, &name, err);
@@ -317,7 +338,8 @@ static int gather(const struct policy_sources *sources, struct parts parts, stru
 int policy_gather(const struct policy_sources *sources, struct buf *policy, struct error *err)
 {
 	struct parts parts = {
-		.pack_and_config_rules = true,
+		.pack = true,
+		.config_rules = true,
 		.builtin_profiles = true,
 		.config_profiles = true,
 		.agents = true,
@@ -337,11 +359,19 @@ int policy_gather_sandbox(const struct policy_sources *sources, struct buf *poli
 	return 0;
 }
 
+int policy_gather_fleet(const struct policy_sources *sources, struct buf *policy, struct error *err)
+{
+	struct parts parts = { .config_rules = true, .config_profiles = true };
+
+	return gather(sources, parts, policy, NULL, err);
+}
+
 int policy_gather_overlay(const struct policy_sources *sources, bool replace, struct buf *policy,
 			  struct buf *profile, struct error *err)
 {
 	struct parts parts = {
-		.pack_and_config_rules = replace,
+		.pack = replace,
+		.config_rules = replace,
 		.config_profiles = sources->profile,
 		.replace = replace,
 	};

@@ -8,7 +8,8 @@
  *
  * The document has "version" and four arrays of {"file", "text"}: "pack", "rules",
  * "builtin_profiles" and "profiles", where profiles have a "name" too. "no_default_rules" leaves
- * out the pack of the policies beneath it, and "replace" all of their rules.
+ * out the pack of the policies beneath it, and "replace" all of their rules. "serial" is that of a
+ * fleet's policy which went into it.
  */
 #pragma once
 
@@ -25,6 +26,8 @@ struct policy_sources {
 	bool no_default_rules;
 	bool no_tools; /* policy_rule_sources() leaves out the built-in descriptions of programs */
 	const char *profile; /* a name, or a YAML file to include; may be NULL */
+	const struct cJSON *fleet; /* a document from policy_gather_fleet() to add; may be NULL */
+	int64_t fleet_serial;
 	struct buf *warnings; /* receives a strlist about the rule files of a policy; may be NULL */
 	/* If set, policy_rule_sources() goes on after a file that it refuses, and lists why here.
 	 */
@@ -40,6 +43,12 @@ int policy_gather(const struct policy_sources *sources, struct buf *policy, stru
  */
 int policy_gather_sandbox(const struct policy_sources *sources, struct buf *policy,
 			  struct buf *profile, struct error *err);
+/*
+ * One to sign for a fleet: the rules and profiles of the sources, with nothing that is built in.
+ * compilation_check_fleet() says whether a host could take it.
+ */
+int policy_gather_fleet(const struct policy_sources *sources, struct buf *policy,
+			struct error *err);
 /*
  * One to lay over stored policies in a replay: like a sandbox's, with the configuration's profiles
  * if a profile is asked for. With replace, the pack and the configuration's rules come too, and

@@ -24,6 +24,8 @@ static const char *const profile_keys[] = {
 	"snapshots",
 	"baseline",
 	"record_prompts",
+	"approvers",
+	"require_identity",
 	NULL,
 };
 static const char *const threshold_keys[] = { "throttle", "pause", "suspend", NULL };
@@ -192,6 +194,19 @@ static int overrides_parse(const struct resolver *resolver, const struct yaml *n
 	return 0;
 }
 
+static int approvers_parse(const struct resolver *resolver, const struct yaml *node,
+			   struct error *err)
+{
+	if (quorums_parse(resolver->arena, node, &resolver->profile->quorums, err))
+		return -EINVAL;
+	/* A misspelt name must not pass, since one person could then approve alone. */
+	YAML_EACH(member, node)
+		if (word_index(member->key, level_names) <= LEVEL_NONE &&
+		    !sigma_find(resolver->set, member->key) && !builtin_find(member->key))
+			stray_add(resolver, member);
+	return 0;
+}
+
 static int settings_apply(const struct resolver *resolver, const struct profile_source *source,
 			  struct error *err)
 {
@@ -207,6 +222,8 @@ static int settings_apply(const struct resolver *resolver, const struct profile_
 	    gate_parse(yaml_get(map, "gate"), &traits->gate, err) ||
 	    yaml_bool(yaml_get(map, "require_gates"), &traits->require_gates, err) ||
 	    yaml_bool(yaml_get(map, "record_prompts"), &traits->record_prompts, err) ||
+	    yaml_bool(yaml_get(map, "require_identity"), &traits->require_identity, err) ||
+	    approvers_parse(resolver, yaml_get(map, "approvers"), err) ||
 	    period_parse(yaml_get(map, "approval_timeout"), &profile->approval_timeout, err) ||
 	    period_parse(yaml_get(map, "suspend_timeout"), &profile->suspend_timeout, err) ||
 	    allow_parse(resolver->arena, yaml_get(map, "allow"), &profile->allow, err) ||
@@ -272,6 +289,9 @@ static void traits_finish(struct profile *profile)
 {
 	struct profile_traits *traits = &profile->traits;
 
+	/* Once the identity has expired, connects are held. */
+	if (traits->require_identity)
+		traits->gate |= 1U << CLASS_CONNECT;
 	if (!traits->enforcing)
 		traits->gate = 0;
 	if (!traits->enforcing && !traits->snapshots.enabled)

@@ -8,6 +8,7 @@
 #include "rules/engine/allow.h"
 #include "rules/engine/decision.h"
 #include "rules/engine/limit.h"
+#include "rules/engine/votes.h"
 
 #define PROFILE_DEFAULT "standard"
 
@@ -34,13 +35,15 @@ struct profile {
 	int64_t sensitivity; /* thousandths */
 	int64_t half_life, approval_timeout, suspend_timeout; /* each may be DURATION_NEVER */
 	int64_t thresholds[THRESHOLD_COUNT]; /* thousandths; 0 if there is none */
+	const struct quorum *quorums; /* its "approvers" */
 	struct allow allow;
 	const struct baseline *baseline; /* NULL if it has none */
 	const struct limit *limits;
 	size_t limit_count;
 	struct treatment builtins[BUILTIN_COUNT];
 	struct treatment *rules; /* by index in the set */
-	/* Members of "rules" that name nothing in the set, but for those of built-in profiles. */
+	/* Members of "rules" and "approvers" that name nothing in the set, but for those of
+	 * built-in profiles. */
 	const struct stray_name *strays;
 };
 

@@ -1,7 +1,6 @@
 #include "rules/engine/request.h"
 
 #include "common/base/text.h"
-#include "rules/engine/grant.h"
 #include "rules/engine/stored.h"
 
 #define RETRY_WINDOW (30 * NS_PER_SEC)

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "rules/engine/decision.h"
+#include "rules/engine/grant.h"
 
 #define REQUESTS_OPEN_MAX 256 /* reached only in a replay, which may hold no answers */
 #define REQUESTS_ANSWERED_MAX 64
@@ -28,6 +29,7 @@ struct request {
 	int64_t *added; /* the risk that each of the event's findings added */
 	int64_t opened, answered;
 	enum answer answer;
+	struct terms terms; /* that its approvers have all agreed to */
 	const char *by, *why;
 	bool holds_call;
 	bool completed; /* the call has had its answer */

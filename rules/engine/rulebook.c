@@ -402,6 +402,8 @@ const char *rulebook_description(struct rulebook *book)
 	json_close_array(&out);
 	policy_digest(policy ? policy->document : NULL, &hex);
 	json_str(&out, "digest", hex.data);
+	if (policy_member(policy, "serial"))
+		json_int(&out, "serial", json_get_int(policy->document, "serial", 0));
 	json_close(&out);
 	book->description = arena_strdup(&book->arena, out.data);
 	return book->description;

@@ -3,9 +3,9 @@
 #include "common/base/text.h"
 #include "rules/engine/action.h"
 
-/* Besides the rules' hits: a refusal, a snapshot, one other built-in check, an allow list, a
+/* Besides the rules' hits: a refusal, a snapshot, two other built-in checks, an allow list, a
  * wrapper, and the thresholds. */
-#define OTHER_FINDINGS (5 + THRESHOLD_COUNT)
+#define OTHER_FINDINGS (6 + THRESHOLD_COUNT)
 
 static const char *const verdict_words[] = {
 	[VERDICT_ALLOW] = "allowed", [VERDICT_DENY] = "refused", [VERDICT_HOLD] = "held"
@@ -181,6 +181,9 @@ static void builtins_check(struct scoring *scoring)
 				"%s is listening there, outside the sandbox, where nothing that it runs is watched.",
 				server->title));
 	}
+	if (call->kind == KIND_CONNECT && scoring->profile->traits.require_identity &&
+	    scoring->account->now >= scoring->account->start->sandbox->identity.expires)
+		builtin_raise(scoring, BUILTIN_IDENTITY_EXPIRED);
 	if (call->stored.complete == FLAG_FALSE) {
 		findings_prepare(scoring);
 		finding_raise(scoring, &builtin_rules[BUILTIN_SNAPSHOT_FAILED], ACTION_PAUSE,

@@ -421,6 +421,7 @@ static const struct field_row {
 	[SF_SANDBOX] = { "Sandbox", VIEWS_ALL, SANDBOX(name) },
 	[SF_PROFILE] = { "Profile", VIEWS_ALL, .fill = fill_profile },
 	[SF_AGENT] = { "Agent", VIEWS_ALL, SANDBOX(agent) },
+	[SF_IDENTITY] = { "Identity", VIEWS_ALL, SANDBOX(identity.subject) },
 	[SF_LABEL] = { NULL, VIEWS_ALL, SANDBOX(labels) },
 	[SF_WORKSPACE] = { "Workspace", VIEWS_ALL, SANDBOX(workspace) },
 	[SF_IN_WORKSPACE] = { "InWorkspace", VIEWS_PLACED, .fill = fill_in_workspace },

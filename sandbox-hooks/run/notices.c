@@ -41,19 +41,44 @@ static void take_request(struct notices *notices, const cJSON *notice)
 	if (notices->prompts)
 		return;
 	request_summarise(request, &summary);
+	if (json_get(request, "needed"))
+		buf_add_str(&summary, "; it needs ");
+	request_tally(request, &summary);
 	notices_say(notices, "held: %s; %s with \"cgwarden approve %s\" or deny", summary.data,
 		    notices->may_only_refuse ? "an administrator can answer" : "answer", id);
+}
+
+/* The open request that the notice is about, or NULL. */
+static cJSON *request_of(const struct notices *notices, const cJSON *notice)
+{
+	cJSON *request;
+
+	cJSON_ArrayForEach(request, notices->requests)
+		if (streq(json_get_str(request, "id"), member(notice, "id")))
+			break;
+	return request;
+}
+
+static void take_vote(struct notices *notices, const cJSON *notice)
+{
+	const cJSON *counted = json_get(notice, "request");
+	cJSON *request = request_of(notices, notice);
+	AUTO(buf_free) struct buf tally = { 0 };
+
+	if (!request || !request_tally(counted, &tally))
+		return;
+	cJSON_ReplaceItemViaPointer(notices->requests, request, cJSON_Duplicate(counted, true));
+	notices->question_changed = true;
+	if (!notices->prompts)
+		notices_say(notices, "still held: it needs %s", tally.data);
 }
 
 static void take_answer(struct notices *notices, const cJSON *notice)
 {
 	AUTO(buf_free) struct buf summary = { 0 };
 	const char *by = member(notice, "by");
-	cJSON *request;
+	cJSON *request = request_of(notices, notice);
 
-	cJSON_ArrayForEach(request, notices->requests)
-		if (streq(json_get_str(request, "id"), member(notice, "id")))
-			break;
 	if (!request)
 		return;
 	request_summarise(request, &summary);
@@ -119,6 +144,7 @@ void notices_take(void *context, const cJSON *notice)
 		[NOTICE_REQUEST] = take_request, [NOTICE_ANSWERED] = take_answer,
 		[NOTICE_REFUSED] = take_refusal, [NOTICE_STATE] = take_state,
 		[NOTICE_SAY] = take_line,	 [NOTICE_END] = take_end,
+		[NOTICE_VOTE] = take_vote,
 	};
 	/* A later collector may send kinds that this run does not know. */
 	int type = word_index(member(notice, "notice"), notice_names);

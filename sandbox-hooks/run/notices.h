@@ -12,6 +12,7 @@ struct notices {
 	bool prompts; /* requests get a prompt, and need no line */
 	bool may_only_refuse; /* the administrator lets others approve */
 	cJSON *requests; /* the open ones, oldest first */
+	bool question_changed; /* a prompt that is shown must be drawn again */
 	char *suspension; /* why, while it is suspended */
 	bool throttled; /* and that has been said */
 	bool ended;

@@ -300,9 +300,14 @@ static void draw_answers(struct page *page, const struct question *question, boo
 static void draw_request(struct page *page, const cJSON *request, int rows)
 {
 	AUTO(buf_free) struct buf facts = { 0 };
+	AUTO(buf_free) struct buf tally = { 0 };
 	struct buf *out = page->out;
-	int before = page->rows;
 	struct event event;
+	int before;
+
+	if (request_tally(request, &tally))
+		page_field(page, "Needs", tally.data, 1);
+	before = page->rows;
 
 	/* The facts are measured first, since the action gets the rows that they leave. */
 	record_parse(&page->arena, json_get(request, "event"), &event);
@@ -364,6 +369,20 @@ bool question_answer(const struct question *question, const char *line, const ch
 		return true;
 	}
 	return false;
+}
+
+bool request_tally(const cJSON *request, struct buf *out)
+{
+	const cJSON *approvers = json_get(request, "approvers"), *approver;
+	int64_t needed = json_get_int(request, "needed", 0);
+
+	if (!needed)
+		return false;
+	buf_printf(out, "%lld different people to approve", (long long)needed);
+	cJSON_ArrayForEach(approver, approvers)
+		buf_printf(out, "%s%s", approver == approvers->child ? "; so far " : ", ",
+			   cJSON_IsString(approver) ? approver->valuestring : "");
+	return true;
 }
 
 void request_summarise(const cJSON *request, struct buf *out)

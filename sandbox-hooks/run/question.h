@@ -18,5 +18,7 @@ void question_draw(const struct question *question, int rows, int columns, struc
 /* Makes the control request for a typed line; false if the line is no answer. */
 bool question_answer(const struct question *question, const char *line, const char *by,
 		     struct buf *request);
+/* Appends how many must approve it, and who has; false if one person will do. */
+bool request_tally(const cJSON *request, struct buf *out);
 /* One line about a request: the action and the rule. */
 void request_summarise(const cJSON *request, struct buf *out);

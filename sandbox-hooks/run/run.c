@@ -293,6 +293,9 @@ static void run_turn(struct run *run)
 		link_drain(&run->link);
 	}
 	run_say(run);
+	if (run->notices.question_changed)
+		prompt_draw(&run->prompt, notices_question(&run->notices, &question));
+	run->notices.question_changed = false;
 	due[0] = prompt_update(&run->prompt, notices_question(&run->notices, &question));
 	due[1] = terminal_prepare(&run->terminal, fds + 2);
 	due[2] = run->link.control || run->notices.ended ? 0 : MAX(run->reconnect_at, 1);

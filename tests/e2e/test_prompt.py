@@ -201,3 +201,19 @@ def test_the_demo_asks_on_a_terminal(terminal):
     terminal.wait("status=0")
     assert "I was not allowed to" in (shown := terminal.screen("-J", "-S", "-"))
     assert "not on main" in shown and "force-pushed" not in shown
+
+
+def test_the_prompt_counts_approvals_and_stays_for_the_last(sandbox, terminal, target):
+    profile = sandbox.warden.rules({"extends": "tested", "approvers": {"high": 3}})
+    terminal.enter(shlex.join(sandbox.warden.argv("run", "--profile", profile, "rm", target.name)))
+    assert "3 different people to approve" in terminal.wait(ASKING)
+    request = sandbox.warden.request()["id"]
+    sandbox.warden.control("approve", id=request, by="first")
+    terminal.wait("so far first")
+    terminal.enter("y")
+    terminal.wait("so far first, root")
+    terminal.enter("y")
+    terminal.wait("root has approved this request already")
+    assert target.exists()
+    sandbox.warden.control("approve", id=request, by="third")
+    wait_for(lambda: not target.exists(), "the removal")
