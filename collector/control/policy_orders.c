@@ -45,8 +45,12 @@ static void labels_pin(void *context)
 
 static int policy_offer(struct operation *operation)
 {
-	if (operation->job_result || !operation->message.policy)
-		return serial_reply(operation);
+	if (operation->job_result)
+		return operation->job_result;
+	/* The link asks again after a policy came into force but could not be stored. */
+	if (!operation->message.policy)
+		return operation_continue(operation, operation->scope->changes, NULL, policy_store,
+					  serial_reply);
 	reload_request(operation->scope->reloader, "hub", operation->message.policy, reload_done,
 		       operation);
 	return OPERATION_WAITS;

@@ -425,6 +425,8 @@ components:
         event: {$ref: "#/components/schemas/Record"}
         expires: {type: [string, "null"], format: date-time, description: Null for never}
         outcome: {$ref: "#/components/schemas/Outcome"}
+        needed: {type: integer, description: "The people who must approve it, if more than one"}
+        approvers: {type: array, items: {type: string}, description: Those who have}
         cut: {type: boolean, description: "Its command was cut to keep a long list short: get it by its id"}
         recent: {$ref: "#/components/schemas/Records"}
     Answer:
@@ -435,6 +437,7 @@ components:
         id: {type: string}
         answer: {enum: [approve, deny, timeout]}
         by: {type: string}
+        approvers: {type: array, items: {type: string}, description: If it needed several people}
         reason: {type: string}
         scope: {type: string, description: "Of an approval, as it was applied: action if it was for once"}
         for: {type: string}
