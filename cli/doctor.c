@@ -11,6 +11,7 @@
 #include "common/base/text.h"
 #include "common/linux/cgroup.h"
 #include "exporters/export.h"
+#include "hub/link/link.h"
 #include "rules/engine/engine.h"
 #include "sandbox-hooks/oci/engines.h"
 
@@ -18,7 +19,8 @@ struct report {
 	const struct cli *cli;
 	struct buf rows;
 	bool failed, lsm, seccomp;
-	bool has_service; /* the configuration has exporters or a console */
+	bool has_service; /* the configuration has exporters, a console or a hub */
+	bool has_hub;
 	bool chooses_containers; /* it has an entry for those that the OCI hook reports */
 	bool is_member; /* not root, but the collector answers */
 	cJSON *status; /* the collector's; NULL if none answered */
@@ -119,6 +121,7 @@ static void settings_check(struct report *report)
 	gates_check(report, settings ? settings->gate : GATE_NONE);
 	if (!ret) {
 		report->has_service = service_has_work(settings->config);
+		report->has_hub = settings->config->hub;
 		for (size_t i = 0; i < settings->selector_count; i++)
 			report->chooses_containers |= !settings->selectors[i].cgroup;
 		start.payload = settings->policy.data;
@@ -213,6 +216,18 @@ static void sinks_check(struct report *report)
 	}
 }
 
+static void hub_check(struct report *report)
+{
+	AUTO(buf_free) struct buf said = { 0 };
+	bool works;
+
+	/* Without a collector there is no link, and what the last one said is out of date. */
+	if (!report->has_hub || !report->status)
+		return;
+	works = hub_link_status(report->cli->state, &said);
+	check_add(report, "hub", works, true, said.data);
+}
+
 static int doctor_run(const struct cli *cli)
 {
 	struct report report = { .cli = cli };
@@ -235,6 +250,7 @@ static int doctor_run(const struct cli *cli)
 		if (report.has_service)
 			service_user_check(&report);
 		sinks_check(&report);
+		hub_check(&report);
 		containers_check(&report);
 	}
 	cJSON_Delete(report.status);

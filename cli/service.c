@@ -14,8 +14,11 @@
 #include "common/protocol/broker.h"
 #include "dashboards/console/console.h"
 #include "exporters/export.h"
+#include "hub/link/link.h"
+#include "rules/engine/engine.h"
 
 #define DRAIN_PATIENCE (2 * NS_PER_SEC)
+#define HUB_PATIENCE (5 * NS_PER_SEC) /* it may have to enrol first, far away */
 #define CONSOLE_RETRY_S 5
 
 struct service_process {
@@ -29,8 +32,11 @@ struct service_process {
 int service_check(const char *state, const struct config *config, struct error *err)
 {
 	AUTO(exporters_free) struct exporters *exporters = NULL;
+	AUTO(hub_link_free) struct hub_link *link = NULL;
 	int ret = exporters_new(state, config, &exporters, err);
 
+	if (!ret && config->hub)
+		ret = hub_link_new(state, config, &link, err);
 	return ret || !config->console ? ret : console_check(config, err);
 }
 
@@ -119,7 +125,8 @@ static int ending_await(const struct service_process *service, const struct time
 }
 
 static int service_serve(const struct service_process *service, const char *state,
-			 const struct config *config, struct exporters *exporters)
+			 const struct config *config, struct exporters *exporters,
+			 struct hub_link *link)
 {
 	const struct console_options options = { .state = state,
 						 .config = config,
@@ -129,7 +136,7 @@ static int service_serve(const struct service_process *service, const char *stat
 	sigset_t pending;
 	int ending = 0;
 
-	if (exporters_start(exporters, &err))
+	if (exporters_start(exporters, &err) || (link && hub_link_start(link, engine_reduce, &err)))
 		return cli_fail(&err);
 	/* A port that is taken must not keep records from the sinks. */
 	while (!ending && config->console && console_start(&options, &console, &err)) {
@@ -143,6 +150,8 @@ static int service_serve(const struct service_process *service, const char *stat
 		ending = SIGTERM;
 	if (ending == SIGTERM && exporters_drain(exporters, DRAIN_PATIENCE, &err))
 		log_line("%s; \"cgwarden export\" or the next collector sends the rest", err.text);
+	if (ending == SIGTERM && link)
+		hub_link_drain(link, HUB_PATIENCE);
 	return ending == SIGCHLD ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
@@ -153,6 +162,7 @@ static int service_run(const struct cli *cli)
 	const char *authorities = getenv("SSL_CERT_FILE");
 	AUTO(config_free) struct config *config = NULL;
 	AUTO(exporters_free) struct exporters *exporters = NULL;
+	AUTO(hub_link_free) struct hub_link *link = NULL;
 	AUTO(free) char *state = NULL;
 	pid_t collector = getppid();
 	struct error err;
@@ -175,6 +185,9 @@ static int service_run(const struct cli *cli)
 		setenv("SSL_CERT_FILE", broker_readable(authorities), true);
 	if (exporters_new(state, config, &exporters, &err))
 		return cli_fail(&err);
+	if (config->hub &&
+	    (hub_link_new(state, config, &link, &err) || hub_link_load_key(link, &err)))
+		return cli_fail(&err);
 	if (config->console)
 		console_permit_files(state, config);
 	service.broker = broker_start(&duties, &err);
@@ -187,7 +200,8 @@ static int service_run(const struct cli *cli)
 	/* Only now, because a change of user clears this signal. */
 	if (prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != collector)
 		return EXIT_FAILURE;
-	status = service_serve(&service, state, config, exporters);
+	status = service_serve(&service, state, config, exporters, link);
+	hub_link_free(MOVE(link));
 	exporters_free(MOVE(exporters));
 	broker_stop();
 	return status;
@@ -196,6 +210,6 @@ static int service_run(const struct cli *cli)
 COMMAND(service) = {
 	.name = "service",
 	.group = GROUP_HIDDEN,
-	.summary = "run the exporters and the console, as the collector's child",
+	.summary = "run the exporters, the console and the link to a hub, as the collector's child",
 	.run = service_run,
 };
