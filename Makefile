@@ -1,18 +1,21 @@
 # Plain make only builds build/cgwarden. The other targets are in mk/, a file for each job.
 VERSION := 0.1.0
-BUILD := build
-CLANG ?= $(firstword $(shell command -v clang-16 clang) clang)
-LLVM_STRIP ?= $(firstword $(shell command -v llvm-strip-16 llvm-strip) llvm-strip)
+NATIVE_ARCH := $(if $(filter aarch64,$(shell uname -m)),arm64,amd64)
+ARCH := $(NATIVE_ARCH)
+BUILD := build$(if $(filter-out $(NATIVE_ARCH),$(ARCH)),/$(ARCH))
+PKG_CONFIG ?= pkg-config
+CLANG ?= $(firstword $(shell command -v clang-16 || command -v clang) clang)
+LLVM_STRIP ?= $(firstword $(shell command -v llvm-strip-16 || command -v llvm-strip) llvm-strip)
 
 LIBRARIES := libbpf libelf libpcre2-8 rdkafka libcjson yaml-0.1 libzstd libssl libcrypto libcurl \
 	libmicrohttpd cjose
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 PROJECT_CFLAGS := -std=gnu11 -Wall -Wextra -Wno-missing-field-initializers -Werror -pthread -I. \
-	-D_GNU_SOURCE -DPCRE2_CODE_UNIT_WIDTH=8 -DCGWARDEN_VERSION='"$(VERSION)"'
+	-fsigned-char -D_GNU_SOURCE -DPCRE2_CODE_UNIT_WIDTH=8 -DCGWARDEN_VERSION='"$(VERSION)"'
 # Asked for only when linking, so that a target can install the libraries first.
-PROJECT_LIBS = -Wl,--as-needed $(shell pkg-config --libs $(LIBRARIES)) -pthread -lm
+PROJECT_LIBS = -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -pthread -lm
 BPF_CFLAGS := -target bpf -mcpu=v3 -O2 -g -Wall -Wextra -Werror -Wno-unused-parameter -I. \
-	-D__TARGET_ARCH_x86 -I/usr/include/$(shell uname -m)-linux-gnu
+	-D__TARGET_ARCH_$(if $(filter arm64,$(ARCH)),arm64,x86) -I/usr/include/$(shell uname -m)-linux-gnu
 
 FOLDERS := common journal rules snapshots sandbox-hooks exporters analysis dashboards hub/link \
 	collector

@@ -145,7 +145,7 @@ int on_signal(__u64 *context)
 	struct pt_regs *regs = current_regs();
 	__u64 signal = (__u32)context[0];
 
-	if (syscall_result(regs) != -ERESTARTSYS || restartable_call() != SYS_connect)
+	if (syscall_numbered(syscall_interrupted(regs), regs) != SYS_connect)
 		return 0;
 	int index = slot_of_current();
 	struct slot *slot = slot_at(index);

@@ -17,7 +17,7 @@
  */
 #pragma once
 
-#include "bpf-progs/arch_x86.h"
+#include "bpf-progs/arch.h"
 #include "bpf-progs/record.h"
 
 #define STOP_AFTER_NS 2000000000ULL

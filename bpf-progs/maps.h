@@ -24,7 +24,7 @@ const volatile struct settings settings SEC(".rodata.settings");
 
 RING(ring, 8 << 20);
 /* The ring stays readable until its records are journalled, so the collector polls this instead. */
-RING(wakeups, WAKEUP_RING_BYTES);
+RING(wakeups, 4096); /* one page: libbpf enlarges it where pages are larger */
 MAP(shared_state, ARRAY, __u32, struct shared_state, 1, BPF_F_MMAPABLE);
 MAP(slots, ARRAY, __u32, struct slot, SLOTS_MAX, BPF_F_MMAPABLE);
 MAP(enrolled, HASH, __u64, __u32, SLOTS_MAX, 0);

@@ -2,7 +2,7 @@
 /* Traces of connects, listens, and datagrams sent to an address. */
 #pragma once
 
-#include "bpf-progs/arch_x86.h"
+#include "bpf-progs/arch.h"
 #include "bpf-progs/path.h"
 
 #define UNIX_NAME_BYTES 108

@@ -22,7 +22,6 @@
 #define ARGV_DIGESTED (ARGV_BYTES - 1) /* the last byte of a cut argv becomes a NUL */
 #define PARTS_BYTES (4 * PATH_BYTES + 512)
 #define RECORD_BYTES (sizeof(struct record) + PARTS_BYTES + ARGV_BYTES)
-#define WAKEUP_RING_BYTES 4096
 #define TICK_NS 10000000 /* the unit of a start time in /proc */
 #define PID_FOREIGN (1 << 30) /* with the host's id: not in the collector's namespace */
 

@@ -55,8 +55,7 @@ struct call_layout {
 #define EFFECT_MODULE_UNLOAD RECORD_PRIVILEGE, DETAIL_MODULE_UNLOAD
 #define EFFECT_KEXEC RECORD_PRIVILEGE, DETAIL_KEXEC
 #define EFFECT_IO_URING RECORD_PRIVILEGE, DETAIL_IO_URING
-#define SYSCALL_LAYOUT(name, number64, number32, effect, ...) \
-	[SYS_##name] = { EFFECT_##effect, __VA_ARGS__ },
+#define SYSCALL_LAYOUT(name, numbers, effect, ...) [SYS_##name] = { EFFECT_##effect, __VA_ARGS__ },
 
 static const struct call_layout layouts[SYS_COUNT] = {
 	[SYS_socketcall] = { .type = RECORD_CONNECT }, SYSCALLS(SYSCALL_LAYOUT)

@@ -45,7 +45,7 @@ int ring_open(struct ring *ring, int records_fd, size_t size, int wakeup_fd)
 	int err = ring_map_open(&ring->records, records_fd, size, RECORD_BYTES);
 
 	if (!err)
-		err = ring_map_open(&ring->wakeups, wakeup_fd, WAKEUP_RING_BYTES, WAKEUP_BYTES);
+		err = ring_map_open(&ring->wakeups, wakeup_fd, getpagesize(), WAKEUP_BYTES);
 	if (err)
 		return err;
 	ring->wakeup_fd = wakeup_fd;
@@ -125,7 +125,7 @@ void ring_clear_wakeups(struct ring *ring)
 {
 	uint64_t end = __atomic_load_n(ring->wakeups.produced, __ATOMIC_ACQUIRE);
 
-	if (end - *ring->wakeups.released > WAKEUP_RING_BYTES / 2) {
+	if (end - *ring->wakeups.released > ring->wakeups.size / 2) {
 		wakeups_consume(ring, end - WAKEUP_BYTES);
 		if (ring_produced(ring) > ring->consumed)
 			return;

@@ -60,7 +60,7 @@ static void filter_build(struct buf *program, unsigned int classes)
 	emit_return_if(program, BPF_JGE, syscall_abi.foreign_numbers, RET_ENOSYS);
 
 	for (const struct syscall_row *row = syscall_rows; row->name; row++) {
-		if (!(row->classes & classes))
+		if (!(row->classes & classes) || row->number == NO_CALL)
 			continue;
 		if (row->type == CALL_OPEN && !(classes & 1U << CLASS_READ))
 			emit_open_for_writing(program, row);

@@ -3,12 +3,6 @@
 #include <elf.h>
 #include <linux/audit.h>
 
-#include "common/linux/syscall_table.h"
-
-#ifndef __x86_64__
-#error "the table of system calls is for x86-64 only"
-#endif
-
 #define READS (1U << CLASS_READ)
 #define WRITES (1U << CLASS_WRITE)
 #define DELETES (1U << CLASS_DELETE)
@@ -29,22 +23,36 @@
 #define EFFECT_MKNOD CALL_MKNOD, WRITES
 #define EFFECT_OPEN_BY_HANDLE CALL_UNSUPPORTED, READS | WRITES
 #define EFFECT_IO_URING CALL_UNSUPPORTED, ALL_CLASSES
-#define SYSCALL_ROW(name, number, number32, effect, dir, path, from_dir, from, flags, value) \
-	{ #name, number, EFFECT_##effect, { dir, path }, { from_dir, from }, flags, value },
+#define SYSCALL_ROW(name, numbers, effect, dir, path, from_dir, from, flags, value)                  \
+	{                                                                                            \
+		#name, NUMBER_64 numbers, EFFECT_##effect, { dir, path }, { from_dir, from }, flags, \
+		value                                                                                \
+	},
 
+#ifdef __aarch64__
+const struct syscall_abi syscall_abi = {
+	.audit_arch = AUDIT_ARCH_AARCH64,
+	.foreign_numbers = UINT32_MAX,
+	.oci_names = { "SCMP_ARCH_AARCH64", "SCMP_ARCH_ARM" },
+	.oci_name_count = 2,
+	.elf_machines = { EM_AARCH64, EM_ARM },
+};
+#else
 const struct syscall_abi syscall_abi = {
 	.audit_arch = AUDIT_ARCH_X86_64,
 	.foreign_numbers = 0x40000000, /* x32 */
 	.oci_names = { "SCMP_ARCH_X86_64", "SCMP_ARCH_X86", "SCMP_ARCH_X32" },
+	.oci_name_count = 3,
 	.elf_machines = { EM_X86_64, EM_386 },
 };
+#endif
 
 const struct syscall_row syscall_rows[] = { SYSCALLS_GATED(SYSCALL_ROW){ 0 } };
 
 const struct syscall_row *syscall_find(int number)
 {
 	for (const struct syscall_row *row = syscall_rows; row->name; row++)
-		if (row->number == number)
+		if (row->number == number && number != NO_CALL)
 			return row;
 	return NULL;
 }

@@ -1,6 +1,7 @@
 /* The rows of common/linux/syscall_table.h that the seccomp gate covers, with their classes. */
 #pragma once
 
+#include "common/linux/syscall_table.h"
 #include "common/record/event.h"
 
 enum call_type {
@@ -27,7 +28,7 @@ struct path_arguments {
 
 struct syscall_row {
 	const char *name;
-	int number;
+	int number; /* NO_CALL if only the 32-bit ABI has it */
 	enum call_type type;
 	unsigned int classes; /* all that it can fall under */
 	struct path_arguments path, from;
@@ -40,6 +41,7 @@ struct syscall_abi {
 	uint32_t foreign_numbers; /* calls from this number up belong to another ABI */
 	const char
 		*oci_names[3]; /* ours and the foreign ones, as an OCI configuration calls them */
+	int oci_name_count;
 	uint16_t elf_machines[2]; /* what the kernel runs without a binfmt_misc handler */
 };
 

@@ -142,9 +142,9 @@ void oci_filter_add(cJSON *section, unsigned int classes, const char *listener_p
 		return;
 	if (!json_get(section, "defaultAction")) {
 		cJSON_AddStringToObject(section, "defaultAction", ALLOW);
-		cJSON_AddItemToObject(section, "architectures",
-				      cJSON_CreateStringArray(syscall_abi.oci_names,
-							      ARRAY_SIZE(syscall_abi.oci_names)));
+		cJSON_AddItemToObject(
+			section, "architectures",
+			cJSON_CreateStringArray(syscall_abi.oci_names, syscall_abi.oci_name_count));
 	}
 	cJSON_DeleteItemFromObjectCaseSensitive(section, "listenerPath");
 	cJSON_AddStringToObject(section, "listenerPath", listener_path);

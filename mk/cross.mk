@@ -1,0 +1,23 @@
+# make ARCH=arm64 builds for that architecture, into build/arm64/. Its libraries are unpacked into
+# build/arm64/sysroot/, so none is installed on this machine.
+ifneq ($(ARCH),$(NATIVE_ARCH))
+TRIPLET := $(if $(filter arm64,$(ARCH)),aarch64,x86_64)-linux-gnu
+SYSROOT := $(abspath $(BUILD)/sysroot)
+CC := $(TRIPLET)-gcc --sysroot=$(SYSROOT)
+AS := $(TRIPLET)-as
+PKG_CONFIG := PKG_CONFIG_SYSROOT_DIR=$(SYSROOT) \
+	PKG_CONFIG_LIBDIR=$(SYSROOT)/usr/lib/$(TRIPLET)/pkgconfig:$(SYSROOT)/usr/share/pkgconfig pkg-config
+
+.PHONY: sysroot native
+sysroot:
+	@scripts/install-packages scripts/cross-packages.txt
+	@scripts/debian-root $(SYSROOT) $(ARCH) $$(grep -o '\blib[^ ]*-dev\b' scripts/build-packages.txt)
+
+$(OBJECTS) $(BUILD)/embedded.o: | sysroot
+
+# The manual pages are printed by the program, so one must be built that runs here.
+native:
+	@$(MAKE) --no-print-directory ARCH=$(NATIVE_ARCH) all
+
+install deb: native
+endif
