@@ -6,6 +6,7 @@
 #include "common/base/json.h"
 #include "common/base/lock.h"
 #include "common/base/table.h"
+#include "common/record/sandbox_name.h"
 
 #define SANDBOXES_MAX 2000
 #define REQUESTS_MAX 500
@@ -331,7 +332,7 @@ bool overview_get_sandbox(struct overview *overview, const char *name_or_id, str
 		const struct outline *outline = at->value;
 
 		if (streq(at->key, name_or_id) ||
-		    streq(outline->identity->sandbox->name, name_or_id)) {
+		    sandbox_is_called(outline->identity->sandbox, name_or_id)) {
 			add_outline(json, outline);
 			return true;
 		}

@@ -1,6 +1,7 @@
 #include "analysis/scorer.h"
 
 #include "common/base/table.h"
+#include "common/record/sandbox_name.h"
 #include "rules/engine/engine.h"
 #include "rules/engine/policy.h"
 
@@ -149,8 +150,7 @@ const char *scorer_sandbox_id(const struct event *event)
 
 static bool is_selected(const struct scorer *scorer, const struct sandbox_info *sandbox)
 {
-	return !scorer->sandbox || (sandbox && (streq(sandbox->id, scorer->sandbox) ||
-						streq(sandbox->name, scorer->sandbox)));
+	return !scorer->sandbox || sandbox_is_called(sandbox, scorer->sandbox);
 }
 
 static struct old_decision decision_of(const struct event *event)

@@ -5,6 +5,7 @@
 #include "cli/print.h"
 #include "common/base/json.h"
 #include "common/base/text.h"
+#include "common/record/sandbox_name.h"
 #include "journal/bundle.h"
 #include "rules/engine/engine.h"
 
@@ -35,7 +36,8 @@ static const struct sandbox_extent *find_sandbox(const struct census *census, co
 	TABLE_EACH(entry, &census->sandboxes) {
 		const struct sandbox_extent *sandbox = entry->value;
 
-		if (streq(sandbox->name, wanted)) {
+		if (streq(sandbox->name, wanted) ||
+		    container_short_id_fits(sandbox->container, wanted)) {
 			found = sandbox;
 			count++;
 		}

@@ -3,6 +3,7 @@
 #include "cli/own_records.h"
 #include "cli/scoring.h"
 #include "cli/tree.h"
+#include "common/record/sandbox_name.h"
 #include "exporters/import.h"
 #include "journal/filter.h"
 
@@ -65,7 +66,7 @@ static int filter_parse(struct filter *filter, const struct cli *cli)
 static bool filter_has_sandbox(const struct filter *filter, const struct sandbox_info *sandbox)
 {
 	STRLIST_EACH(wanted, strlist_of(&filter->sandboxes))
-		if (sandbox && (streq(wanted, sandbox->id) || streq(wanted, sandbox->name)))
+		if (sandbox_is_called(sandbox, wanted))
 			return true;
 	return !filter->sandboxes.len;
 }

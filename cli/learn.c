@@ -5,6 +5,7 @@
 #include "cli/scoring.h"
 #include "common/base/json.h"
 #include "common/base/table.h"
+#include "common/record/sandbox_name.h"
 #include "rules/baseline/baseline.h"
 #include "rules/engine/engine.h"
 #include "rules/engine/profile.h"
@@ -35,7 +36,7 @@ static bool learning_wants(struct learning *learning, const struct sandbox_info 
 	for (int i = 0; sandbox && i < learning->cli->arg_count; i++) {
 		const char *operand = learning->cli->args[i];
 
-		if (streq(sandbox->id, operand) || streq(sandbox->name, operand))
+		if (sandbox_is_called(sandbox, operand))
 			wanted = learning->met[i] = true;
 	}
 	return wanted;

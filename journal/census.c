@@ -7,6 +7,7 @@ static struct sandbox_extent *census_meet(struct census *census,
 
 	extent->id = arena_strdup(&census->arena, sandbox->id);
 	extent->name = arena_strdup(&census->arena, sandbox->name);
+	extent->container = arena_strdup(&census->arena, sandbox->container);
 	table_put(&census->sandboxes, STR_KEY(sandbox->id), extent);
 	return extent;
 }

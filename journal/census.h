@@ -5,6 +5,7 @@
 
 struct sandbox_extent {
 	const char *id, *name;
+	const char *container; /* its short id, or NULL */
 	int64_t first_segment, last_segment;
 	int64_t first_seq, last_seq; /* of the blocks that have it */
 	struct tally tally;

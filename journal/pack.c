@@ -1,4 +1,5 @@
 #include "common/record/field.h"
+#include "common/record/sandbox_name.h"
 #include "journal/records.h"
 
 #define FULL_BYTES (256 << 10)
@@ -102,6 +103,8 @@ static void summarise(struct packer *packer, const struct event *event, size_t s
 		*ARRAY_PUSH(packer->tallies, packer->tally_count) = (struct sandbox_summary){
 			.id = arena_strdup(&packer->arena, event->sandbox->id),
 			.name = arena_strdup(&packer->arena, event->sandbox->name),
+			.container =
+				container_short_id(&packer->arena, event->sandbox->container.id),
 		};
 	if (sandbox)
 		tally_add(&packer->tallies[sandbox - 1].tally, &tally);
@@ -158,6 +161,7 @@ static void tally_write(struct buf *out, const struct tally *tally)
 static void summary_write(struct buf *out, const struct packer *packer, struct journal_mark mark)
 {
 	const struct summary *summary = &packer->summary;
+	bool any_container = false;
 
 	buf_add_varint(out, summary->first_seq);
 	buf_add_varint(out, (uint64_t)summary->last_seq - summary->first_seq);
@@ -172,7 +176,11 @@ static void summary_write(struct buf *out, const struct packer *packer, struct j
 		string_add(out, packer->tallies[i].id);
 		string_add(out, packer->tallies[i].name);
 		tally_write(out, &packer->tallies[i].tally);
+		any_container |= packer->tallies[i].container != NULL;
 	}
+	/* These come last, where a reader that does not know them ignores them. */
+	for (size_t i = 0; any_container && i < packer->tally_count; i++)
+		string_add(out, packer->tallies[i].container);
 }
 
 static void dictionary_clear(struct dictionary *dictionary)

@@ -1,10 +1,12 @@
 #include "journal/query.h"
 
+#include "common/record/sandbox_name.h"
 #include "journal/records.h"
 
-static bool selects_sandbox(const struct reader_query *query, const char *id, const char *name)
+static bool summary_is_called(const struct sandbox_summary *sandbox, const char *word)
 {
-	return streq(query->sandbox, id) || streq(query->sandbox, name);
+	return streq(sandbox->id, word) || streq(sandbox->name, word) ||
+	       container_short_id_fits(sandbox->container, word);
 }
 
 bool query_selects_place(const struct reader_query *query, int64_t seq, int64_t time,
@@ -16,7 +18,7 @@ bool query_selects_place(const struct reader_query *query, int64_t seq, int64_t 
 		return false;
 	if (!query->sandbox)
 		return true;
-	return sandbox ? selects_sandbox(query, sandbox->id, sandbox->name) : query->with_global;
+	return sandbox ? sandbox_is_called(sandbox, query->sandbox) : query->with_global;
 }
 
 bool query_selects_content(const struct reader_query *query, const struct event *event)
@@ -45,7 +47,7 @@ bool query_selects_block(const struct reader_query *query, struct summary *summa
 	if (!query->sandbox)
 		return true;
 	while (summary_next_sandbox(summary, &sandbox)) {
-		if (selects_sandbox(query, sandbox.id, sandbox.name) &&
+		if (summary_is_called(&sandbox, query->sandbox) &&
 		    (!query->findings || sandbox.tally.findings))
 			return true;
 		in_sandboxes += sandbox.tally.records;

@@ -14,7 +14,7 @@ struct reader_query {
 	int64_t after_seq;
 	int64_t before_seq; /* reading ends there */
 	int64_t since, until; /* both inclusive */
-	const char *sandbox; /* a name or an id */
+	const char *sandbox; /* as sandbox_is_called() takes it */
 	bool with_global; /* with sandbox: also the records that have none */
 	uint32_t kinds; /* a mask of 1 << kind */
 	bool findings;

@@ -26,12 +26,13 @@ struct summary {
 	uint64_t kinds; /* a mask of 1 << kind */
 	struct journal_mark mark;
 	struct tally tally;
-	struct cursor sandboxes; /* for summary_next_sandbox() */
+	struct cursor sandboxes, containers; /* for summary_next_sandbox() */
 	uint64_t sandboxes_left;
 };
 
 struct sandbox_summary {
 	const char *id, *name;
+	const char *container; /* its short id, or NULL */
 	struct tally tally;
 };
 

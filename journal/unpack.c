@@ -28,6 +28,13 @@ static void take_tally(struct cursor *in, struct tally *tally)
 	in->bad |= tally->records > BLOCK_MAX_RECORDS;
 }
 
+static void sandbox_take(struct cursor *in, struct sandbox_summary *sandbox)
+{
+	sandbox->id = string_take(in);
+	sandbox->name = string_take(in);
+	take_tally(in, &sandbox->tally);
+}
+
 int summary_parse(const struct block *block, struct summary *summary)
 {
 	struct cursor in = block->summary;
@@ -45,6 +52,9 @@ int summary_parse(const struct block *block, struct summary *summary)
 	if (in.bad || summary->first_seq < 0 || summary->last_seq < summary->first_seq ||
 	    summary->last_seq > INT64_MAX / 2)
 		return -EBADMSG;
+	for (uint64_t i = 0; i < summary->sandboxes_left && !in.bad; i++)
+		sandbox_take(&in, &(struct sandbox_summary){ 0 });
+	summary->containers = in;
 	return 0;
 }
 
@@ -53,9 +63,8 @@ bool summary_next_sandbox(struct summary *summary, struct sandbox_summary *sandb
 	if (!summary->sandboxes_left)
 		return false;
 	summary->sandboxes_left--;
-	sandbox->id = string_take(&summary->sandboxes);
-	sandbox->name = string_take(&summary->sandboxes);
-	take_tally(&summary->sandboxes, &sandbox->tally);
+	sandbox_take(&summary->sandboxes, sandbox);
+	sandbox->container = string_take(&summary->containers);
 	return !summary->sandboxes.bad;
 }
 

@@ -1,9 +1,8 @@
 /* What a cgroup's path says about the container in it. */
 #include "collector/sandboxes/container_names.h"
 #include "common/base/text.h"
+#include "common/record/sandbox_name.h"
 
-#define CONTAINER_ID_DIGITS 64
-#define SHORT_ID_DIGITS 12
 #define POD_UID_LENGTH 36
 
 /* Before the id: in the same component under the systemd driver, as a folder under cgroupfs. */
@@ -79,6 +78,8 @@ void container_names_fill(struct arena *arena, const char *cgroup, struct sandbo
 	if (!id && !info->container.runtime &&
 	    (streq(suffix, ".service") || streq(suffix, ".scope")))
 		info->container.runtime = "systemd";
-	if (!info->name)
-		info->name = id ? arena_strndup(arena, id, SHORT_ID_DIGITS) : *base ? base : NULL;
+	if (!info->name && id)
+		info->name = arena_strndup(arena, id, CONTAINER_SHORT_ID_DIGITS);
+	else if (!info->name && *base)
+		info->name = base;
 }

@@ -2,10 +2,9 @@
 
 #include <regex.h>
 
+#include "common/record/sandbox_name.h"
 #include "sandbox-hooks/oci/document.h"
 
-#define LONG_ID_DIGITS 64
-#define SHORT_ID_DIGITS 12
 #define RECORDED_LABELS_MAX 4096
 
 /* Its strings point into the annotations, or into the engine's document. */
@@ -169,8 +168,7 @@ int container_describe(struct arena *arena, const struct container_source *sourc
 
 	if (!container.id && up_to_id)
 		container.id = strrchr(up_to_id, '/') + 1;
-	long_id = container.id && strspn(container.id, "0123456789abcdef") == LONG_ID_DIGITS &&
-		  !container.id[LONG_ID_DIGITS];
+	long_id = container_id_is_long(container.id);
 	annotations_read(&container, annotations);
 	if (long_id && streq(container.runtime, "podman"))
 		ret = podman_read(&container, source->bundle, err);
@@ -181,8 +179,8 @@ int container_describe(struct arena *arena, const struct container_source *sourc
 
 	if (!name)
 		name = container.name;
-	if (!name && long_id)
-		name = arena_strndup(arena, container.id, SHORT_ID_DIGITS);
+	if (!name)
+		name = container_short_id(arena, container.id);
 	message->info.name = arena_strdup(arena, name ? name : container.id);
 	message->info.container.id = arena_strdup(arena, container.id);
 	message->info.container.runtime = arena_strdup(arena, container.runtime);
