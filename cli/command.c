@@ -72,7 +72,7 @@ int cli_usage(const struct cli *cli, const char *fmt, ...)
 	va_start(args, fmt);
 	vsnprintf(problem.text, sizeof(problem.text), fmt, args);
 	va_end(args);
-	log_line("%s; see \"cgwarden %s%s--help\"", problem.text,
+	log_line("%s; see \"%s %s%s--help\"", problem.text, program_name,
 		 cli->command ? cli->command->name : "", cli->command ? " " : "");
 	return EXIT_USAGE;
 }

@@ -58,6 +58,11 @@ struct command {
 		__attribute__((used, section("cgwarden_commands"))) = &id##_command; \
 	static const struct command id##_command
 
+/* Each program defines this, the names of its groups, and its common options. */
+extern const struct program {
+	const char *name, *purpose, *example;
+} this_program;
+
 /* All of them, by group and name, and NULL. */
 const struct command *const *commands_sorted(void);
 extern const char *const command_group_names[];

@@ -2,28 +2,12 @@
 #include <stdio.h>
 
 #include "cli/command.h"
-#include "common/protocol/control.h"
 
 #define COMMANDS_MAX 96
 
 /* The linker defines these for the section that COMMAND() fills. */
 extern const struct command *const commands_start[] __asm__("__start_cgwarden_commands");
 extern const struct command *const commands_stop[] __asm__("__stop_cgwarden_commands");
-
-const char *const command_group_names[] = {
-	[GROUP_HIDDEN] = "Internal",	 [GROUP_SANDBOXES] = "Sandboxes",
-	[GROUP_APPROVALS] = "Approvals", [GROUP_RULES] = "Rules and profiles",
-	[GROUP_RECORD] = "The record",	 [GROUP_HOST] = "This host",
-};
-
-const struct command_option common_options[] = {
-	{ "state", "DIR", "the state folder (default: $CGWARDEN_STATE, or " STATE_DEFAULT ")", 0 },
-	{ "config", "FILE", "the configuration (default: " CONFIG_DEFAULT_PATH ", if it exists)",
-	  0 },
-	{ "verbose", NULL, "say on standard error why each gated call was held or let through", 0 },
-	{ "help", NULL, "show this help", 'h' },
-	{ 0 },
-};
 
 static int command_compare(const void *left, const void *right)
 {
@@ -49,18 +33,19 @@ void help_print_overview(void)
 {
 	enum command_group group = GROUP_HIDDEN;
 
-	puts("cgwarden watches AI agents' sandboxes, holds a risky action until a person answers,\n"
-	     "and keeps the record.\n\nUsage: cgwarden COMMAND [OPTIONS]");
+	printf("%s %s.\n\nUsage: %s COMMAND [OPTIONS]\n", program_name, this_program.purpose,
+	       program_name);
 	for (const struct command *const *row = commands_sorted(); *row; row++) {
 		if ((*row)->group == GROUP_HIDDEN)
 			continue;
 		if ((*row)->group != group)
 			printf("\n%s:\n", command_group_names[(*row)->group]);
 		group = (*row)->group;
-		printf("  %-14s %s\n", (*row)->name, (*row)->summary);
+		printf("  %-15s %s\n", (*row)->name, (*row)->summary);
 	}
-	puts("\nExample:\n  sudo cgwarden run -- ./agent.sh\n\n"
-	     "\"cgwarden COMMAND --help\" shows a command's options, and --version the version.");
+	printf("\nExample:\n  %s\n\n"
+	       "\"%s COMMAND --help\" shows a command's options, and --version the version.\n",
+	       this_program.example, program_name);
 }
 
 static void options_add(struct buf *rows, const struct command_option *option)
@@ -78,8 +63,8 @@ void help_print_command(const struct command *command)
 {
 	AUTO(buf_free) struct buf rows = { 0 };
 
-	printf("cgwarden %s: %s\n\nUsage: cgwarden %s [OPTIONS]%s%s\n", command->name,
-	       command->summary, command->name, command->operands ? " " : "",
+	printf("%s %s: %s\n\nUsage: %s %s [OPTIONS]%s%s\n", program_name, command->name,
+	       command->summary, program_name, command->name, command->operands ? " " : "",
 	       command->operands ? command->operands : "");
 	if (command->description)
 		printf("\n%s\n", command->description);

@@ -8,18 +8,23 @@
 
 #define WORDS_MAX 96
 
-/* Takes the one or two words that name a command. */
+/* Takes the one or two words that name a command. "hosts revoke" goes before "hosts". */
 static const struct command *command_take(char ***words)
 {
+	const struct command *one_word = NULL;
+
 	for (const struct command *const *row = commands_sorted(); *row; row++) {
 		const char *rest = skip_prefix((*row)->name, (*words)[0]);
 
-		if (rest && (!*rest || (*rest == ' ' && streq(rest + 1, (*words)[1])))) {
-			*words += *rest ? 2 : 1;
+		if (rest && !*rest)
+			one_word = *row;
+		if (rest && *rest == ' ' && streq(rest + 1, (*words)[1])) {
+			*words += 2;
 			return *row;
 		}
 	}
-	return NULL;
+	*words += one_word != NULL;
+	return one_word;
 }
 
 static bool asks_for_help(const char *word)
@@ -164,7 +169,7 @@ static int dispatch(struct cli *cli, char **words)
 		return help ? EXIT_SUCCESS : EXIT_USAGE;
 	}
 	if (streq(words[0], "--version") || streq(words[0], "version")) {
-		puts("cgwarden " CGWARDEN_VERSION);
+		printf("%s " CGWARDEN_VERSION "\n", program_name);
 		return EXIT_SUCCESS;
 	}
 	words += help;
@@ -182,6 +187,7 @@ int main(int argc, char **argv)
 	struct cli cli = { 0 };
 	int status;
 
+	program_name = this_program.name;
 	standard_streams_fill();
 	status = dispatch(&cli, argv + (argc > 0));
 	buf_free(&cli.given);

@@ -4,6 +4,7 @@
 
 #include "common/base/text.h"
 
+const char *program_name = "cgwarden";
 bool log_verbose;
 
 void log_line(const char *fmt, ...)
@@ -15,7 +16,7 @@ void log_line(const char *fmt, ...)
 	va_start(args, fmt);
 	vsnprintf(text, sizeof(text), fmt, args);
 	va_end(args);
-	buf_add_str(&line, "cgwarden: ");
+	buf_printf(&line, "%s: ", program_name);
 	text_add_visible(&line, text, strlen(text));
 	buf_add_char(&line, '\n');
 	fwrite(line.data, 1, line.len, stderr);

@@ -99,6 +99,7 @@ struct error {
 PRINTF(3, 4) int error_set(struct error *err, int code, const char *fmt, ...);
 PRINTF(3, 4) int error_prefix(struct error *err, int code, const char *fmt, ...);
 
+extern const char *program_name; /* "cgwarden", unless main() has set another */
 /* "cgwarden: TEXT" on stderr, in one write, with control characters made visible. */
 PRINTF(1, 2) void log_line(const char *fmt, ...);
 /* Set by --verbose. log_debug() does not even work out its arguments without it. */
