@@ -340,14 +340,19 @@ bool overview_get_sandbox(struct overview *overview, const char *name_or_id, str
 	return false;
 }
 
-static void add_answer(struct buf *json, const struct request *request, const char *error)
+void answer_describe(struct buf *json, const struct event *answer, bool holds_call,
+		     const char *event, struct error *conflict)
 {
-	const struct event *answer = request->answer;
 	struct approval_terms terms = approval_terms(answer);
 
-	json_open(json, NULL);
-	json_str(json, "error", error);
-	json_str(json, "id", request->id);
+	if (answer->op == OP_TIMEOUT)
+		error_set(conflict, 0, "this request has already timed out");
+	else
+		error_set(conflict, 0, "this request was already %s by %s",
+			  answer->op == OP_APPROVE ? "approved" : "refused",
+			  answer->by ?: "someone");
+	json_str(json, "error", conflict ? conflict->text : NULL);
+	json_str(json, "id", answer->request);
 	json_str(json, "answer", op_names[answer->op]);
 	json_str(json, "by", answer->by);
 	json_str(json, "reason", answer->reason);
@@ -357,9 +362,15 @@ static void add_answer(struct buf *json, const struct request *request, const ch
 		json_str(json, "scope", terms.scope);
 		json_str(json, "for", terms.duration);
 	}
-	json_str(json, "asked", request->holds_call ? "before" : "afterwards");
+	json_str(json, "asked", holds_call ? "before" : "afterwards");
 	json_time(json, "answered", answer->time);
-	json_raw(json, "event", request->event);
+	json_raw(json, "event", event);
+}
+
+static void add_answer(struct buf *json, const struct request *request, struct error *conflict)
+{
+	json_open(json, NULL);
+	answer_describe(json, request->answer, request->holds_call, request->event, conflict);
 	json_close(json);
 }
 
@@ -411,20 +422,12 @@ enum request_fate overview_get_answer(struct overview *overview, const char *id,
 {
 	LOCK(&overview->lock);
 	const struct request *request;
-	const struct event *answer;
 
 	catch_up(overview);
 	request = table_get(&overview->requests, STR_KEY(id));
 	if (!request || !request->answer)
 		return overview->complete ? fate_of(overview, request) : FATE_UNREAD;
-	answer = request->answer;
-	if (answer->op == OP_TIMEOUT)
-		error_set(conflict, 0, "this request has already timed out");
-	else
-		error_set(conflict, 0, "this request was already %s by %s",
-			  answer->op == OP_APPROVE ? "approved" : "refused",
-			  answer->by ?: "someone");
-	add_answer(json, request, conflict ? conflict->text : NULL);
+	add_answer(json, request, conflict);
 	return FATE_ANSWERED;
 }
 

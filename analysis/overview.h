@@ -34,6 +34,13 @@ bool overview_get_sandbox(struct overview *overview, const char *name_or_id, str
 /* A JSON array of answered requests, newest first. Long commands are cut, and say so. */
 void overview_list_answers(struct overview *overview, struct buf *json);
 
+/*
+ * Adds the members of one to an open object. event is the record that was asked about, as JSON, or
+ * NULL. conflict is as for overview_get_answer().
+ */
+void answer_describe(struct buf *json, const struct event *answer, bool holds_call,
+		     const char *event, struct error *conflict);
+
 enum request_fate {
 	FATE_UNKNOWN, /* the journal has no such request among its latest */
 	FATE_UNREAD, /* a long journal has not been read to its end yet */

@@ -53,7 +53,7 @@ static void add_inert(struct buf *html, const char *text, bool json)
 	}
 }
 
-static void add_page(struct buf *html, const char *json, const char *lines)
+void report_from_json(const char *json, const char *lines, struct buf *html)
 {
 	AUTO(buf_free) struct buf script = { 0 };
 	AUTO(buf_free) struct buf style = { 0 };
@@ -91,7 +91,7 @@ void report_from_story(struct story *story, struct buf *html)
 
 	story_to_json(story, &json);
 	story_to_lines(story, &lines);
-	add_page(html, json.data, buf_str(&lines));
+	report_from_json(json.data, buf_str(&lines), html);
 }
 
 int report_write(const char *path, const char *sandbox, struct buf *html, struct error *err)

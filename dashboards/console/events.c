@@ -239,9 +239,13 @@ static void row_to_json(const struct row *row, struct buf *out)
 
 int events_page(struct exchange *exchange)
 {
+	return events_page_from(exchange, exchange->console->state);
+}
+
+int events_page_from(struct exchange *exchange, const char *path)
+{
 	AUTO(selection_free) struct selection selection = { 0 };
 	AUTO(page_free) struct page page = { 0 };
-	const char *path = exchange->console->state;
 	int code = selection_parse(exchange, &selection);
 	const struct row *row = NULL;
 
