@@ -128,8 +128,11 @@ static void summary_add(struct summary *summary, const struct event *event)
 	summary->records++;
 	summary->kinds[event->kind % KIND_COUNT]++;
 	summary->cpu_ms += event->usage.cpu_ms.value;
-	summary->sent_bytes += event->usage.sent_bytes.value;
-	summary->received_bytes += event->usage.received_bytes.value;
+	/* The bytes of a flow are in a usage record as well. */
+	if (event->kind == KIND_USAGE) {
+		summary->sent_bytes += event->usage.sent_bytes.value;
+		summary->received_bytes += event->usage.received_bytes.value;
+	}
 	summary->memory_bytes = MAX(summary->memory_bytes, event->usage.memory_bytes.value);
 	if (call && call->kind == KIND_EXEC)
 		summary->programs += (call->outcome == OUTCOME_DONE) - (before == OUTCOME_DONE);

@@ -25,6 +25,7 @@ struct target {
 	int64_t first; /* a time */
 	int64_t last_call; /* its place among all calls */
 	int64_t count, outcomes[OUTCOME_COUNT];
+	int64_t sent_bytes, received_bytes;
 	enum level level;
 };
 
@@ -46,7 +47,7 @@ static const char *verb_of(const struct event *event)
 	case KIND_LISTEN:
 		return kind_names[event->kind];
 	case KIND_CONNECT:
-		return event->net.protocol ?: "connect";
+		return event_confirms_name(event) ? NULL : event->net.protocol ?: "connect";
 	default:
 		return NULL;
 	}
@@ -137,11 +138,28 @@ static void add_call(struct targets *targets, const char *verb, const struct eve
 	call->owner = target;
 }
 
+static void add_flow(struct targets *targets, const struct event *flow)
+{
+	struct buf *key = &targets->key;
+	struct target *target;
+
+	buf_truncate(key, 0);
+	strlist_add(key, flow->net.protocol ?: "connect");
+	event_subject(key, flow);
+	target = table_get(&targets->destinations.items, key->data, key->len);
+	if (!target)
+		return;
+	target->sent_bytes += flow->usage.sent_bytes.value;
+	target->received_bytes += flow->usage.received_bytes.value;
+}
+
 void targets_add(struct targets *targets, const struct event *event, struct call_outcome *call,
 		 enum outcome before)
 {
 	const char *verb = verb_of(event);
 
+	if (event->kind == KIND_FLOW)
+		add_flow(targets, event);
 	if (!call || call->kind == KIND_EXEC)
 		return;
 	if (verb && !call->owner) {
@@ -176,6 +194,10 @@ static void list_to_json(const struct target_list *list, const char *key, struct
 			json_int(json, "refused", outcomes[OUTCOME_REFUSED]);
 		if (outcomes[OUTCOME_APPROVED])
 			json_int(json, "unconfirmed", outcomes[OUTCOME_APPROVED]);
+		if (target->sent_bytes || target->received_bytes) {
+			json_int(json, "sent_bytes", target->sent_bytes);
+			json_int(json, "received_bytes", target->received_bytes);
+		}
 		json_str(json, "level", target->level ? level_names[target->level] : NULL);
 		json_close(json);
 	}

@@ -25,7 +25,8 @@
 	ROW(KIND_CONFIG,    "config",    .is_about_host = true) \
 	ROW(KIND_HEARTBEAT, "heartbeat", .is_about_host = true) \
 	ROW(KIND_SNAPSHOT,  "snapshot",  .is_scored = false) \
-	ROW(KIND_TOOL,      "tool",      CALL)
+	ROW(KIND_TOOL,      "tool",      CALL) \
+	ROW(KIND_FLOW,      "flow",      .is_activity = true, .is_scored = true)
 
 #define REPORTS .answers = false
 #define OPS(ROW) \
@@ -81,6 +82,7 @@ const char *const state_names[] = {
 };
 const char *const gate_names[] = { "none", "seccomp", "cgroup", "lsm", "hook", NULL };
 const char *const access_names[] = { "none", "read", "write", NULL };
+const char *const named_by_names[] = { "none", "dns", "proxy", "tls", "http", NULL };
 const char *const class_names[] = { "exec", "connect", "write", "delete", "read", NULL };
 /* clang-format on */
 
@@ -145,6 +147,17 @@ void tool_describe(struct buf *out, const struct tool_use *tool)
 		buf_printf(out, " %s", tool->input);
 }
 
+bool event_is_from_bytes(const struct event *event)
+{
+	return event->kind == KIND_CONNECT && event->net.named_by > NAMED_BY_DNS;
+}
+
+bool event_confirms_name(const struct event *event)
+{
+	return event_is_from_bytes(event) && !event->net.via && event->net.host &&
+	       streq(event->net.host, event->net.lookup);
+}
+
 void event_subject(struct buf *out, const struct event *event)
 {
 	const struct process *process = event->process;
@@ -153,6 +166,8 @@ void event_subject(struct buf *out, const struct event *event)
 		buf_add_str(out, event->file.path);
 	} else if (event->net.host || event->net.ip || event->net.port.set) {
 		endpoint_add(out, either(event->net.host, event->net.ip), event->net.port);
+	} else if (event->net.via) {
+		buf_printf(out, "an unreadable destination behind %s", event->net.via);
 	} else if (event->net.path || event->dns.name) {
 		buf_add_str(out, either(event->net.path, event->dns.name));
 	} else if (event->kind == KIND_TOOL) {
@@ -269,6 +284,21 @@ static void net_describe(struct buf *out, const struct event *event)
 	word_add(out, "", subject.data, "");
 	if (event->net.host)
 		word_add(out, "(", event->net.ip, ")");
+	if (event->net.host || event->net.ip)
+		word_add(out, "via ", event->net.via, "");
+	if (event_is_from_bytes(event) && !event->net.via && !event->net.host)
+		word_add(out, "", "under an unreadable name", "");
+	if (event->net.probe == FLAG_TRUE)
+		word_add(out, "", "(nothing sent yet)", "");
+}
+
+static void flow_describe(struct buf *out, const struct event *event)
+{
+	net_describe(out, event);
+	buf_add_str(out, ", sent ");
+	size_format(out, event->usage.sent_bytes.value);
+	buf_add_str(out, ", received ");
+	size_format(out, event->usage.received_bytes.value);
 }
 
 static void dns_describe(struct buf *out, const struct event *event)
@@ -289,6 +319,7 @@ static void usage_describe(struct buf *out, const struct event *event)
 	size_format(out, event->usage.memory_bytes.value);
 	buf_add_str(out, ", sent ");
 	size_format(out, event->usage.sent_bytes.value);
+	word_add(out, "(most to ", event->usage.sent_to, ")");
 	buf_add_str(out, ", received ");
 	size_format(out, event->usage.received_bytes.value);
 	buf_printf(out, ", %lld tasks", (long long)event->usage.tasks.value);
@@ -351,7 +382,7 @@ void event_describe(struct buf *out, const struct event *event)
 		[KIND_CONNECT] = net_describe, [KIND_LISTEN] = net_describe,
 		[KIND_DNS] = dns_describe,     [KIND_PRIVILEGE] = privilege_describe,
 		[KIND_USAGE] = usage_describe, [KIND_RESULT] = result_describe,
-		[KIND_TOOL] = report_describe,
+		[KIND_TOOL] = report_describe, [KIND_FLOW] = flow_describe,
 	};
 	AUTO(buf_free) struct buf raw = { 0 };
 

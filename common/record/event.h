@@ -37,6 +37,7 @@ enum kind {
 	KIND_HEARTBEAT,
 	KIND_SNAPSHOT,
 	KIND_TOOL,
+	KIND_FLOW,
 	KIND_COUNT,
 };
 
@@ -123,6 +124,15 @@ enum access {
 	ACCESS_WRITE,
 };
 
+/* Where a connect's net.host comes from. All but a lookup are the sandbox's own word. */
+enum named_by {
+	NAMED_BY_NONE,
+	NAMED_BY_DNS,
+	NAMED_BY_PROXY, /* the target of an HTTP or SOCKS proxy request */
+	NAMED_BY_TLS,
+	NAMED_BY_HTTP, /* the Host header */
+};
+
 enum flag {
 	FLAG_UNSET,
 	FLAG_FALSE,
@@ -167,7 +177,7 @@ extern const struct op_info op_info[OP_COUNT];
 /* Indexed by value and NULL-terminated. A NONE is "none". */
 extern const char *const kind_names[], *const op_names[], *const action_names[];
 extern const char *const level_names[], *const state_names[], *const gate_names[];
-extern const char *const access_names[], *const class_names[];
+extern const char *const access_names[], *const class_names[], *const named_by_names[];
 
 /* A number for which zero is a value. */
 struct opt {
@@ -271,6 +281,12 @@ struct event {
 		struct opt port;
 		const char *protocol; /* tcp, udp, unix, ... */
 		const char *host;
+		enum named_by named_by;
+		const char *via; /* "ADDRESS:PORT" of the proxy; the above is what lies behind it */
+		const char
+			*lookup; /* with a name from the bytes: the DNS name of the socket's peer */
+		enum flag probe; /* only ever true: it sends nothing until its first packet is
+				    decided */
 		const char *path; /* of a Unix socket; "@name" if abstract */
 		struct {
 			int64_t pid;
@@ -289,6 +305,7 @@ struct event {
 		/* CPU and bytes count since the sandbox's last usage record; the rest are levels.
 		 */
 		struct opt cpu_ms, memory_bytes, sent_bytes, received_bytes, tasks;
+		const char *sent_to; /* the destination that took the most of sent_bytes */
 	} usage;
 	const char *ref; /* another record's id */
 	const char *result; /* "ok" or an errno name */
@@ -344,6 +361,10 @@ bool event_has_prompt(const struct event *event);
 void tool_describe(struct buf *out, const struct tool_use *tool);
 /* An exec that failed at one of the folders in PATH, after which the caller tries the next. */
 bool event_is_path_miss(const struct event *event);
+/* A connect that was read from the bytes of a connection, which has an earlier record too. */
+bool event_is_from_bytes(const struct event *event);
+/* Such a connect that only confirms the name under which its connection was made. */
+bool event_confirms_name(const struct event *event);
 /* Appends what the event acts on: a path; a program and its arguments; a host and its port. */
 void event_subject(struct buf *out, const struct event *event);
 /* Appends bytes that are the same for a call and its retry, at a gate and in the trace. */

@@ -491,6 +491,8 @@ components:
           refused: {type: integer, description: "Of failed, those that cgwarden refused"}
           unconfirmed: {type: integer, description: "Of count, those approved but not seen to run"}
           path: {type: string, description: A rename's new name}
+          sent_bytes: {type: integer, description: The sum of a destination's flows}
+          received_bytes: {type: integer}
           level: {type: string}
     Story:
       type: object

@@ -129,6 +129,8 @@ static bool is_routine(const struct event *event)
 	if (event->kind == KIND_EXIT)
 		return !event->process ||
 		       !(event->process->signal || event->process->exit_code.value);
+	if (event_confirms_name(event))
+		return true;
 	if (event->kind == KIND_USAGE || missing || streq(event->net.path, "/var/run/nscd/socket"))
 		return true;
 	if (event->file.access == ACCESS_READ && (is_system_file(path) || strstr(path, "/.git/")))

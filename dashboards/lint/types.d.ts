@@ -36,6 +36,7 @@ interface Usage {
   memory_bytes?: number;
   sent_bytes?: number;
   received_bytes?: number;
+  sent_to?: string;
   tasks?: number;
 }
 
@@ -81,6 +82,7 @@ interface Entry {
     ip?: string;
     port?: number;
     protocol?: string;
+    via?: string;
     host?: string;
     path?: string;
     peer?: { exe?: string };
@@ -174,6 +176,8 @@ interface Target {
   failed: number;
   refused?: number;
   unconfirmed?: number;
+  sent_bytes?: number;
+  received_bytes?: number;
   path?: string;
   level?: string;
 }

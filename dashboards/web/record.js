@@ -56,7 +56,9 @@ export function gravestFirst(findings = []) {
 function describeNet({ net = {} }) {
   if (net.path) return net.path;
   const address = net.ip?.includes(":") ? `[${net.ip}]` : net.ip;
-  return `${net.host ?? address}:${net.port}${net.host && net.ip ? ` (${net.ip})` : ""}`;
+  const via = net.via ? ` via ${net.via}` : "";
+  if (!net.host && !address) return `an unreadable destination${via}`;
+  return `${net.host ?? address}:${net.port}${net.host && net.ip ? ` (${net.ip})` : ""}${via}`;
 }
 
 /** @param {Entry} record */
@@ -75,6 +77,7 @@ export function describeUsage(usage = {}) {
     `${duration(usage.cpu_ms ?? 0)} CPU`,
     usage.memory_bytes && `${size(usage.memory_bytes)} memory`,
     usage.sent_bytes && `${size(usage.sent_bytes)} sent`,
+    usage.sent_to && `most to ${usage.sent_to}`,
     usage.received_bytes && `${size(usage.received_bytes)} received`,
     usage.tasks && plural(usage.tasks, "task"),
   ]
@@ -100,6 +103,10 @@ const DESCRIBERS = {
     [file.mode, file.path, file.from && `→ ${file.from}`].filter(Boolean).join(" "),
   ],
   connect: (r) => ["connect", describeNet(r)],
+  flow: ({ usage: { sent_bytes: sent = 0, received_bytes: received = 0 } = {}, ...r }) => [
+    "traffic",
+    `${describeNet(r)}: ${size(sent)} sent, ${size(received)} received`,
+  ],
   listen: (r) => ["listen", describeNet(r)],
   dns: (r) => ["resolve", [r.dns?.name, r.dns?.answers?.join(", ")].filter(Boolean).join(" → ")],
   privilege: (r) => ["call", [r.call, r.file?.path].filter(Boolean).join(" ")],

@@ -1,6 +1,6 @@
 // The files that a sandbox changed, folded by folder, and the places that it connected to.
 import { badge, fill, firstThenAll, h, note, omittedNote, panel, table } from "./dom.js";
-import { clock, whole } from "./format.js";
+import { clock, size, whole } from "./format.js";
 
 const TARGETS_UNFOLDED = 40;
 const FOLDER_LEAST = 5;
@@ -18,7 +18,9 @@ const TARGET_COLUMNS = [
 const openFolders = new Set();
 
 /** @param {Target} target */
-function targetRow({ verb, subject, first, count, failed, refused = 0, unconfirmed, level }) {
+function targetRow(target) {
+  const { verb, subject, first, count, failed, refused = 0, unconfirmed, level } = target;
+  const { sent_bytes: sent, received_bytes: received = 0 } = target;
   /**
    * @param {number | undefined} some
    * @param {string} tone
@@ -35,6 +37,7 @@ function targetRow({ verb, subject, first, count, failed, refused = 0, unconfirm
       share(refused, "deny", "refused"),
       share(failed - refused, "none", "no effect"),
       share(unconfirmed, "none", "approved, not seen to run"),
+      sent !== undefined && h("span", "quiet", ` ${size(sent)} sent, ${size(received)} received`),
     ],
     whole(count),
   ];

@@ -35,6 +35,7 @@ static const struct categorization {
 	[KIND_RENAME] = { "event", "file", "change" },
 	[KIND_CHANGE] = { "event", "file", "change" },
 	[KIND_CONNECT] = { "event", "network", "connection" },
+	[KIND_FLOW] = { "event", "network", "connection" },
 	[KIND_LISTEN] = { "event", "network", "start" },
 	[KIND_DNS] = { "event", "network", "protocol" },
 	[KIND_PRIVILEGE] = { "event", "process", "change" },
@@ -229,7 +230,14 @@ static void write_network(struct buf *out, const struct event *event)
 	json_str(out, "ip", version ? event->net.ip : NULL);
 	mapping_number(out, "port", event->net.port);
 	json_str(out, "domain", event->net.host);
+	mapping_number(out, "bytes", event->usage.received_bytes);
 	json_close(out);
+	/* In ECS each side counts what it has sent. */
+	if (event->usage.sent_bytes.set) {
+		json_open(out, "source");
+		mapping_number(out, "bytes", event->usage.sent_bytes);
+		json_close(out);
+	}
 	json_open(out, "network");
 	json_str(out, "direction", listens ? "ingress" : "egress");
 	json_str(out, "transport", event->net.protocol);

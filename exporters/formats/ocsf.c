@@ -173,6 +173,12 @@ static void write_network_activity(struct buf *out, const struct event *event)
 	if (version)
 		json_int(out, "protocol_ver_id", version);
 	json_close(out);
+	if (event->kind != KIND_FLOW || event->finding_count)
+		return;
+	json_open(out, "traffic");
+	mapping_number(out, "bytes_out", event->usage.sent_bytes);
+	mapping_number(out, "bytes_in", event->usage.received_bytes);
+	json_close(out);
 }
 
 static void write_query(struct buf *out, const struct event *event)
@@ -301,7 +307,7 @@ static void write_detection(struct buf *out, const struct event *event)
 		write_process(out, event);
 	if (event->file.path)
 		write_file(out, "file", event->file.path, event->file.directory);
-	if (event->kind == KIND_CONNECT || event->kind == KIND_LISTEN)
+	if (event->kind == KIND_CONNECT || event->kind == KIND_LISTEN || event->kind == KIND_FLOW)
 		write_network_activity(out, event);
 	if (event->kind == KIND_DNS)
 		write_query(out, event);
@@ -340,9 +346,10 @@ static const struct class process_class = { 1007, "Process Activity", "System Ac
 					    write_process_activity };
 static const struct class detection_class = { 2004, "Detection Finding", "Findings",
 					      ACTIVITIES([1] = "Create"), write_detection };
-static const struct class network_class = { 4001, "Network Activity", "Network Activity",
-					    ACTIVITIES([1] = "Open", [7] = "Listen"),
-					    write_network_activity };
+static const struct class network_class = {
+	4001, "Network Activity", "Network Activity",
+	ACTIVITIES([1] = "Open", [6] = "Traffic", [7] = "Listen"), write_network_activity
+};
 static const struct class dns_class = { 4003, "DNS Activity", "Network Activity",
 					ACTIVITIES([1] = "Query", "Response"), write_dns_activity };
 static const struct class lifecycle_class = { 6002, "Application Lifecycle", "Application Activity",
@@ -404,6 +411,8 @@ static struct activity activity_of(const struct event *event)
 		return (struct activity){ &file_class, file_change_id(event->file.change) };
 	case KIND_CONNECT:
 		return (struct activity){ &network_class, 1 };
+	case KIND_FLOW:
+		return (struct activity){ &network_class, 6 };
 	case KIND_LISTEN:
 		return (struct activity){ &network_class, 7 };
 	case KIND_DNS:

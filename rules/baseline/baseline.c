@@ -173,7 +173,7 @@ enum rate baseline_rate(const struct event *call)
 	if (call->kind == KIND_EXEC)
 		return RATE_EXEC;
 	if (call->kind == KIND_CONNECT)
-		return RATE_CONNECT;
+		return event_is_from_bytes(call) ? RATE_COUNT : RATE_CONNECT;
 	if (call->kind == KIND_DELETE)
 		return RATE_DELETE;
 	return event_classes(call) & 1U << CLASS_WRITE ? RATE_WRITE : RATE_COUNT;

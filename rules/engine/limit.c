@@ -119,6 +119,9 @@ int limits_parse(struct arena *arena, const struct yaml *node, const struct limi
 
 struct opt limit_amount(const struct limit *limit, const struct event *event)
 {
+	/* These say more about bytes and connections that other records have counted. */
+	if (event->kind == KIND_FLOW || event_is_from_bytes(event))
+		return (struct opt){ 0 };
 	switch (limit->measure) {
 	case MEASURE_READ:
 		return (struct opt){ event_classes(event) & 1U << CLASS_READ, 1 };

@@ -331,7 +331,7 @@ static void fill_is_ipv6(struct subject *subject, struct slot *slot)
 
 static void fill_initiated(struct subject *subject, struct slot *slot)
 {
-	add_bool(slot, subject->event->kind == KIND_CONNECT);
+	add_bool(slot, subject->event->kind != KIND_LISTEN);
 }
 
 static void fill_tool_name(struct subject *subject, struct slot *slot)
@@ -479,6 +479,7 @@ static const struct field_row {
 	[SF_PORT] = { "DestinationPort", VIEWS_NET, EVENT(net.port, AS_OPT),
 		      .alias = "ListenPort" },
 	[SF_HOST] = { "DestinationHostname", VIEWS_NET, EVENT(net.host, AS_TEXT) },
+	[SF_VIA] = { "Via", BIT(VIEW_CONNECT) | BIT(VIEW_FLOW), EVENT(net.via, AS_TEXT) },
 	[SF_PROTOCOL] = { "Protocol", VIEWS_NET, EVENT(net.protocol, AS_TEXT) },
 	[SF_INITIATED] = { "Initiated", VIEWS_NET, .fill = fill_initiated },
 	[SF_SOCKET] = { "SocketPath", VIEWS_NET, EVENT(net.path, AS_TEXT) },
@@ -491,9 +492,9 @@ static const struct field_row {
 	[SF_CPU] = { "CpuMs", BIT(VIEW_USAGE), EVENT(usage.cpu_ms, AS_OPT), .alias = "cpu_ms" },
 	[SF_MEMORY] = { "MemoryBytes", BIT(VIEW_USAGE), EVENT(usage.memory_bytes, AS_OPT),
 			.alias = "memory_bytes" },
-	[SF_SENT] = { "SentBytes", BIT(VIEW_USAGE), EVENT(usage.sent_bytes, AS_OPT),
+	[SF_SENT] = { "SentBytes", VIEWS_TRAFFIC, EVENT(usage.sent_bytes, AS_OPT),
 		      .alias = "sent_bytes" },
-	[SF_RECEIVED] = { "ReceivedBytes", BIT(VIEW_USAGE), EVENT(usage.received_bytes, AS_OPT),
+	[SF_RECEIVED] = { "ReceivedBytes", VIEWS_TRAFFIC, EVENT(usage.received_bytes, AS_OPT),
 			  .alias = "received_bytes" },
 	[SF_TASKS] = { "Tasks", BIT(VIEW_USAGE), EVENT(usage.tasks, AS_OPT), .alias = "tasks" },
 	[SF_TOOL_NAME] = { "ToolName", VIEWS_PROCESS, .fill = fill_tool_name },

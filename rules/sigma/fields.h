@@ -77,6 +77,7 @@ enum sigma_field {
 	SF_IS_IPV6,
 	SF_PORT,
 	SF_HOST,
+	SF_VIA,
 	SF_PROTOCOL,
 	SF_INITIATED,
 	SF_SOCKET,

@@ -16,6 +16,7 @@ static const struct {
 	[VIEW_RENAME] = { KIND_RENAME, ACCESS_NONE, "file_rename" },
 	[VIEW_CHANGE] = { KIND_CHANGE, ACCESS_NONE, "file_change" },
 	[VIEW_CONNECT] = { KIND_CONNECT, ACCESS_NONE, "network_connection" },
+	[VIEW_FLOW] = { KIND_FLOW, ACCESS_NONE, "network_flow" },
 	[VIEW_LISTEN] = { KIND_LISTEN, ACCESS_NONE, "network_listen" },
 	[VIEW_DNS] = { KIND_DNS, ACCESS_NONE, "dns_query" },
 	[VIEW_PRIVILEGE] = { KIND_PRIVILEGE, ACCESS_NONE, "privilege_use" },

@@ -35,6 +35,8 @@ FINDINGS = [
         "tags": ["attack.credential-access", "attack.t1552.001"],
     },
 ]
+BEHIND_A_PROXY = {"host": "a.example", "port": 443, "named_by": "proxy", "via": "10.0.0.1:3128"}
+TRAFFIC = {"sent_bytes": 2**40, "received_bytes": 7}
 # Each with the OCSF class and activity that it must get.
 CALLS = [
     ({"kind": "exec", "gate": "seccomp", "grant": {"request": "p-1", "by": "root"}}, 100701),
@@ -48,6 +50,8 @@ CALLS = [
     ({"kind": "change", "file": {"path": "/a", "change": "symlink", "from": "b"}}, 100101),
     ({"kind": "connect", "net": {"ip": "192.0.2.1", "port": 443, "host": "a.example"}}, 400101),
     ({"kind": "connect", "net": {"path": "/run/a.sock", "protocol": "unix"}}, 400101),
+    ({"kind": "connect", "net": BEHIND_A_PROXY}, 400101),
+    ({"kind": "flow", "net": BEHIND_A_PROXY, "usage": TRAFFIC, "ref": "p-1"}, 400106),
     ({"kind": "listen", "net": {"ip": "::1", "port": 0, "protocol": "tcp"}}, 400107),
     ({"kind": "dns", "dns": {"name": "a.example"}}, 400301),
     ({"kind": "dns", "dns": {"name": "a.example", "answers": ["b.example", "::2"]}}, 400302),
@@ -127,7 +131,7 @@ def parse_cef(line):
 )
 def test_every_kind_validates(warden, shared_data, format, schema, folder, spoil):
     records = PLAIN + FOUND + BARE + small_journal().records[:60] + small_journal().records[-20:]
-    assert len(BARE) == 19
+    assert len(BARE) == 20
     checker = schema(shared_data / folder)
     documents = [strict_json(line) for line in formatted(warden, format, records).split("\n")[:-1]]
     assert len(documents) == len(records)
