@@ -8,7 +8,7 @@ CLANG ?= $(firstword $(shell command -v clang-16 || command -v clang) clang)
 LLVM_STRIP ?= $(firstword $(shell command -v llvm-strip-16 || command -v llvm-strip) llvm-strip)
 
 LIBRARIES := libbpf libelf libpcre2-8 rdkafka libcjson yaml-0.1 libzstd libssl libcrypto libcurl \
-	libmicrohttpd cjose
+	libmicrohttpd cjose sqlite3
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 PROJECT_CFLAGS := -std=gnu11 -Wall -Wextra -Wno-missing-field-initializers -Werror -pthread -I. \
 	-fsigned-char -D_GNU_SOURCE -DPCRE2_CODE_UNIT_WIDTH=8 -DCGWARDEN_VERSION='"$(VERSION)"'

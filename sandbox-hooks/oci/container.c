@@ -4,20 +4,23 @@
 
 #include "common/record/sandbox_name.h"
 #include "sandbox-hooks/oci/document.h"
+#include "sandbox-hooks/oci/podman.h"
 
 #define RECORDED_LABELS_MAX 4096
+#define POD_NAME_SHOWN 191 /* with a container's 63 bytes, as much as fits a sandbox's name */
 
 /* Its strings point into the annotations, or into the engine's document. */
 struct container {
 	const char *id, *name, *runtime, *image, *pod, *namespace;
-	const cJSON *settings; /* Docker's, with the labels */
-	cJSON *document, *metadata;
+	struct buf labels; /* a strlist of "KEY=VALUE" */
+	cJSON *document;
+	bool labels_unknown;
 };
 
 static void container_free_auto(struct container *container)
 {
 	cJSON_Delete(container->document);
-	cJSON_Delete(container->metadata);
+	buf_free(&container->labels);
 }
 
 /* The first of these annotations that is there. The list ends with NULL. */
@@ -35,11 +38,14 @@ static void annotations_read(struct container *container, const cJSON *annotatio
 	static const char *const image[] = { "io.kubernetes.cri.image-name",
 					     "io.kubernetes.cri-o.ImageName",
 					     "org.opencontainers.image.ref.name", NULL };
+	static const char *const name[] = { "io.kubernetes.cri.container-name",
+					    "io.kubernetes.container.name", NULL };
 	static const char *const pod[] = { "io.kubernetes.cri.sandbox-name",
 					   "io.kubernetes.pod.name", NULL };
 	static const char *const namespace[] = { "io.kubernetes.cri.sandbox-namespace",
 						 "io.kubernetes.pod.namespace", NULL };
 
+	container->name = annotation_first(annotations, name);
 	container->image = annotation_first(annotations, image);
 	container->pod = annotation_first(annotations, pod);
 	container->namespace = annotation_first(annotations, namespace);
@@ -68,7 +74,7 @@ static char *path_match(const char *path, const char *pattern)
 static int docker_read(struct container *container, const cJSON *config, struct error *err)
 {
 	AUTO(free) char *folder = NULL, *path = NULL;
-	const cJSON *mount;
+	const cJSON *mount, *settings;
 	int ret;
 
 	cJSON_ArrayForEach(mount, json_get(config, "mounts")) {
@@ -87,54 +93,45 @@ static int docker_read(struct container *container, const cJSON *config, struct 
 	ret = oci_document_read(path, &container->document, err);
 	if (ret)
 		return ret == -ENOENT ? 0 : ret;
-	container->settings = json_get(container->document, "Config");
+	settings = json_get(container->document, "Config");
 	container->runtime = "docker";
 	container->name = json_get_str(container->document, "Name");
 	if (container->name && *container->name == '/')
 		container->name++;
-	container->image = json_get_str(container->settings, "Image");
+	container->image = json_get_str(settings, "Image");
+	json_get_pairs(settings, "Labels", &container->labels);
 	return 0;
 }
 
-/* Podman's bundle lies in its storage, which lists the containers. Labels are not in that list. */
+/* Podman's bundle lies in its storage. Its database does too, unless it was told otherwise. */
 static int podman_read(struct container *container, const char *bundle, struct error *err)
 {
-	/* Newer versions list the containers that were started with --rm apart. */
-	static const char *const lists[] = { "containers.json", "volatile-containers.json" };
-	AUTO(free) char *folder = path_match(bundle, "(-containers/)[0-9a-f]{64}/userdata/?$");
+	AUTO(free)
+	char *root = path_match(bundle, "^(.*)/[^/]+-containers/[0-9a-f]{64}/userdata/?$");
+	int ret;
 
-	for (size_t i = 0; folder && i < ARRAY_SIZE(lists); i++) {
-		AUTO(free) char *path = xprintf("%s%s", folder, lists[i]);
-		AUTO(cJSON_Delete) cJSON *list = NULL;
-		int ret = oci_document_read(path, &list, err);
-		const cJSON *row;
-
-		if (ret && ret != -ENOENT)
-			return ret;
-		cJSON_ArrayForEach(row, list) {
-			const char *metadata = json_get_str(row, "metadata");
-
-			if (!streq(json_get_str(row, "id"), container->id))
-				continue;
-			container->name =
-				cJSON_GetStringValue(cJSON_GetArrayItem(json_get(row, "names"), 0));
-			if (metadata &&
-			    !json_parse(metadata, strlen(metadata), &container->metadata, NULL))
-				container->image = json_get_str(container->metadata, "image-name");
-			container->document = MOVE(list);
-			return 0;
-		}
+	if (!root)
+		return 0;
+	ret = podman_settings_read(root, container->id, &container->document, err);
+	if (ret == -ENOENT) {
+		log_line("container %s is known only by its id and annotations: %s", container->id,
+			 err->text);
+		container->labels_unknown = true;
+		return 0;
 	}
-	return 0;
+	container->name = json_get_str(container->document, "name");
+	container->image = json_get_str(container->document, "rootfsImageName");
+	json_get_pairs(container->document, "labels", &container->labels);
+	return ret;
 }
 
 /* An image's author chose some of them, so the prefix keeps them apart from the administrator's. */
-static struct strlist labels_for_records(struct arena *arena, struct strlist labels)
+static struct strlist labels_for_records(struct arena *arena, const struct container *container)
 {
 	AUTO(buf_free) struct buf kept = { 0 };
 	size_t omitted = 0;
 
-	STRLIST_EACH(pair, labels) {
+	STRLIST_EACH(pair, strlist_of(&container->labels)) {
 		const char *prefixed = arena_printf(arena, "container.%s", pair);
 
 		if (kept.len + strlen(prefixed) < RECORDED_LABELS_MAX)
@@ -144,6 +141,8 @@ static struct strlist labels_for_records(struct arena *arena, struct strlist lab
 	}
 	if (omitted)
 		strlist_add(&kept, arena_printf(arena, "container_labels_omitted=%zu", omitted));
+	if (container->labels_unknown)
+		strlist_add(&kept, "container_labels_omitted=all");
 	return strlist_copy(arena, strlist_of(&kept));
 }
 
@@ -153,6 +152,19 @@ static struct strlist pairs_copy(struct arena *arena, const cJSON *object, const
 
 	json_get_pairs(object, key, &pairs);
 	return strlist_copy(arena, strlist_of(&pairs));
+}
+
+bool container_is_pause(const cJSON *annotated)
+{
+	static const char *const type[] = { "io.kubernetes.cri.container-type",
+					    "io.kubernetes.cri-o.ContainerType", NULL };
+	const cJSON *annotations = json_get(annotated, "annotations");
+
+	/* Podman passes an image's annotations on, and its author must not choose what is watched.
+	 */
+	if (streq(json_get_str(annotations, "io.container.manager"), "libpod"))
+		return false;
+	return streq(annotation_first(annotations, type), "sandbox");
 }
 
 int container_describe(struct arena *arena, const struct container_source *source,
@@ -177,6 +189,10 @@ int container_describe(struct arena *arena, const struct container_source *sourc
 	if (ret)
 		return ret;
 
+	/* The names of a pod's containers are unique only in that pod. */
+	if (!name && container.pod && container.name)
+		name = arena_printf(arena, "%.*s_%s", POD_NAME_SHOWN, container.pod,
+				    container.name);
 	if (!name)
 		name = container.name;
 	if (!name)
@@ -189,7 +205,7 @@ int container_describe(struct arena *arena, const struct container_source *sourc
 	message->info.container.namespace = container.namespace;
 	message->annotations = pairs_copy(arena, source->annotated, "annotations");
 	message->container_name = arena_strdup(arena, container.name);
-	message->container_labels = pairs_copy(arena, container.settings, "Labels");
-	message->info.labels = labels_for_records(arena, message->container_labels);
+	message->container_labels = strlist_copy(arena, strlist_of(&container.labels));
+	message->info.labels = labels_for_records(arena, &container);
 	return 0;
 }

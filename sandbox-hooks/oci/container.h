@@ -15,6 +15,9 @@ struct container_source {
 	const cJSON *annotated; /* the object that has the annotations: its state, or config */
 };
 
+/* Whether it is the container that only holds a pod's namespaces, and runs nothing of the pod's. */
+bool container_is_pause(const cJSON *annotated);
+
 /*
  * Fills in what the message says of the container, as far as that is known. It fails if Docker's or
  * Podman's file is there but cannot be understood, since the container could otherwise get a weaker

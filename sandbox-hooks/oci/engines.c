@@ -1,9 +1,15 @@
 #include "sandbox-hooks/oci/engines.h"
 
+#include <fcntl.h>
+
+#include "common/base/file.h"
 #include "common/base/text.h"
 #include "sandbox-hooks/oci/document.h"
+#include "sandbox-hooks/oci/oci.h"
 
 #define DOCKER_SETTINGS "/etc/docker/daemon.json"
+#define CONTAINERD_SETTINGS "/etc/containerd/config.toml"
+#define POD_ANNOTATIONS "pod_annotations = [\"cgwarden.io/*\"]"
 
 static bool is_installed(const char *program)
 {
@@ -60,14 +66,39 @@ static bool podman_check(const char *self, struct error *detail)
 	return true;
 }
 
+/* Its settings are TOML, and may import other files, so this only looks for the two lines. */
+static bool containerd_check(const char *self, struct error *detail)
+{
+	AUTO(buf_free) struct buf settings = { 0 };
+
+	file_read(AT_FDCWD, CONTAINERD_SETTINGS, OCI_DOCUMENT_MAX, &settings);
+	if (!strstr(buf_str(&settings), "cgwarden-runc")) {
+		error_set(detail, 0,
+			  "add to " CONTAINERD_SETTINGS ", under its table of runtimes: cgwarden = "
+			  "{runtime_type = \"io.containerd.runc.v2\", " POD_ANNOTATIONS
+			  ", options = {BinaryName = \"%s-runc\"}}, with SystemdCgroup as for runc",
+			  self);
+		return false;
+	}
+	if (!strstr(settings.data, "cgwarden.io/")) {
+		error_set(detail, 0,
+			  "pods cannot choose a profile: add " POD_ANNOTATIONS
+			  " to the cgwarden runtime in " CONTAINERD_SETTINGS);
+		return false;
+	}
+	error_set(detail, 0, "a pod opts in with runtimeClassName");
+	return true;
+}
+
 int engines_check(engine_verdict *verdict, void *context)
 {
 	static const struct {
 		const char *name, *program;
 		bool (*check)(const char *self, struct error *detail);
 	} engines[] = { { "docker", "dockerd", docker_check },
-			{ "podman", "podman", podman_check } };
-	AUTO(free) char *self = realpath("/proc/self/exe", NULL);
+			{ "podman", "podman", podman_check },
+			{ "kubernetes", "kubelet", containerd_check } };
+	AUTO(free) char *self = oci_own_path();
 	int count = 0;
 
 	for (size_t i = 0; self && i < ARRAY_SIZE(engines); i++) {

@@ -1,12 +1,19 @@
 #include "sandbox-hooks/oci/oci.h"
 
-#include <limits.h>
 #include <sys/un.h>
 
 #include "common/protocol/control.h"
 #include "sandbox-hooks/keeper/filter.h"
 #include "sandbox-hooks/oci/container.h"
 #include "sandbox-hooks/oci/oci_filter.h"
+
+char *oci_own_path(void)
+{
+	/* A launcher names itself there, since this program may not run without it. */
+	const char *launcher = getenv("CGWARDEN");
+
+	return realpath(launcher && *launcher == '/' ? launcher : "/proc/self/exe", NULL);
+}
 
 /* Asks the collector about the container, and to enrol it if pid is not 0. */
 static int collector_ask(const char *state, const struct container_source *container, int64_t pid,
@@ -39,6 +46,8 @@ int oci_enrol(const char *state, const struct buf *container_state, struct error
 		return error_set(
 			err, -EINVAL,
 			"standard input is not a container's state, with id and pid: run this as a createRuntime hook");
+	if (container_is_pause(given))
+		return 0;
 	/* A runtime can be given its configuration under another name; we then know of no filter.
 	 */
 	ret = oci_document_read(path, &config, err);
@@ -113,11 +122,11 @@ static int hook_add(cJSON *config, const char *state, struct error *err)
 {
 	const char *args[] = { "cgwarden", "oci-hook", "--state", state };
 	cJSON *hooks = member_ensure(config, "hooks", cJSON_Object), *hook;
-	char self[PATH_MAX];
+	AUTO(free) char *self = oci_own_path();
 
 	if (hooks_have_ours(hooks))
 		return 0;
-	if (!realpath("/proc/self/exe", self))
+	if (!self)
 		return error_set(err, -errno, "cannot find this program: %s; is /proc mounted?",
 				 strerror(errno));
 	hook = cJSON_CreateObject();
@@ -149,6 +158,8 @@ static int config_amend(cJSON *config, const char *state, const char *bundle, st
 	unsigned int classes;
 	int ret;
 
+	if (container_is_pause(config))
+		return 0;
 	/* Choosing this runtime is the request to be watched, as Docker passes no annotations. */
 	if (!json_get(annotations, OCI_WATCH_ANNOTATION))
 		cJSON_AddStringToObject(annotations, OCI_WATCH_ANNOTATION, "true");

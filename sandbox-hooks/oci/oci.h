@@ -17,3 +17,5 @@ int oci_prepare(const char *state, const char *bundle, const struct buf *config,
 		struct error *err);
 /* container_state is what the runtime gives a createRuntime or prestart hook. */
 int oci_enrol(const char *state, const struct buf *container_state, struct error *err);
+/* The path by which an engine can run this program, to be freed; NULL with errno set. */
+char *oci_own_path(void);
