@@ -9,6 +9,7 @@
 #include "collector/sandboxes/enforce.h"
 #include "collector/sandboxes/enrolment.h"
 #include "collector/sandboxes/gate_choice.h"
+#include "collector/sandboxes/quarantine.h"
 #include "common/base/file.h"
 #include "common/linux/cgroup.h"
 #include "common/linux/process.h"
@@ -278,6 +279,7 @@ int lifecycle_unwatch(struct operation *operation)
 			sandbox->info->name);
 	json_str(&operation->reply, "id", sandbox->info->id);
 	json_str(&operation->reply, "name", sandbox->info->name);
+	quarantine_lift(sandbox);
 	sandbox_end(MOVE(operation->sandbox), "it was unwatched", operation->by);
 	return 0;
 }

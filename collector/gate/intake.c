@@ -3,6 +3,7 @@
 #include "collector/sandboxes/discovery.h"
 #include "collector/sandboxes/enforce.h"
 #include "collector/sandboxes/enrolment.h"
+#include "collector/sandboxes/outcome.h"
 #include "collector/sandboxes/usage.h"
 
 #define STRETCH (64 << 10) /* of the ring, between two looks at the backlog and the journal */
@@ -37,6 +38,8 @@ static void on_call(void *context, struct traced *call)
 		tracer_answer(all->tracer, call, verdict);
 	} else if (sandbox) {
 		gate_observe(intake->gatekeeper, sandbox, call);
+		if (!sandbox->quarantine_checked)
+			outcome_keep_quarantine(sandbox);
 	}
 
 	if (!intake->behind || !sandbox || sandbox->lagging || !sandbox->traits.enforcing)

@@ -1,6 +1,7 @@
 #include "collector/sandboxes/outcome.h"
 
 #include "collector/sandboxes/enforce.h"
+#include "collector/sandboxes/quarantine.h"
 #include "collector/sandboxes/snapshots.h"
 #include "collector/sandboxes/witness.h"
 
@@ -120,6 +121,7 @@ static void consequences_carry_out(struct sandbox *sandbox, const struct event *
 						 .answer = op_names[cause->op], .by = cause->by });
 	}
 	if (sandbox->state != before) {
+		quarantine_update(sandbox, before, cause);
 		hook_fire(sandbox, before, cause);
 		sandbox_notify(sandbox,
 			       &(struct notice){ NOTICE_STATE, .state = state_names[sandbox->state],
@@ -162,6 +164,16 @@ enum verdict outcome_record(struct sandbox *sandbox, struct event *event, char *
 	return decision.verdict;
 }
 
+static void suspend(struct sandbox *sandbox, const char *reason)
+{
+	outcome_record(sandbox,
+		       &(struct event){ .kind = KIND_SANDBOX,
+					.op = OP_SUSPEND,
+					.by = "cgwarden",
+					.reason = reason },
+		       NULL);
+}
+
 void outcome_hold_in_doubt(struct sandbox *sandbox, const char *doubt)
 {
 	bool holds = sandbox->traits.enforcing && sandbox->state != STATE_KILLED;
@@ -170,12 +182,16 @@ void outcome_hold_in_doubt(struct sandbox *sandbox, const char *doubt)
 	reason = xprintf("%s%s", doubt, holds ? "; it is suspended until somebody resumes it" : "");
 	recorder_gap(sandbox->all->recorder, sandbox->info, reason);
 	if (holds)
-		outcome_record(sandbox,
-			       &(struct event){ .kind = KIND_SANDBOX,
-						.op = OP_SUSPEND,
-						.by = "cgwarden",
-						.reason = doubt },
-			       NULL);
+		suspend(sandbox, doubt);
+}
+
+void outcome_keep_quarantine(struct sandbox *sandbox)
+{
+	AUTO(free) char *reason = quarantine_reason(sandbox);
+
+	sandbox->quarantine_checked = true;
+	if (reason)
+		suspend(sandbox, reason);
 }
 
 int64_t outcome_run_timers(struct sandboxes *all)

@@ -11,6 +11,8 @@
 enum verdict outcome_record(struct sandbox *sandbox, struct event *event, char *id);
 /* Suspends a sandbox that cannot be accounted for, unless it only observes, and says why. */
 void outcome_hold_in_doubt(struct sandbox *sandbox, const char *doubt);
+/* At a sandbox's first traced call: suspends it if its container is in quarantine. */
+void outcome_keep_quarantine(struct sandbox *sandbox);
 
 struct past_answer {
 	uid_t owner; /* of the sandbox */

@@ -51,7 +51,7 @@ struct sandbox {
 	int64_t started;
 	bool dormant; /* it has not made its first exec */
 	bool over; /* it was last seen empty or without its cgroup, and may have to end */
-	bool resolvers_known, uses_io_uring;
+	bool resolvers_known, quarantine_checked, uses_io_uring;
 
 	struct profile_traits traits;
 	unsigned int filtered;

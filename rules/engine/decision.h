@@ -8,6 +8,7 @@ struct profile_traits {
 	bool enforcing; /* false for observe and what extends it */
 	unsigned int gate; /* a mask of classes */
 	bool require_gates, require_identity, record_prompts;
+	bool quarantine; /* a container's suspension outlasts its restart */
 	int throttle_permille; /* the share of time that a throttled sandbox runs */
 	int64_t throttle_at, pause_at, suspend_at; /* thousandths; 0 if there is none */
 	struct {

@@ -23,6 +23,7 @@ static const char *const profile_keys[] = {
 	"rules",
 	"snapshots",
 	"baseline",
+	"quarantine",
 	"record_prompts",
 	"approvers",
 	"require_identity",
@@ -221,6 +222,7 @@ static int settings_apply(const struct resolver *resolver, const struct profile_
 	    share_parse(yaml_get(map, "throttle"), &traits->throttle_permille, err) ||
 	    gate_parse(yaml_get(map, "gate"), &traits->gate, err) ||
 	    yaml_bool(yaml_get(map, "require_gates"), &traits->require_gates, err) ||
+	    yaml_bool(yaml_get(map, "quarantine"), &traits->quarantine, err) ||
 	    yaml_bool(yaml_get(map, "record_prompts"), &traits->record_prompts, err) ||
 	    yaml_bool(yaml_get(map, "require_identity"), &traits->require_identity, err) ||
 	    approvers_parse(resolver, yaml_get(map, "approvers"), err) ||

@@ -8,3 +8,4 @@ gate: [exec, connect, delete]
 require_gates: false
 approval_timeout: 5m
 suspend_timeout: never
+quarantine: true
