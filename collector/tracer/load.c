@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "collector/tracer/kernel_needs.h"
 #include "collector/tracer/state.h"
 #include "common/base/file.h"
 
@@ -36,8 +37,6 @@ static bool is_shortage(int code)
 	return code == -EMFILE || code == -ENFILE || code == -ENOMEM;
 }
 
-#define BTF_NAMES(btf, name) memmem((btf)->data, (btf)->len, "\0" name, sizeof(name) + 1)
-
 /* The names only say what is worth a try: a load that fails costs more than this search. */
 int kernel_features_read(struct kernel_features *features, struct error *err)
 {
@@ -53,10 +52,10 @@ int kernel_features_read(struct kernel_features *features, struct error *err)
 				 "this kernel has no BTF in " BTF_PATH
 				 ": use one built with CONFIG_DEBUG_INFO_BTF=y, and mount /sys");
 	*features = (struct kernel_features){
-		.direct_reads = BTF_NAMES(&btf, "bpf_rdonly_cast"),
-		.task_work = BTF_NAMES(&btf, "bpf_task_work_schedule_signal"),
-		.io_uring = BTF_NAMES(&btf, "btf_trace_io_uring_complete"),
-		.file_truncate = BTF_NAMES(&btf, "security_file_truncate"),
+		.direct_reads = btf_names(&btf, "bpf_rdonly_cast"),
+		.task_work = btf_names(&btf, "bpf_task_work_schedule_signal"),
+		.io_uring = btf_names(&btf, "btf_trace_io_uring_complete"),
+		.file_truncate = btf_names(&btf, "security_file_truncate"),
 	};
 	return 0;
 }
@@ -105,6 +104,22 @@ int object_open(struct settings *settings, struct bpf_object **out, struct error
 	return 0;
 }
 
+static int refusal_explain(int code, struct error *err)
+{
+	AUTO(buf_free) struct buf btf = { 0 }, missing = { 0 };
+
+	if (!file_read(AT_FDCWD, BTF_PATH, BTF_MAX, &btf))
+		kernel_lacks(&btf, &missing);
+	if (missing.len)
+		return error_set(err, code,
+				 "this kernel lacks %s; docs/platforms.md lists what is needed",
+				 missing.data);
+	return error_set(
+		err, code,
+		"the kernel refused the BPF programs (%s): Linux 6.1 or later is needed; CGWARDEN_BPF_LOG=1 shows more",
+		first_warning[0] ? first_warning : strerror(-code));
+}
+
 int object_load(struct bpf_object *object, const struct settings *settings, struct error *err)
 {
 	int code =
@@ -120,12 +135,7 @@ int object_load(struct bpf_object *object, const struct settings *settings, stru
 	if (is_shortage(code))
 		return error_set(err, code, "cannot load the BPF programs: %s; raise that limit",
 				 strerror(-code));
-	if (code)
-		return error_set(
-			err, code,
-			"the kernel refused the BPF programs (%s): Linux 6.1 or later is needed; CGWARDEN_BPF_LOG=1 shows more",
-			first_warning[0] ? first_warning : strerror(-code));
-	return 0;
+	return code ? refusal_explain(code, err) : 0;
 }
 
 static int maps_reuse(struct tracer *tracer, struct error *err)
