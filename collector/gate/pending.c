@@ -1,12 +1,10 @@
 #include "collector/gate/pending.h"
 
-#include <openssl/evp.h>
-
 #include "common/base/text.h"
+#include "journal/block.h"
 
-#define THREADS_MAX                                                                  \
-	4096 /* in one sandbox; a thread that dies in a call leaves its entry behind \
-	      */
+/* In one sandbox. A thread that dies in a call leaves its entry behind. */
+#define THREADS_MAX 4096
 #define DATAGRAMS_MAX 64 /* of one thread */
 
 struct thread_calls {
@@ -14,38 +12,34 @@ struct thread_calls {
 	struct pending_call calls[]; /* the newest last */
 };
 
-/* The sandbox chooses these bytes, so the digest is one for which it cannot find a second text. */
-static void digest(const void *data, size_t len, uint8_t out[SHA256_DIGEST_LENGTH])
-{
-	static EVP_MD *sha256; /* looking it up would take longer than using it */
-
-	if (!sha256)
-		sha256 = EVP_MD_fetch(NULL, "SHA256", NULL);
-	if (!EVP_Digest(data, len, out, NULL, sha256, NULL))
-		abort();
-}
-
 /* With the process in it, so that nothing passes to a thread that reuses the number. */
-static void action_digest(const struct event *event, uint8_t out[SHA256_DIGEST_LENGTH])
+static void action_key_of(const struct event *event, struct action_key *key)
 {
 	AUTO(buf_free) struct buf bytes = { 0 };
 
 	strlist_add(&bytes, event->process && event->process->id ? event->process->id : "");
 	event_action(&bytes, event);
-	digest(bytes.data, bytes.len, out);
+	key->len = bytes.len;
+	/* The sandbox chooses these bytes, so a digest must be one that it cannot make collide. */
+	if (bytes.len > sizeof(key->bytes))
+		sha256(bytes.data, bytes.len, key->bytes);
+	else
+		memcpy(key->bytes, bytes.data, bytes.len);
+}
+
+static bool same(const struct action_key *left, const struct action_key *right)
+{
+	return left->len == right->len &&
+	       !memcmp(left->bytes, right->bytes,
+		       left->len > sizeof(left->bytes) ? HASH_SIZE : left->len);
 }
 
 /* The last component of a path that is deleted or renamed is the same however it was reached. */
-static void name_digest(const struct event *event, uint8_t out[SHA256_DIGEST_LENGTH])
+static const char *lasting_name(const struct event *event)
 {
-	memset(out, 0, SHA256_DIGEST_LENGTH);
 	if ((event->kind == KIND_DELETE || event->kind == KIND_RENAME) && event->file.path)
-		digest(STR_KEY(path_basename(event->file.path)), out);
-}
-
-static bool same(const uint8_t *left, const uint8_t *right)
-{
-	return memcmp(left, right, SHA256_DIGEST_LENGTH) == 0;
+		return path_basename(event->file.path);
+	return "";
 }
 
 static bool is_datagram(const struct event *event)
@@ -72,8 +66,8 @@ void pending_add(struct table *pending, const struct traced *call, const char *i
 					.kind = call->event.kind,
 					.checked = call->exec.predicted };
 	strncpy(added->id, id, sizeof(added->id) - 1);
-	action_digest(&call->event, added->action);
-	name_digest(&call->event, added->name);
+	action_key_of(&call->event, &added->action);
+	strncpy(added->name, lasting_name(&call->event), sizeof(added->name) - 1);
 	table_put(pending, KEY(call->tid), thread);
 	if (pending->count > THREADS_MAX)
 		free(table_remove(pending, pending->oldest->key, pending->oldest->key_len));
@@ -83,13 +77,13 @@ const struct pending_call *pending_repeated(const struct table *pending, const s
 {
 	const struct thread_calls *thread = table_get(pending, KEY(call->tid));
 	const struct pending_call *last = thread ? &thread->calls[thread->count - 1] : NULL;
-	uint8_t action[SHA256_DIGEST_LENGTH];
+	struct action_key action;
 
 	/* Datagrams are not interrupted, and each of several to one address is a call. */
 	if (!last || last->state == CALL_INHERITED || is_datagram(&call->event))
 		return NULL;
-	action_digest(&call->event, action);
-	return same(last->action, action) ? last : NULL;
+	action_key_of(&call->event, &action);
+	return same(&last->action, &action) ? last : NULL;
 }
 
 /* Whether it is the same call, although the trace describes it differently from the gate. */
@@ -97,7 +91,6 @@ static bool resembles(const struct pending_call *entry, const struct traced *cal
 {
 	const struct event *event = &call->event;
 	const char *name = event->file.path ? path_basename(event->file.path) : "";
-	uint8_t seen[SHA256_DIGEST_LENGTH];
 
 	if (entry->kind != event->kind || entry->state == CALL_INHERITED)
 		return false;
@@ -111,30 +104,30 @@ static bool resembles(const struct pending_call *entry, const struct traced *cal
 	    !name[1 + strspn(name + 1, "0123456789")]) {
 		AUTO(free) char *path = xstrndup(event->file.path, name + 1 - event->file.path);
 		struct event asked = *event;
+		struct action_key seen;
 
 		asked.file.path = path;
-		action_digest(&asked, seen);
-		if (same(entry->action, seen))
+		action_key_of(&asked, &seen);
+		if (same(&entry->action, &seen))
 			return true;
 	}
-	name_digest(event, seen);
-	return event->file.resolved == FLAG_FALSE && same(entry->name, seen);
+	return event->file.resolved == FLAG_FALSE && streq(entry->name, lasting_name(event));
 }
 
 bool pending_take(struct table *pending, const struct traced *call, struct pending_call *taken)
 {
 	struct thread_calls *thread = table_get(pending, KEY(call->tid));
 	struct pending_call *found = NULL;
-	uint8_t action[SHA256_DIGEST_LENGTH];
+	struct action_key action;
 
 	if (!thread)
 		return false;
 	if (!call->killed) {
 		struct pending_call *last = &thread->calls[thread->count - 1];
 
-		action_digest(&call->event, action);
+		action_key_of(&call->event, &action);
 		for (struct pending_call *entry = thread->calls; entry <= last; entry++)
-			if (same(entry->action, action))
+			if (same(&entry->action, &action))
 				found = entry;
 		if (!found && resembles(last, call))
 			found = last;

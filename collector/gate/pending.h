@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include <openssl/sha.h>
+#include <limits.h>
 
 #include "collector/tracer/tracer.h"
 #include "common/base/table.h"
@@ -20,12 +20,19 @@ enum call_state {
 	CALL_INHERITED, /* an earlier collector allowed it, and it may be long over */
 };
 
+/* What a call does, as event_action() writes it. One that does not fit is kept as its SHA-256. */
+struct action_key {
+	size_t len;
+	uint8_t bytes[256];
+};
+
 struct pending_call {
 	enum call_state state;
 	char id[EVENT_ID_SIZE]; /* of its record */
 	enum kind kind;
 	bool checked; /* an exec that the kernel kills if it turns out to be another */
-	uint8_t action[SHA256_DIGEST_LENGTH], name[SHA256_DIGEST_LENGTH];
+	struct action_key action;
+	char name[NAME_MAX + 1]; /* of the entry that it deletes or renames */
 };
 
 void pending_add(struct table *pending, const struct traced *call, const char *id,
