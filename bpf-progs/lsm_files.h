@@ -8,19 +8,30 @@
 #define O_WRONLY 01
 #define O_EXEC_OPEN 040 /* the kernel's own flag on the files that an exec opens */
 #define RENAME_EXCHANGE 2
+#define SPECIAL_MODE_BITS 07000 /* setuid, setgid and sticky */
 #define MNT_NS_INTERNAL ((__u64)-EINVAL)
 
 struct file_call {
 	__u64 mount, dentry;
 	__u64 from; /* a dentry in the same mount; for a symlink, its text */
 	__u32 type, detail, flags, mode;
-	__u32 classes;
+	__u16 classes, operations; /* masks: of the gate classes, and for the filter */
 	__u8 unsure; /* a creation whose name has not been looked up yet */
 	__u8 opening; /* an open that has passed the kernel's own checks */
 	__u8 brings_files; /* it may put a whole folder in place, which only the collector can list
 			    */
 	__u8 as_given; /* the system call's path argument names the dentry */
 };
+
+/* The bits of the sandbox's filter that stand for the call. */
+__noinline int filter_mask(struct scratch *s, const struct file_call *call)
+{
+	const struct filter *filter = s ? filter_of(s) : NULL;
+
+	if (!call)
+		return ~0;
+	return filter && filter->by_operation ? call->operations : call->classes;
+}
 
 /* Fills the record with the call and the file's names, and returns whether it needs a verdict. */
 __noinline int put_file_call(struct scratch *s, const struct file_call *call)
@@ -56,7 +67,7 @@ __noinline int put_file_call(struct scratch *s, const struct file_call *call)
 	put_other_names(s, call->mount, call->dentry);
 	filter_names(s, names);
 	filter_linked(s, path, names);
-	return ((wanted | s->scan.ask) & call->classes) != 0;
+	return ((wanted | s->scan.ask) & filter_mask(s, call)) != 0;
 }
 
 /*
@@ -130,7 +141,7 @@ __noinline int gate_file(int index, struct file_call *call)
 		call->as_given = call->brings_files = false;
 	bool wanted = put_file_call(s, call) || call->brings_files;
 
-	if (alias_find(s, call->mount, call->dentry, call->classes))
+	if (alias_find(s, call->mount, call->dentry, filter_mask(s, call)))
 		wanted = true;
 	if (!wanted) {
 		/* No system call will report a ring's open. */
@@ -159,7 +170,7 @@ __noinline int rename_source_alias(int index, struct file_call *call)
 		s = file_begin(index, call->type);
 	if (!call || !s)
 		return false;
-	__u64 mount = alias_find(s, call->mount, call->from, call->classes);
+	__u64 mount = alias_find(s, call->mount, call->from, filter_mask(s, call));
 
 	scratch_release(s);
 	if (mount)
@@ -175,12 +186,18 @@ static __always_inline bool is_directory(struct inode *inode)
 static __always_inline struct file_call file_call_at(const struct path *folder, const void *dentry,
 						     int type, int detail)
 {
+	static const __u8 operations[] = { [RECORD_OPEN] = ASK_WRITE,
+					   [RECORD_DELETE] = ASK_DELETE,
+					   [RECORD_RENAME] = ASK_RENAME,
+					   [RECORD_CHANGE] = ASK_PLAIN_CHANGE };
+
 	return (struct file_call){
 		.mount = (__u64)folder->mnt,
 		.dentry = (__u64)dentry,
 		.type = type,
 		.detail = detail,
 		.classes = type == RECORD_DELETE ? 1 << ON_DELETE : 1 << ON_WRITE,
+		.operations = 1 << operations[type],
 		.as_given = true,
 	};
 }
@@ -214,11 +231,15 @@ LSM_HOOK(file_open, security_file_open)
 	}
 	if (flags & (O_ACCMODE | O_CREAT | O_TRUNC)) {
 		call.flags = RECORD_WRITE;
-		call.classes |= (flags & O_ACCMODE) == O_WRONLY ? 0 : 1 << ON_READ;
+		if ((flags & O_ACCMODE) != O_WRONLY) {
+			call.classes |= 1 << ON_READ;
+			call.operations |= 1 << ASK_READ;
+		}
 		creation_is_off();
 	} else {
 		call.flags = is_directory(inode) ? RECORD_DIRECTORY : 0;
 		call.classes = 1 << ON_READ;
+		call.operations = 1 << ASK_READ;
 	}
 	return gate_file(index, &call);
 }
@@ -229,8 +250,10 @@ LSM_HOOK(path_mknod, security_path_mknod)
 	struct file_call call = file_call_at(ARGUMENT(0), dentry, RECORD_CHANGE, DETAIL_MKNOD);
 
 	call.mode = (__u16)context[2];
+	call.operations = 1 << ASK_SPECIAL_CHANGE;
 	if ((call.mode & S_IFMT) == S_IFREG && lsm_caller(RECORD_CHANGE) != FOR_SYSCALL) {
 		call.type = RECORD_OPEN;
+		call.operations = 1 << ASK_WRITE;
 		call.detail = DETAIL_NONE;
 		call.mode = 0;
 		call.flags = RECORD_WRITE | RECORD_CREATED;
@@ -333,5 +356,7 @@ LSM_HOOK(path_chmod, security_path_chmod)
 	struct file_call call = file_call_on(ARGUMENT(0), RECORD_CHANGE, DETAIL_CHMOD);
 
 	call.mode = (__u16)context[1];
+	if (call.mode & SPECIAL_MODE_BITS)
+		call.operations = 1 << ASK_SPECIAL_CHANGE;
 	return gate_file(index, &call);
 }

@@ -4,6 +4,7 @@
 
 #include "bpf-progs/names.h"
 
+#define FILTER_STRIDE 16
 #define MOUNTS_SEARCHED 512 /* of one file system, in all namespaces, the newest first */
 
 struct filter_map {
@@ -38,18 +39,28 @@ static __always_inline void filter_visit(struct scratch *s, const struct filter 
 	s->scan.pass |= filter->pass[state];
 }
 
-static __always_inline void filter_feed(struct scratch *s, const struct filter *filter, __u8 byte)
-{
-	__u32 symbol = filter->symbol[byte] & (FILTER_SYMBOLS - 1);
-
-	filter_visit(s, filter, filter->next[s->scan.state & (FILTER_STATES - 1)][symbol]);
-}
-
+/* One callback costs as much as several bytes do, so it takes FILTER_STRIDE of them. */
 static long filter_step(__u64 step, struct filter_run *run)
 {
 	struct scratch *s = run->s;
+	const struct filter *filter = run->filter;
+	const __u8 *bytes = &s->bytes[AT_MOST(s->scan.at, WALK_AT + PATH_BYTES)];
+	__u64 left = s->scan.end - s->scan.at, state = s->scan.state & (FILTER_STATES - 1);
+	__u32 ask = 0, pass = 0;
 
-	filter_feed(s, run->filter, s->bytes[AT_MOST(s->scan.at++, WALK_AT + PATH_BYTES)]);
+	for (__u32 i = 0; i < FILTER_STRIDE; i++) {
+		if (i >= left)
+			break;
+		state = filter->next[state][filter->symbol[bytes[i]] & (FILTER_SYMBOLS - 1)];
+		barrier_var(state);
+		state &= FILTER_STATES - 1;
+		ask |= filter->ask[state];
+		pass |= filter->pass[state];
+	}
+	s->scan.at += FILTER_STRIDE;
+	s->scan.state = state;
+	s->scan.ask |= ask;
+	s->scan.pass |= pass;
 	return 0;
 }
 
@@ -74,15 +85,17 @@ __noinline int filter_text(struct scratch *s, __u32 position, __u32 len, int is_
 	}
 	if (is_start) {
 		filter_visit(s, run.filter, 0);
-		filter_feed(s, run.filter, '\0');
+		filter_visit(s, run.filter,
+			     run.filter->next[0][run.filter->symbol[0] & (FILTER_SYMBOLS - 1)]);
 	}
 	s->scan.at = position;
-	bpf_loop(len, filter_step, &run, 0);
+	s->scan.end = position + len;
+	bpf_loop((len + FILTER_STRIDE - 1) / FILTER_STRIDE, filter_step, &run, 0);
 	return 0;
 }
 
 /*
- * Adds the path of s->walk, and returns the classes for which it needs a verdict. s->scan.ask is
+ * Adds the path of s->walk, and returns the operations for which it needs a verdict. s->scan.ask is
  * left with those for which it does because a rule names it.
  */
 __noinline int put_filtered(struct scratch *s, int tag)
@@ -124,7 +137,7 @@ static long name_step(__u64 step, struct scratch **context)
 	return 0;
 }
 
-/* Adds to s->scan.ask the classes for which a rule names one of the parts from position on. */
+/* Adds to s->scan.ask the operations for which a rule names one of the parts from position on. */
 __noinline int filter_names(struct scratch *s, __u32 position)
 {
 	if (!s)
@@ -220,7 +233,7 @@ static long alias_step(__u64 step, struct scratch **context)
 	s->walk.dentry = s->alias.dentry;
 	s->walk.mount = mount + bpf_core_field_offset(struct mount, mnt);
 	put_filtered(s, PART_OTHER_NAME);
-	if (!name_keep(s, s->alias.parts, !s->walk.flags && s->scan.ask & s->alias.classes))
+	if (!name_keep(s, s->alias.parts, !s->walk.flags && s->scan.ask & s->alias.mask))
 		return 0;
 	s->alias.found = s->alias.at + bpf_core_field_offset(struct mount, mnt);
 	return 1;
@@ -231,16 +244,16 @@ static long alias_step(__u64 step, struct scratch **context)
  * rule names the file, and adds that name; else zero. A name in the root's own mount is taken to be
  * the first one.
  */
-__noinline __u64 alias_find(struct scratch *s, __u64 vfsmount, __u64 dentry, __u32 classes)
+__noinline __u64 alias_find(struct scratch *s, __u64 vfsmount, __u64 dentry, __u32 mask)
 {
-	if (!s || !classes || vfsmount == s->walk.root_mount)
+	if (!s || !mask || vfsmount == s->walk.root_mount)
 		return 0;
 	s->alias = (struct alias){
 		.file_system = (__u64)BPF_CORE_READ((struct vfsmount *)vfsmount, mnt_sb),
 		.own = mount_of(vfsmount),
 		.namespace = namespace_of(mount_of(s->walk.root_mount)),
 		.dentry = dentry,
-		.classes = classes,
+		.mask = mask,
 		.parts = s->record.parts,
 	};
 	bpf_loop(MOUNTS_SEARCHED, alias_step, &s, 0);

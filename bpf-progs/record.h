@@ -33,13 +33,13 @@ struct scratch {
 		__u32 at, other_at, differs, unused;
 	} text; /* positions in bytes, while a string is parsed or two are compared */
 	struct scan {
-		__u32 at, state, ask, pass;
+		__u32 at, end, state, ask, pass;
 		__u32 part, joined;
 		__u32 links, below_link;
 		__u64 digest, link;
 	} scan; /* a path on its way through the lsm gate's filter */
 	struct alias {
-		__u64 file_system, namespace, own, dentry, classes, at, found, parts;
+		__u64 file_system, namespace, own, dentry, mask, at, found, parts;
 	} alias; /* its search for another name of a file */
 	/* Memory to be sent after the parts. */
 	struct span {

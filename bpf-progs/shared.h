@@ -256,10 +256,20 @@ union gates {
 #define FILTER_STATES 2048
 #define FILTER_SYMBOLS 64
 
-/* The struct path_filter of common/record/path_filter.h. */
+/* The enum file_operation and the struct path_filter of common/record/path_filter.h. */
+enum {
+	ASK_WRITE,
+	ASK_PLAIN_CHANGE,
+	ASK_READ = ON_READ,
+	ASK_SPECIAL_CHANGE,
+	ASK_RENAME,
+	ASK_DELETE
+};
+
 struct filter {
 	__u8 unless;
-	__u8 reserved[7];
+	__u8 by_operation;
+	__u8 reserved[6];
 	__u8 symbol[256];
 	__u8 ask[FILTER_STATES], pass[FILTER_STATES];
 	__u16 next[FILTER_STATES][FILTER_SYMBOLS];

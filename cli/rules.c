@@ -5,7 +5,7 @@
 #include "common/base/json.h"
 #include "common/base/table.h"
 #include "common/base/text.h"
-#include "rules/engine/policy.h"
+#include "rules/engine/slow_rules.h"
 #include "rules/sigma/sigma.h"
 
 #define BAD_FILES_MAX 20
@@ -95,12 +95,15 @@ static void print_json(struct buf *object)
 	buf_free(object);
 }
 
-/* kind is "error", "warning" or "failure". */
+/* kind is "error", "warning", "note" or "failure". */
 static void report(const struct loaded *loaded, const char *kind, const char *text)
 {
 	struct buf out = { 0 };
 
-	log_line("%s%s", streq(kind, "warning") ? "warning: " : "", text);
+	if (streq(kind, "warning") || streq(kind, "note"))
+		log_line("%s: %s", kind, text);
+	else
+		log_line("%s", text);
 	if (!loaded->json)
 		return;
 	json_open(&out, NULL);
@@ -176,6 +179,32 @@ static void print_tallies(const struct loaded *loaded, bool ok, const struct tal
 	print_json(&out);
 }
 
+/* Which rules can hold a call depends on the profiles, so this reads those too. */
+static void slow_rules_report(const struct cli *cli, const struct loaded *loaded)
+{
+	AUTO(config_free) struct config *config = NULL;
+	AUTO(buf_free) struct buf paths = { 0 }, notes = { 0 };
+	struct error err;
+	int status = cli_config(cli, &config, &err);
+
+	cli_values(cli, "rules", &paths);
+	for (int i = 0; i < cli->arg_count; i++)
+		strlist_add(&paths, cli->args[i]);
+
+	const struct policy_sources sources = {
+		.config = config,
+		.rule_paths = strlist_of(&paths),
+		.no_default_rules = cli_flag(cli, "no-default-rules"),
+	};
+
+	if (status || slow_rules_list(&sources, &notes, &err)) {
+		buf_printf(&notes, "cannot tell which rules are slow: %s", err.text);
+		buf_add_char(&notes, '\0');
+	}
+	STRLIST_EACH(note, strlist_of(&notes))
+		report(loaded, "note", note);
+}
+
 static int run_check(const struct cli *cli)
 {
 	AUTO(loaded_free) struct loaded loaded = { 0 };
@@ -189,6 +218,7 @@ static int run_check(const struct cli *cli)
 	buf_add(&loaded.warnings, summary->warnings.data, summary->warnings.len);
 	STRLIST_EACH(warning, strlist_of(&loaded.warnings))
 		report(&loaded, "warning", warning);
+	slow_rules_report(cli, &loaded);
 	for (const struct sigma_rule *rule = NULL; (rule = next_rule(&loaded, rule));)
 		rules++;
 

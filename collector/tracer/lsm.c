@@ -14,6 +14,10 @@ _Static_assert(sizeof(struct filter) == sizeof(struct path_filter) &&
 		       offsetof(struct filter, pass) == offsetof(struct path_filter, pass) &&
 		       offsetof(struct filter, next) == offsetof(struct path_filter, next),
 	       "the kernel's filter");
+_Static_assert((int)ASK_WRITE == FILE_WRITE && (int)ASK_PLAIN_CHANGE == FILE_PLAIN_CHANGE &&
+		       (int)ASK_SPECIAL_CHANGE == FILE_SPECIAL_CHANGE &&
+		       (int)ASK_RENAME == FILE_RENAME && (int)ASK_DELETE == FILE_DELETE,
+	       "the kernel's operations");
 _Static_assert(SCRIPT_HEAD == SHEBANG_HEAD && SCRIPTS_MAX > SHEBANG_DEPTH, "the kernel's scripts");
 
 static const struct {

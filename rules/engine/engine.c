@@ -661,5 +661,5 @@ void engine_path_filter(struct engine *engine, const char *sandbox_id, struct pa
 	if (account)
 		score_path_filter(account, filter);
 	else
-		*filter = (struct path_filter){ .unless = (1U << CLASS_COUNT) - 1 };
+		*filter = (struct path_filter){ .unless = UINT8_MAX };
 }

@@ -133,11 +133,11 @@ static void wrapper_check(struct scoring *scoring, struct decision *decision)
 		      decision->remark);
 }
 
-static bool rule_wants_snapshot(const struct account *account, const struct sigma_rule *rule)
+static bool rule_wants_snapshot(const struct profile *profile, const char *workspace,
+				const struct sigma_rule *rule)
 {
-	return rule->snapshot && account->start->sandbox->workspace &&
-	       account->profile->traits.snapshots.enabled != FLAG_FALSE &&
-	       profile_action(account->profile, rule, rule->action) != ACTION_NONE;
+	return rule->snapshot && workspace && profile->traits.snapshots.enabled != FLAG_FALSE &&
+	       profile_action(profile, rule, rule->action) != ACTION_NONE;
 }
 
 static void hit_apply(struct scoring *scoring, const struct sigma_hit *hit, struct event *event)
@@ -149,7 +149,9 @@ static void hit_apply(struct scoring *scoring, const struct sigma_hit *hit, stru
 		match_limit_raise(scoring, rule);
 		return;
 	}
-	if (scoring->holdable && rule_wants_snapshot(scoring->account, rule)) {
+	if (scoring->holdable &&
+	    rule_wants_snapshot(scoring->profile, scoring->account->start->sandbox->workspace,
+				rule)) {
 		EXPLAIN(scoring, "%s has the workspace saved first", rule_label(rule));
 		event->snapshot = FLAG_TRUE;
 	}
@@ -340,6 +342,14 @@ void score_event(struct account *account, struct scratch *scratch, struct event 
 		call_score(account, scratch, &call, event, decision);
 }
 
+bool score_rule_may_hold(const struct profile *profile, const char *workspace,
+			 const struct sigma_rule *rule)
+{
+	return profile->traits.enforcing && !rule->silent && !rule->reads_result &&
+	       (profile_action(profile, rule, rule->action) >= ACTION_PAUSE ||
+		rule_wants_snapshot(profile, workspace, rule));
+}
+
 void score_path_filter(const struct account *account, struct path_filter *filter)
 {
 	const struct profile *profile = account->profile;
@@ -350,10 +360,8 @@ void score_path_filter(const struct account *account, struct path_filter *filter
 	AUTO(buf_free) struct buf globs = { 0 };
 	const struct sigma_rule *rule;
 
-	for (size_t i = 0; enforcing && (rule = sigma_rule_at(set, i)); i++)
-		if (!rule->silent && !rule->reads_result &&
-		    (profile_action(profile, rule, rule->action) >= ACTION_PAUSE ||
-		     rule_wants_snapshot(account, rule)))
+	for (size_t i = 0; (rule = sigma_rule_at(set, i)); i++)
+		if (score_rule_may_hold(profile, workspace, rule))
 			sigma_paths_add_rule(paths, rule);
 	if (enforcing && profile->allow.lists[ALLOW_WRITE].present &&
 	    profile_action(profile, &builtin_rules[BUILTIN_ALLOW_WRITE],

@@ -206,7 +206,7 @@ enum truth expr_eval(const struct expr *expr, struct subject *subject)
 	}
 }
 
-static bool any_may_pass(const struct expr *leaf, struct strlist texts)
+bool expr_may_pass(const struct expr *leaf, struct strlist texts)
 {
 	STRLIST_EACH(text, texts)
 		if (value_test(leaf, (struct span){ text, strlen(text) }) != TRUTH_NO)
@@ -220,8 +220,8 @@ enum truth expr_constant(const struct expr *leaf, enum view view)
 		return truth_of(leaf->views & BIT(view));
 	if (!(field_views(leaf->field.id) & BIT(view)))
 		return TRUTH_NO;
-	if ((leaf->field.id == SF_AUDIT_TYPE && !any_may_pass(leaf, audit_types(view))) ||
-	    (leaf->field.id == SF_AUDIT_CALL && !any_may_pass(leaf, audit_calls(view, NULL))))
+	if ((leaf->field.id == SF_AUDIT_TYPE && !expr_may_pass(leaf, audit_types(view))) ||
+	    (leaf->field.id == SF_AUDIT_CALL && !expr_may_pass(leaf, audit_calls(view, NULL))))
 		return TRUTH_NO;
 	if (leaf->type == EXPR_FIELD || (leaf->field.id != SF_KIND && leaf->field.id != SF_ACCESS))
 		return TRUTH_UNKNOWN;

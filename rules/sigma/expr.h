@@ -77,6 +77,8 @@ const struct expr *expr_join(struct arena *arena, enum expr_type type,
 			     const struct expr *const *children, size_t count);
 field_set expr_reads(const struct expr *expr);
 enum truth expr_eval(const struct expr *expr, struct subject *subject);
+/* Whether a leaf that compares no two fields can hold for one of these values. */
+bool expr_may_pass(const struct expr *leaf, struct strlist texts);
 /* What a leaf says of every event of the view; TRUTH_UNKNOWN if that depends on the event. */
 enum truth expr_constant(const struct expr *leaf, enum view view);
 

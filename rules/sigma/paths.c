@@ -1,10 +1,13 @@
 /*
  * The kernel's path filter. A rule is reduced to literals of which a path must contain one; else
- * to prefixes under which it cannot match; else its whole class is asked about.
+ * to prefixes under which it cannot match; else the operation is always asked about.
  *
  * Literals ignore case and may share symbols, which only asks more. Prefixes let a call pass, so
  * they are exact: their trie has states of its own, each shadowing a state of the literals.
  */
+#include <stdio.h>
+#include <sys/stat.h>
+
 #include "common/record/path_filter.h"
 #include "rules/sigma/automaton.h"
 #include "rules/sigma/needs.h"
@@ -23,7 +26,21 @@ struct prefixes {
 
 struct ask {
 	struct literal literal;
-	uint8_t classes;
+	uint8_t operations;
+};
+
+/* Every call of a view is one of these. Each has the bit of its class too. */
+static const struct operation {
+	enum view view;
+	enum file_operation bit, class_bit;
+	const char *name;
+} operations[] = {
+	{ VIEW_READ, FILE_READ, FILE_READ, "open for reading" },
+	{ VIEW_WRITE, FILE_WRITE, FILE_WRITE_CLASS, "open for writing" },
+	{ VIEW_DELETE, FILE_DELETE, FILE_DELETE_CLASS, "delete" },
+	{ VIEW_RENAME, FILE_RENAME, FILE_WRITE_CLASS, "rename" },
+	{ VIEW_CHANGE, FILE_PLAIN_CHANGE, FILE_WRITE_CLASS, "chmod, link and truncation" },
+	{ VIEW_CHANGE, FILE_SPECIAL_CHANGE, FILE_WRITE_CLASS, NULL }, /* too rare to mention */
 };
 
 struct sigma_paths {
@@ -33,7 +50,7 @@ struct sigma_paths {
 	struct ask *asks;
 	size_t ask_count;
 	unsigned int unless;
-	struct prefixes pass[CLASS_COUNT];
+	struct prefixes pass[FILE_OPERATIONS];
 };
 
 struct sigma_paths *sigma_paths_new(const struct sigma_set *set, const char *workspace)
@@ -76,14 +93,15 @@ static void prefixes_intersect(struct prefixes *set, const struct prefixes *othe
 	*set = *both;
 }
 
-static void ask_unless(struct sigma_paths *paths, enum gate_class which,
-		       const struct prefixes *pass)
+static void ask_unless(struct sigma_paths *paths, unsigned int mask, const struct prefixes *pass)
 {
-	if (paths->unless & BIT(which))
-		prefixes_intersect(&paths->pass[which], pass);
-	else
-		paths->pass[which] = *pass;
-	paths->unless |= BIT(which);
+	for (enum file_operation which = 0; which < FILE_OPERATIONS; which++) {
+		if (mask & paths->unless & BIT(which))
+			prefixes_intersect(&paths->pass[which], pass);
+		else if (mask & BIT(which))
+			paths->pass[which] = *pass;
+	}
+	paths->unless |= mask;
 }
 
 void sigma_paths_ask_unless(struct sigma_paths *paths, unsigned int classes, struct strlist globs)
@@ -97,9 +115,7 @@ void sigma_paths_ask_unless(struct sigma_paths *paths, unsigned int classes, str
 			prefixes_add(&pass, (struct span){ arena_strdup(&paths->arena, glob),
 							   len + !glob[len] });
 	}
-	for (enum gate_class which = 0; which < CLASS_COUNT; which++)
-		if (classes & BIT(which))
-			ask_unless(paths, which, &pass);
+	ask_unless(paths, file_operations_of(classes), &pass);
 }
 
 /* The prefix of paths that the pattern is sure to match. */
@@ -157,31 +173,88 @@ static void expr_prefixes(struct sigma_paths *paths, const struct expr *expr, en
 	}
 }
 
-static void add_view(struct sigma_paths *paths, const struct expr *expr, enum view view)
+/* Whether a test of Change or Mode can hold for a plain change. */
+static bool holds_for_plain_change(const struct expr *leaf)
 {
-	enum gate_class which = view == VIEW_READ   ? CLASS_READ :
-				view == VIEW_DELETE ? CLASS_DELETE :
-						      CLASS_WRITE;
+	static const char changes[] = "chmod\0truncate\0link\0symlink";
+	char modes[ACCESSPERMS + 1][sizeof("0777")];
+
+	if (leaf->field.id == SF_CHANGE)
+		return expr_may_pass(leaf, (struct strlist){ changes, sizeof(changes) });
+	for (unsigned int mode = 0; mode <= ACCESSPERMS; mode++)
+		snprintf(modes[mode], sizeof(modes[0]), "%04o", mode);
+	return expr_may_pass(leaf, (struct strlist){ modes[0], sizeof(modes) });
+}
+
+/* A test that the path starts with the workspace's, which the workspace itself passes too. */
+static const struct expr *starts_with_workspace(struct sigma_paths *paths)
+{
+	struct expr *leaf =
+		expr_leaf(&paths->arena, EXPR_WILDCARD, (struct field_ref){ .id = SF_TARGET });
+	size_t len = strlen(paths->workspace);
+	uint16_t *tokens = arena_alloc(&paths->arena, len * sizeof(*tokens));
+
+	for (size_t i = 0; i < len; i++)
+		tokens[i] = (uint8_t)paths->workspace[i];
+	tokens[len - 1] = TOKEN_ANY; /* in place of the final slash */
+	leaf->wildcard = (struct wildcard){ tokens, len };
+	return leaf;
+}
+
+/* An expression that says the same of this operation, with what is known of it spelt out. */
+static const struct expr *expr_for(struct sigma_paths *paths, const struct expr *expr,
+				   const struct operation *operation)
+{
+	struct arena *arena = &paths->arena;
+	field_set known = paths->workspace ? FIELD(SF_IN_WORKSPACE) : 0;
+
+	if (operation->bit == FILE_PLAIN_CHANGE)
+		known |= FIELD(SF_CHANGE) | FIELD(SF_MODE);
+	if (!(expr_reads(expr) & known) || expr->type == EXPR_FIELD)
+		return expr;
+	if (expr->type == EXPR_NOT)
+		return expr_not(arena, expr_for(paths, expr->children[0], operation));
+	if (expr->type == EXPR_AND || expr->type == EXPR_OR) {
+		AUTO(free) const struct expr **children = xalloc(expr->count * sizeof(void *));
+
+		for (size_t i = 0; i < expr->count; i++)
+			children[i] = expr_for(paths, expr->children[i], operation);
+		return expr_join(arena, expr->type, children, expr->count);
+	}
+	if (expr->field.id == SF_IN_WORKSPACE) {
+		if (expr_may_pass(expr, (struct strlist){ "false", sizeof("false") }))
+			return expr;
+		return expr_join(arena, EXPR_AND,
+				 (const struct expr *[]){ expr, starts_with_workspace(paths) }, 2);
+	}
+	if (holds_for_plain_change(expr))
+		return expr;
+	/* A test for none of the views never holds. */
+	return expr_leaf(arena, EXPR_VIEW, (struct field_ref){ 0 });
+}
+
+static void add_operation(struct sigma_paths *paths, const struct expr *whole,
+			  const struct operation *operation)
+{
+	const struct expr *expr = expr_for(paths, whole, operation);
+	enum view view = operation->view;
 	struct needs needs =
 		needs_of(&paths->arena, expr, view,
 			 FIELD(SF_TARGET) | (view == VIEW_RENAME ? FIELD(SF_SOURCE) : 0));
+	unsigned int mask = BIT(operation->bit) | BIT(operation->class_bit);
 	struct prefixes pass = { 0 };
 
 	/* Two bytes may be no more than the slash that every path starts with. */
 	if (!needs.count || needs.clauses[0].shortest <= 2) {
 		expr_prefixes(paths, expr, view, false, &pass);
 		if (pass.count || !needs.count) {
-			ask_unless(paths, which, &pass);
+			ask_unless(paths, mask, &pass);
 			return;
 		}
 	}
-	for (size_t i = 0; i < needs.clauses[0].count; i++) {
-		struct literal literal = needs.clauses[0].literals[i];
-
-		*ARRAY_PUSH(paths->asks, paths->ask_count) = (struct ask){
-			literal, (uint8_t)BIT(literal.field == SF_SOURCE ? CLASS_DELETE : which)
-		};
-	}
+	for (size_t i = 0; i < needs.clauses[0].count; i++)
+		*ARRAY_PUSH(paths->asks, paths->ask_count) =
+			(struct ask){ needs.clauses[0].literals[i], (uint8_t)mask };
 }
 
 void sigma_paths_add_rule(struct sigma_paths *paths, const struct sigma_rule *rule)
@@ -197,9 +270,29 @@ void sigma_paths_add_rule(struct sigma_paths *paths, const struct sigma_rule *ru
 		if (correlation->members[i].completes && !member->reads_result)
 			sigma_paths_add_rule(paths, member);
 	}
-	for (enum view view = 0; !correlation && view < VIEW_COUNT; view++)
-		if (rule_of(rule)->views & VIEWS_FILE & BIT(view))
-			add_view(paths, rule_of(rule)->expr, view);
+	for (size_t i = 0; !correlation && i < ARRAY_SIZE(operations); i++)
+		if (rule_of(rule)->views & BIT(operations[i].view))
+			add_operation(paths, rule_of(rule)->expr, &operations[i]);
+}
+
+static void paths_free(struct sigma_paths *paths)
+{
+	arena_free(&paths->arena);
+	free(paths->asks);
+	free(paths);
+}
+
+const char *sigma_paths_always_asked(const struct sigma_set *set, const struct sigma_rule *rule)
+{
+	struct sigma_paths *paths = sigma_paths_new(set, "/workspace");
+	const char *name = NULL;
+
+	sigma_paths_add_rule(paths, rule);
+	for (size_t i = 0; !name && i < ARRAY_SIZE(operations); i++)
+		if (paths->unless & BIT(operations[i].bit) && !paths->pass[operations[i].bit].count)
+			name = operations[i].name;
+	paths_free(paths);
+	return name;
 }
 
 /* Marks the prefix's bytes as exact, if there is room for them and for its states. */
@@ -220,17 +313,29 @@ static bool admit_prefix(struct span prefix, bool exact[256], size_t *states)
 	return true;
 }
 
+/* Operations often have the same prefixes, which the trie holds once. */
+static bool is_admitted(const struct sigma_paths *paths, const struct prefixes *before,
+			struct span prefix)
+{
+	for (const struct prefixes *pass = paths->pass; pass < before; pass++)
+		for (size_t i = 0; i < pass->count; i++)
+			if (span_starts(pass->items[i], prefix))
+				return true;
+	return false;
+}
+
 /* Drops the prefixes that do not fit; returns at least as many states as the trie will have. */
 static size_t admit_prefixes(struct sigma_paths *paths, bool exact[256])
 {
 	size_t states = 2;
 
 	exact[0] = true;
-	for (struct prefixes *pass = paths->pass; pass < paths->pass + CLASS_COUNT; pass++) {
+	for (struct prefixes *pass = paths->pass; pass < paths->pass + FILE_OPERATIONS; pass++) {
 		size_t kept = 0;
 
 		for (size_t i = 0; i < pass->count; i++)
-			if (admit_prefix(pass->items[i], exact, &states))
+			if (is_admitted(paths, pass, pass->items[i]) ||
+			    admit_prefix(pass->items[i], exact, &states))
 				pass->items[kept++] = pass->items[i];
 		pass->count = kept;
 	}
@@ -275,7 +380,7 @@ static bool add_literals(const struct sigma_paths *paths, struct automaton *lite
 			automaton_free(literals);
 			return false;
 		}
-		ask[state] |= paths->asks[i].classes;
+		ask[state] |= paths->asks[i].operations;
 	}
 	return true;
 }
@@ -312,7 +417,7 @@ static void write_prefixes(const struct sigma_paths *paths, size_t base, struct 
 	size_t used = 1;
 
 	shadow(filter, 0, base);
-	for (enum gate_class which = 0; which < CLASS_COUNT; which++) {
+	for (enum file_operation which = 0; which < FILE_OPERATIONS; which++) {
 		for (size_t i = 0; i < paths->pass[which].count; i++) {
 			struct span prefix = paths->pass[which].items[i];
 			size_t state = 0;
@@ -339,12 +444,11 @@ void sigma_paths_finish(struct sigma_paths *paths, struct path_filter *filter)
 	size_t base = admit_prefixes(paths, exact);
 
 	memset(filter, 0, sizeof(*filter));
+	filter->by_operation = true;
 	filter->unless = (uint8_t)paths->unless;
 	choose_symbols(paths, exact, filter->symbol, literals.symbol);
 	write_literals(paths, &literals, base, filter);
 	write_prefixes(paths, base, filter);
 	automaton_free(&literals);
-	arena_free(&paths->arena);
-	free(paths->asks);
-	free(paths);
+	paths_free(paths);
 }

@@ -127,10 +127,7 @@ void sigma_escape(struct buf *out, const char *text);
 size_t sigma_run_examples(struct sigma_set *set, const struct sigma_rule *rule,
 			  struct buf *failures /* a strlist */);
 
-/*
- * Derives one sandbox's common/record/path_filter.h. A rename is looked up twice: its target in the
- * class write, and its source in the class delete.
- */
+/* Derives one sandbox's common/record/path_filter.h. */
 struct sigma_paths;
 
 /* workspace may be NULL. The set must outlive the builder. */
@@ -145,3 +142,5 @@ void sigma_paths_add_rule(struct sigma_paths *paths, const struct sigma_rule *ru
 void sigma_paths_ask_unless(struct sigma_paths *paths, unsigned int classes, struct strlist globs);
 /* Writes the filter and frees the builder. What does not fit makes it ask more. */
 void sigma_paths_finish(struct sigma_paths *paths, struct path_filter *filter);
+/* Names a kind of call about which this rule would have the filter ask on every path, or NULL. */
+const char *sigma_paths_always_asked(const struct sigma_set *set, const struct sigma_rule *rule);

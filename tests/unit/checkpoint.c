@@ -245,20 +245,6 @@ START_TEST(a_damaged_checkpoint_is_refused_or_harmless)
 }
 END_TEST
 
-static unsigned int filter_asks(const struct path_filter *filter, const char *path)
-{
-	unsigned int state = filter->next[0][filter->symbol[0]];
-	unsigned int ask = filter->ask[0] | filter->ask[state],
-		     pass = filter->pass[0] | filter->pass[state];
-
-	do {
-		state = filter->next[state][filter->symbol[(uint8_t)*path]];
-		ask |= filter->ask[state];
-		pass |= filter->pass[state];
-	} while (*path++);
-	return ask | (filter->unless & ~pass);
-}
-
 START_TEST(the_path_filter_passes_nothing_that_a_profile_would_stop)
 {
 	AUTO(free) struct path_filter *filter = xalloc(sizeof(*filter));
@@ -275,12 +261,8 @@ START_TEST(the_path_filter_passes_nothing_that_a_profile_would_stop)
 		for (int step = 0; step < 500; step++) {
 			struct event *call = trial_event(trial, "'gate':'lsm',%s",
 							 random_file_call(trial, &seed));
-			unsigned int asked =
-				filter_asks(filter, call->file.path) & event_classes(call);
+			bool asked = path_filter_asks(filter, call);
 
-			if (call->kind == KIND_RENAME)
-				asked = (asked & 1U << CLASS_WRITE) |
-					(filter_asks(filter, call->file.from) & 1U << CLASS_DELETE);
 			passed += !asked;
 			if (trial_decide(trial, call) >= ACTION_PAUSE) {
 				ck_assert_msg(asked, "%s passed: %s", call->file.path,

@@ -52,9 +52,15 @@ static void add_item(struct buf *out, uint64_t *seed)
 	static const char *const others[] = { "InWorkspace: true",    "InWorkspace: false",
 					      "Kind: rename",	      "Access: read",
 					      "SourceFilename: null", "CreatedBySandbox: false" };
-	uint64_t kind = unit_random(seed, 6);
+	static const char *const changes[] = { "Change: chmod",	     "Change: mknod",
+					       "Change|endswith: k", "Mode: '0644'",
+					       "Mode|re: '^[4-7]'",  "Mode|gte: 1000",
+					       "Mode: null",	     "Mode|exists: true" };
+	uint64_t kind = unit_random(seed, 7);
 
-	if (kind == 0) {
+	if (kind == 6) {
+		buf_add_str(out, PICK(seed, changes));
+	} else if (kind == 0) {
 		buf_add_str(out, PICK(seed, others));
 	} else if (kind == 1) {
 		buf_printf(out, "%s|re: '", PICK(seed, fields));
@@ -104,6 +110,9 @@ static const char *some_path(struct arena *arena, uint64_t *seed)
 static struct event some_event(struct arena *arena, uint64_t *seed)
 {
 	static const struct sandbox_info sandbox = { .workspace = WORKSPACE };
+	static const char *const changes[][2] = { { "chmod", "0644" }, { "chmod", "4755" },
+						  { "chmod", "1777" }, { "mknod", "10644" },
+						  { "truncate" },      { "symlink" } };
 	enum view view = VIEW_READ + unit_random(seed, VIEW_CHANGE - VIEW_READ + 1);
 	struct process *process = arena_alloc(arena, sizeof(*process));
 	struct event event = view_event(view);
@@ -114,29 +123,30 @@ static struct event some_event(struct arena *arena, uint64_t *seed)
 	event.file.path = some_path(arena, seed);
 	if (view == VIEW_RENAME || view == VIEW_CHANGE)
 		event.file.from = some_path(arena, seed);
+	if (view == VIEW_CHANGE) {
+		const char *const *change = PICK(seed, changes);
+
+		event.file.change = change[0];
+		event.file.mode = change[1];
+	}
 	return event;
 }
 
-/* As the kernel runs it. */
+#define CLASS_BITS (BIT(CLASS_WRITE) | BIT(CLASS_DELETE) | BIT(CLASS_READ))
+
+/* The classes that the last release's kernel programs would ask about. */
 static unsigned int asked(const struct path_filter *filter, const char *path)
 {
-	unsigned int state = 0, ask = 0, pass = 0;
-	size_t len = strlen(path);
-
-	for (size_t i = 0; i < len + 2; i++) {
-		state = filter->next[state][filter->symbol[i ? (uint8_t)path[i - 1] : 0]];
-		ask |= filter->ask[state];
-		pass |= filter->pass[state];
-	}
-	return ask | (filter->unless & ~pass);
+	return path_filter_run(filter, path) & CLASS_BITS;
 }
 
 static bool asks_about(const struct path_filter *filter, const struct event *event)
 {
-	if (event->kind != KIND_RENAME)
-		return asked(filter, event->file.path) & event_classes(event);
-	return asked(filter, event->file.path) & BIT(CLASS_WRITE) ||
-	       asked(filter, event->file.from) & BIT(CLASS_DELETE);
+	unsigned int classes = asked(filter, event->file.path);
+
+	if (event->kind == KIND_RENAME)
+		classes |= asked(filter, event->file.from);
+	return classes & event_classes(event) && path_filter_asks(filter, event);
 }
 
 static struct path_filter *filter_of(const struct sigma_set *set, const char *workspace,
@@ -313,6 +323,21 @@ START_TEST(the_default_pack_leaves_a_build_alone)
 }
 END_TEST
 
-UNIT_SUITE(sigma_prefilter, neither_shortcut_loses_a_match, what_does_not_fit_only_asks_more,
-	   allow_lists_pass_exactly_and_together, a_correlation_asks_through_what_completes_it,
-	   the_default_pack_leaves_a_build_alone);
+START_TEST(operations_and_modes_are_told_apart)
+{
+	AUTO(sigma_free)
+	struct sigma_set *set =
+		compiled(RULE_ON("a", "file_change", "Change: chmod, Mode|re: '^[4-7]...$'")
+				 RULE_ON("b", "file_delete", "InWorkspace: true"));
+	AUTO(free) struct path_filter *filter = filter_of(set, "/srv/app", ACTION_ALERT);
+
+	ck_assert_uint_eq(path_filter_run(filter, "/tmp/x") & ~CLASS_BITS,
+			  BIT(FILE_SPECIAL_CHANGE));
+	ck_assert_uint_eq(path_filter_run(filter, "/srv/app") & ~CLASS_BITS,
+			  BIT(FILE_SPECIAL_CHANGE) | BIT(FILE_DELETE));
+}
+END_TEST
+
+UNIT_SUITE(sigma_prefilter, operations_and_modes_are_told_apart, neither_shortcut_loses_a_match,
+	   what_does_not_fit_only_asks_more, allow_lists_pass_exactly_and_together,
+	   a_correlation_asks_through_what_completes_it, the_default_pack_leaves_a_build_alone);

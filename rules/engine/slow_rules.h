@@ -1,0 +1,7 @@
+/* Finds the rules that defeat the kernel's path filter, so that their authors can be told. */
+#pragma once
+
+#include "rules/engine/policy.h"
+
+/* Appends a line to a strlist for each such rule that a profile of the policy lets hold a call. */
+int slow_rules_list(const struct policy_sources *sources, struct buf *lines, struct error *err);
