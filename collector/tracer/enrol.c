@@ -214,7 +214,10 @@ int tracer_enrol(struct tracer *tracer, uint64_t cgroup_id, int cgroup_fd, const
 {
 	struct enrolment *enrolment = enrolment_adopt(tracer, cgroup_id);
 	bool fresh = !enrolment;
+	int code = call_program_wake(tracer, err);
 
+	if (code)
+		return code;
 	if (path_depth(path) >= LEVELS_MAX)
 		return error_set(err, -EINVAL,
 				 "%s is more than %d levels deep: enrol a cgroup above it", path,
@@ -237,8 +240,7 @@ int tracer_enrol(struct tracer *tracer, uint64_t cgroup_id, int cgroup_fd, const
 	enrolment->announced = true;
 
 	/* Without pins its gates would open when this collector ends. */
-	int code = tracer_update_pins(tracer);
-
+	code = tracer_update_pins(tracer);
 	if (code)
 		error_set(
 			err, code,

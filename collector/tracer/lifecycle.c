@@ -326,4 +326,5 @@ void tracer_tick(struct tracer *tracer)
 	processes_sweep(tracer);
 	attachments_refresh(tracer, NULL);
 	enrolments_free_forgotten(tracer);
+	call_program_tend(tracer);
 }

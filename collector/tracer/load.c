@@ -8,6 +8,8 @@
 #include "collector/tracer/state.h"
 #include "common/base/file.h"
 
+#define CALL_PROGRAM "on_sys_exit"
+#define REST_AFTER (5 * NS_PER_SEC)
 #define OBJECT_NAME "bpf/cgwarden.bpf.o"
 #define BTF_MAX (256 << 20)
 #define HOST_PID_NAMESPACE 0xeffffffcU
@@ -225,6 +227,20 @@ int programs_load(struct tracer *tracer, const struct tracer_options *options, s
 	return variants_load(tracer, features, err);
 }
 
+static int program_attach(struct tracer *tracer, struct bpf_program *program,
+			  struct pinned_link *link, struct error *err)
+{
+	int fd = link < tracer->links + LINKS_MAX ?
+			 bpf_raw_tracepoint_open(NULL, bpf_program__fd(program)) :
+			 -E2BIG;
+
+	if (fd < 0)
+		return error_set(err, fd, "cannot attach to %s: %s; run \"cgwarden doctor\"",
+				 bpf_program__section_name(program), strerror(-fd));
+	*link = link_new(&tracer->pins, fd);
+	return 0;
+}
+
 int programs_attach(struct tracer *tracer, struct error *err)
 {
 	struct bpf_program *program;
@@ -232,15 +248,39 @@ int programs_attach(struct tracer *tracer, struct error *err)
 	bpf_object__for_each_program(program, tracer->object) {
 		if (!bpf_program__autoload(program) || program_is_for_cgroups(program))
 			continue;
-		int fd = tracer->link_count < LINKS_MAX ?
-				 bpf_raw_tracepoint_open(NULL, bpf_program__fd(program)) :
-				 -E2BIG;
+		struct pinned_link *link = &tracer->links[tracer->link_count];
+		int code = program_attach(tracer, program, link, err);
 
-		if (fd < 0)
-			return error_set(err, fd,
-					 "cannot attach to %s: %s; run \"cgwarden doctor\"",
-					 bpf_program__section_name(program), strerror(-fd));
-		tracer->links[tracer->link_count++] = link_new(&tracer->pins, fd);
+		if (code)
+			return code;
+		tracer->link_count++;
+		if (streq(bpf_program__name(program), CALL_PROGRAM))
+			tracer->call_link = link;
 	}
+	tracer->needed_at = clock_monotonic_ns();
 	return 0;
+}
+
+int call_program_wake(struct tracer *tracer, struct error *err)
+{
+	int code = 0;
+
+	if (tracer->resting)
+		code = program_attach(
+			tracer, bpf_object__find_program_by_name(tracer->object, CALL_PROGRAM),
+			tracer->call_link, err);
+	tracer->resting = code;
+	tracer->needed_at = clock_monotonic_ns();
+	return code;
+}
+
+void call_program_tend(struct tracer *tracer)
+{
+	if (tracer->enrolments.count || tracer->pattern_count || tracer->pins.dir)
+		tracer->needed_at = clock_monotonic_ns();
+	/* The wait lets a call end that was restarting when its sandbox was forgotten. */
+	if (tracer->resting || clock_monotonic_ns() - tracer->needed_at < REST_AFTER)
+		return;
+	close(MOVE_FD(tracer->call_link->fd));
+	tracer->resting = true;
 }

@@ -38,7 +38,9 @@ int tracer_set_patterns(struct tracer *tracer, const struct tracer_pattern *patt
 		return error_set(err, -E2BIG,
 				 "there are more than %d cgroup patterns: join some with *",
 				 TRACER_MAX_PATTERNS);
-	code = patterns_upload(tracer, patterns, count, err);
+	code = count ? call_program_wake(tracer, err) : 0;
+	if (!code)
+		code = patterns_upload(tracer, patterns, count, err);
 	if (code)
 		return code;
 	memcpy(old, tracer->patterns, sizeof(old));

@@ -66,6 +66,9 @@ struct tracer {
 	struct pins pins;
 	struct pinned_link links[LINKS_MAX]; /* of the programs that are not attached to cgroups */
 	size_t link_count;
+	struct pinned_link *call_link; /* the one of those that every system call pays for */
+	bool resting; /* that one is detached */
+	int64_t needed_at; /* when it was last needed, on the monotonic clock */
 	bool taking_over;
 	bool lsm_in_use; /* a sandbox of the earlier collector relies on the lsm gate */
 
@@ -101,6 +104,12 @@ int object_load(struct bpf_object *object, const struct settings *settings, stru
 /* Loads the best variant that the kernel takes, on the pinned maps if there is a takeover. */
 int programs_load(struct tracer *tracer, const struct tracer_options *options, struct error *err);
 int programs_attach(struct tracer *tracer, struct error *err);
+/*
+ * One program runs at the end of every system call on the host. It is detached while there is no
+ * sandbox and no pattern that could make one, and must be woken before there is either.
+ */
+void call_program_tend(struct tracer *tracer);
+int call_program_wake(struct tracer *tracer, struct error *err);
 bool program_is_for_cgroups(const struct bpf_program *program);
 bool map_is_shared(const struct bpf_map *map);
 

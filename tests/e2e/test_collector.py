@@ -57,6 +57,25 @@ def test_one_collector_a_folder(warden):
     assert not (warden.state / "control.sock").exists()
 
 
+@pytest.mark.parametrize("by", ["run", pytest.param("pattern", marks=pytest.mark.full)])
+def test_an_idle_collector_costs_system_calls_nothing_and_misses_none_later(warden, cgroups, by):
+    def traces_calls():
+        folder = f"/proc/{warden.collector.pid}/fdinfo"
+        return subprocess.run(["grep", "-rqs", "tp_name:.sys_exit", folder]).returncode == 0
+
+    warden.daemon()
+    assert traces_calls()
+    wait_for(lambda: not traces_calls(), "the program to be detached")
+    command = ["cat", "/etc/passwd"]
+    if by == "run":
+        warden.run(*command)
+    else:
+        warden.configure({"sandboxes": [{"cgroup": f"{cgroups.parent}/*"}]})
+        warden.cli("reload")
+        subprocess.run(cgroups.argv(cgroups.make("late"), *command), capture_output=True, check=True)
+    assert warden.events("--kind", "open", "--where", "file.path=/etc/passwd")
+
+
 def test_a_state_folder_longer_than_a_socket_address(warden):
     warden.state = warden.folder / ("long" * 40)
     warden.env["CGWARDEN_STATE"] = str(warden.state)
