@@ -55,7 +55,11 @@ logsource: {product: linux, category: file_delete}
 detection:
   inside: {InWorkspace: true, Failed: false}
   housekeeping: {Program: [git, 'git-*'], TargetFilename|contains: /.git/}
-  condition: inside and not housekeeping
+  # These delete their output before they write it, and a build must not stop for each.
+  rebuilt:
+    - TargetFilename|endswith: [.o, .pyc]
+    - Program: [ld, 'ld.*', '*-ld', '*-ld.*']
+  condition: inside and not housekeeping and not rebuilt
 level: informational
 cgwarden:
   snapshot: true
@@ -65,3 +69,5 @@ cgwarden:
       - {TargetFilename: /srv/app/notes.md, Workspace: /srv/app}
     ignore:
       - {Image: /usr/bin/git, TargetFilename: /srv/app/.git/index.lock, Workspace: /srv/app}
+      - {Image: /usr/bin/as, TargetFilename: /srv/app/main.o, Workspace: /srv/app}
+      - {Image: /usr/bin/x86_64-linux-gnu-ld.bfd, TargetFilename: /srv/app/app, Workspace: /srv/app}
