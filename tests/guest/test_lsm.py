@@ -63,6 +63,17 @@ def test_a_reload_gives_a_running_sandbox_its_new_filter(sandbox):
     assert [record.get("gate") for record in opens] == [None, "lsm", None]
 
 
+def test_a_rule_on_modes_asks_about_no_other_operation(sandbox):
+    selection = {"Change": "chmod", "Mode|re": "^[4-7]...$"}
+    sandbox.use(rule("setuid", "file_change", selection, "deny"))
+    script = ": >a; chmod 755 a; ln -s a b; mv b c; rm c; chmod 4755 a; echo $?"
+    process = sandbox.start("sh", "-c", script)
+    assert outcomes(process) == ["1"]
+    changes = [record for record in sandbox.events(process) if record["kind"] in FILE_KINDS]
+    assert {record["kind"] for record in changes} == set(FILE_KINDS)
+    assert [record["file"].get("mode") for record in changes if "gate" in record] == ["4755"]
+
+
 def test_empty_strings_are_read_as_such(sandbox):
     """An empty argument hides none of the later ones, and an empty path is the descriptor's."""
     sandbox.use(rule("last", "process_creation", {"CommandLine|endswith": " refused"}, "deny"))

@@ -102,6 +102,19 @@ START_TEST(mistakes_name_their_field)
 }
 END_TEST
 
+START_TEST(no_tag_is_used_twice)
+{
+	for (enum part part = 0; part <= PART_FINDING; part++) {
+		bool used[UINT8_MAX + 1] = { 0 };
+
+		for (const struct field *field = part_fields(part); field->tag; field++) {
+			ck_assert_msg(!used[field->tag], "tag %d is used twice", field->tag);
+			used[field->tag] = true;
+		}
+	}
+}
+END_TEST
+
 START_TEST(fields_by_name)
 {
 	static const char *const rows[][2] = {
@@ -126,4 +139,4 @@ END_TEST
 
 UNIT_SUITE(common_event, a_record_survives_both_forms, any_bytes_can_be_recovered,
 	   a_cut_packed_record_is_refused, stored_json_must_be_one_value_on_one_line,
-	   mistakes_name_their_field, fields_by_name);
+	   mistakes_name_their_field, no_tag_is_used_twice, fields_by_name);
