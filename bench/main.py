@@ -4,6 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
+import instructions
 import latency
 import memory
 import overhead
@@ -13,7 +14,7 @@ import undo
 import way_back
 from rig import RULE_FLAGS, SIGMA
 
-PARTS = ["overhead", "latency", "turns", "record", "way-back", "snapshots", "memory", "soak"]
+PARTS = ["overhead", "instructions", "latency", "turns", "record", "way-back", "snapshots", "memory", "soak"]
 
 
 def main() -> None:
@@ -31,6 +32,7 @@ def main() -> None:
     print("Medians, with the quartiles in brackets. Ratios are to the bare runs on either side.")
     parts = {
         "overhead": lambda scratch: overhead.run(scratch, args.rounds, args.scale, args.work),
+        "instructions": lambda _: instructions.run(),
         "latency": latency.run,
         "turns": turns.run,
         "record": lambda scratch: record.run(scratch, args.rounds, args.scale),

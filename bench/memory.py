@@ -52,7 +52,7 @@ def at_rest(scale: int) -> None:
         script = f"{WORK} opens 200000 /etc/passwd; exec sleep 600"
         warden.start("sh", "-c", script).stdout.readline()
         used = megabytes(warden)
-        report("memory with one sandbox (MB)", f"{used:.1f}", "at most 48", used <= 48)
+        report("memory with one sandbox (MB)", f"{used:.1f}", "at most 40", used <= 40)
         count = 500 * scale
         for number in range(count - 1):
             if number < RUNS - 1:

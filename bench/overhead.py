@@ -37,8 +37,10 @@ def strace(scratch: Path, _figures: dict) -> Iterator[Runner]:
 
 
 @contextlib.contextmanager
-def bpftrace(scratch: Path, figures: dict) -> Iterator[Runner]:
-    """Filtered to a cgroup of its own, with tracefs mounted where only it sees that."""
+def bpftrace_watching(scratch: Path) -> Iterator[list]:
+    """Gives the wrapper that puts a command in the one cgroup that bpftrace is filtered to.
+
+    tracefs is mounted where only bpftrace sees it."""
     output = scratch / "bpftrace.out"
     script = 'mount -t tracefs none /sys/kernel/tracing; exec bpftrace -B line -e "$0" "$1"'
     with contextlib.closing(Cgroups()) as cgroups, output.open("w") as log:
@@ -47,10 +49,16 @@ def bpftrace(scratch: Path, figures: dict) -> Iterator[Runner]:
         with subprocess.Popen(argv, stdout=log, stderr=log) as tool:
             try:
                 wait_for(lambda: "ready" in output.read_text(), "bpftrace", 30)
-                yield lambda argv: times(cgroups.argv(cgroups.folder, *argv), scratch)[0]
+                yield cgroups.argv(cgroups.folder)
             finally:
                 tool.send_signal(signal.SIGINT)
-    figures["bpftrace lost"].append(b"Lost " in output.read_bytes())
+
+
+@contextlib.contextmanager
+def bpftrace(scratch: Path, figures: dict) -> Iterator[Runner]:
+    with bpftrace_watching(scratch) as wrapper:
+        yield lambda argv: times([*wrapper, *argv], scratch)[0]
+    figures["bpftrace lost"].append(b"Lost " in (scratch / "bpftrace.out").read_bytes())
 
 
 def cgwarden(profile: str) -> Callable:
@@ -117,8 +125,7 @@ def report_ratios(figures: dict, work: str, title: str, limit: float) -> None:
         if name == "standard":
             report(f"  {name}", spread(own), f"at most {limit}", median(own) <= limit)
         elif name == "production":
-            below = median(own) < median(ratios["bpftrace"])
-            report(f"  {name}", spread(own), "below bpftrace", below)
+            report(f"  {name}", spread(own), "at most 2.2", median(own) <= 2.2)
         else:
             report(f"  {name}", spread(own))
 
