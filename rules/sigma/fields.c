@@ -202,10 +202,8 @@ static struct command_words words_of(struct subject *subject)
 
 static void add_name(struct slot *slot, const char *path)
 {
-	for (size_t i = 0; path && i < slot->values.count; i++)
-		if (streq(slot->values.items[i].text, path_basename(path)))
-			return;
-	add_text(slot, path ? path_basename(path) : NULL);
+	if (path && !strlist_has(strlist_of(&slot->text), path_basename(path)))
+		strlist_add(&slot->text, path_basename(path));
 }
 
 /* Not process->script: "#!/usr/bin/env node" would name the script on two execs in a row. */
@@ -217,10 +215,11 @@ static void fill_program(struct subject *subject, struct slot *slot)
 	add_name(slot, words.program);
 	if (subject->view == VIEW_EXEC)
 		add_name(slot, subject_command(subject)->known_as);
-	if (reads_other_command(subject))
-		return;
-	add_name(slot, subject->event->process->invoked);
-	add_name(slot, first_text(subject, SF_IMAGE));
+	if (!reads_other_command(subject)) {
+		add_name(slot, subject->event->process->invoked);
+		add_name(slot, first_text(subject, SF_IMAGE));
+	}
+	add_list(slot, strlist_of(&slot->text));
 }
 
 static void fill_program_file(struct subject *subject, struct slot *slot)
@@ -638,9 +637,13 @@ static uint64_t reusable_stamp(const struct subject *subject, enum sigma_field i
 {
 	const struct process *process = subject->event->process;
 	bool owned = rows[id].shape == AS_JOINED ||
-		     (id == SF_ARGUMENTS && !reads_other_command(subject));
+		     (id == SF_ARGUMENTS && !reads_other_command(subject)) ||
+		     (id == SF_PROGRAM && subject->view != VIEW_EXEC);
 
-	return owned && process && subject->view != VIEW_USAGE ? process->stamp : 0;
+	if (!owned || !process || subject->view == VIEW_USAGE ||
+	    !(rows[id].views & BIT(subject->view)))
+		return 0;
+	return process->stamp;
 }
 
 const struct values *subject_values(struct subject *subject, struct field_ref field)
