@@ -2,9 +2,9 @@
 
 #include <assert.h>
 #include <openssl/evp.h>
-#include <openssl/sha.h>
 
 #include "common/base/file.h"
+#include "common/base/sha256.h"
 #include "common/base/text.h"
 
 /* Each after those that it imports. Joined, they share one scope, so no name may be in two. */
@@ -32,9 +32,9 @@ static void join_sources(const char *const *names, struct buf *out)
 
 static void add_hash_source(struct buf *html, const char *directive, const struct buf *text)
 {
-	unsigned char digest[SHA256_DIGEST_LENGTH], encoded[2 * SHA256_DIGEST_LENGTH];
+	unsigned char digest[HASH_SIZE], encoded[2 * HASH_SIZE];
 
-	SHA256((const unsigned char *)text->data, text->len, digest);
+	sha256(text->data, text->len, digest);
 	EVP_EncodeBlock(encoded, digest, sizeof(digest));
 	buf_printf(html, "; %s 'sha256-%s'", directive, (const char *)encoded);
 }

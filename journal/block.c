@@ -1,7 +1,6 @@
 #include "journal/block.h"
 
 #include <assert.h>
-#include <openssl/evp.h>
 #include <pthread.h>
 
 #define MAX_SUMMARY (16 << 20)
@@ -20,7 +19,6 @@ enum prefix_offset {
 	AT_PREFIX_CHECK = 24,
 };
 
-static EVP_MD *digest;
 static pthread_key_t compressor_key;
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 
@@ -31,28 +29,8 @@ static void compressor_free(void *compressor)
 
 static void set_up(void)
 {
-	digest = EVP_MD_fetch(NULL, "SHA256", NULL);
-	if (!digest || pthread_key_create(&compressor_key, compressor_free))
+	if (pthread_key_create(&compressor_key, compressor_free))
 		abort();
-}
-
-static void sha256_pair(const void *first, size_t first_len, const void *second, size_t second_len,
-			uint8_t out[HASH_SIZE])
-{
-	EVP_MD_CTX *context = EVP_MD_CTX_new();
-
-	pthread_once(&once, set_up);
-	if (!context || !EVP_DigestInit_ex(context, digest, NULL) ||
-	    !EVP_DigestUpdate(context, first, first_len) ||
-	    !EVP_DigestUpdate(context, second, second_len) ||
-	    !EVP_DigestFinal_ex(context, out, NULL))
-		abort();
-	EVP_MD_CTX_free(context);
-}
-
-void sha256(const void *data, size_t len, uint8_t out[HASH_SIZE])
-{
-	sha256_pair(data, len, "", 0, out);
 }
 
 static void check_write(uint8_t *check, const void *data, size_t len)

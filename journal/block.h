@@ -7,6 +7,7 @@
 
 #include <zstd.h>
 
+#include "common/base/sha256.h"
 #include "common/base/signing.h"
 
 #define FORMAT_VERSION 1
@@ -16,7 +17,6 @@
 #define BLOCK_PREFIX_SIZE 28
 #define BLOCK_MAX_UNPACKED (128 << 20)
 #define BLOCK_REQUIRED 1 /* a flag: a reader may not skip it in silence */
-#define HASH_SIZE 32
 #define JOURNAL_ID_SIZE 16
 
 enum block_type {
@@ -76,8 +76,6 @@ struct scanner {
 	int64_t window_offset;
 	ZSTD_DCtx *zstd;
 };
-
-void sha256(const void *data, size_t len, uint8_t out[HASH_SIZE]);
 
 /* Starts a file: appends its header block to out. manifest may be NULL. */
 void chain_start(struct chain *chain, struct buf *out, const struct file_header *header,

@@ -1,7 +1,7 @@
 #include "collector/gate/pending.h"
 
+#include "common/base/sha256.h"
 #include "common/base/text.h"
-#include "journal/block.h"
 
 /* In one sandbox. A thread that dies in a call leaves its entry behind. */
 #define THREADS_MAX 4096

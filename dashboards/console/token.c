@@ -3,12 +3,12 @@
 #include <ctype.h>
 #include <fcntl.h>
 #include <openssl/crypto.h>
-#include <openssl/sha.h>
 #include <stdio.h>
 #include <sys/file.h>
 
 #include "common/base/file.h"
 #include "common/base/json.h"
+#include "common/base/sha256.h"
 #include "common/base/text.h"
 #include "common/protocol/broker.h"
 
@@ -21,9 +21,9 @@ const char *const role_names[] = { "viewer", "approver", "operator", NULL };
 void secret_hash(const char *secret, char hash[TOKEN_HASH_SIZE])
 {
 	AUTO(buf_free) struct buf hex = { 0 };
-	unsigned char digest[SHA256_DIGEST_LENGTH];
+	unsigned char digest[HASH_SIZE];
 
-	SHA256((const unsigned char *)secret, strlen(secret), digest);
+	sha256(secret, strlen(secret), digest);
 	buf_add_hex(&hex, digest, sizeof(digest));
 	memcpy(hash, hex.data, TOKEN_HASH_SIZE);
 }

@@ -1,13 +1,13 @@
 #include "rules/engine/fingerprint.h"
 
-#include <openssl/sha.h>
+#include "common/base/sha256.h"
 
 struct fingerprint fingerprint_make(uint64_t hash, const void *text, size_t len)
 {
 	struct fingerprint print = { .hash = hash };
-	unsigned char digest[SHA256_DIGEST_LENGTH];
+	unsigned char digest[HASH_SIZE];
 
-	SHA256(text, len, digest);
+	sha256(text, len, digest);
 	memcpy(print.digest, digest, sizeof(print.digest));
 	return print;
 }

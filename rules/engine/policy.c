@@ -1,8 +1,7 @@
 #include "rules/engine/policy.h"
 
-#include <openssl/sha.h>
-
 #include "common/base/json.h"
+#include "common/base/sha256.h"
 #include "common/base/text.h"
 #include "rules/baseline/baseline.h"
 #include "rules/sigma/files.h"
@@ -400,7 +399,7 @@ void policy_compose(const char *rules, struct strlist amendments, struct buf *po
 void policy_digest(const cJSON *document, struct buf *hex)
 {
 	AUTO(buf_free) struct buf content = { 0 };
-	uint8_t digest[SHA256_DIGEST_LENGTH];
+	uint8_t digest[HASH_SIZE];
 	const cJSON *part, *file;
 
 	cJSON_ArrayForEach(part, document) {
@@ -414,6 +413,6 @@ void policy_digest(const cJSON *document, struct buf *hex)
 			strlist_add(&content, text ? text + strspn(text, "\n") : "");
 		}
 	}
-	SHA256((const uint8_t *)buf_str(&content), content.len, digest);
+	sha256(buf_str(&content), content.len, digest);
 	buf_add_hex(hex, digest, sizeof(digest));
 }

@@ -1,7 +1,6 @@
 #include "rules/sigma/judged.h"
 
-#include <openssl/sha.h>
-
+#include "common/base/sha256.h"
 #include "common/base/table.h"
 
 /* The hashes by which an entry can belong to a process or to its parent. 0 is unknown. */
@@ -12,12 +11,12 @@ struct lineage {
 static judged_hash hash_of(const char *name, struct strlist rest)
 {
 	AUTO(buf_free) struct buf text = { 0 };
-	uint8_t digest[SHA256_DIGEST_LENGTH];
+	uint8_t digest[HASH_SIZE];
 	judged_hash hash;
 
 	strlist_add(&text, name ? name : "");
 	buf_add(&text, rest.data, rest.len);
-	SHA256((const uint8_t *)text.data, text.len, digest);
+	sha256(text.data, text.len, digest);
 	memcpy(&hash, digest, sizeof(hash));
 	return hash;
 }
