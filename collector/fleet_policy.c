@@ -88,9 +88,10 @@ static int offer_take(const char *state, const char *offered, const uint8_t *key
 	if (signed_policy_is_for(&policy->content, strlist_of(&labels)))
 		return 0;
 	strlist_join(&wanted, strlist_of(&policy->content.labels), ' ');
-	return error_set(err, -EACCES,
-			 "the policy is for hosts with the labels %s, and this is not one of them",
-			 wanted.data);
+	return error_set(
+		err, -EACCES,
+		"the policy is for hosts with the labels %s, and this is not one of them by %s/" LABELS_FILE,
+		wanted.data, state);
 }
 
 int fleet_policy_choose(const char *state, const struct config *config, struct fleet_texts texts,

@@ -112,11 +112,24 @@ void signing_key_free(struct signing_key *key)
 	EVP_PKEY_free(MOVE(key->secret));
 }
 
+/* As a hub lists the keys of its hosts. */
+static bool key_read_hex(const char *path, uint8_t key[PUBLIC_KEY_SIZE])
+{
+	AUTO(buf_free) struct buf text = { 0 };
+
+	if (yaml_read_text(path, &text, NULL))
+		return false;
+	buf_truncate(&text, strcspn(buf_str(&text), " \r\n"));
+	return hex_parse(buf_str(&text), key, PUBLIC_KEY_SIZE) == 0;
+}
+
 int public_key_load(const char *path, uint8_t key[PUBLIC_KEY_SIZE], struct error *err)
 {
 	struct signing_key pair = { 0 };
 	int code = key_read(path, &public_form, key, err);
 
+	if (code == -EINVAL && key_read_hex(path, key))
+		return 0;
 	if (code == -EINVAL && signing_key_load(path, &pair, NULL) == 0) {
 		memcpy(key, pair.public, PUBLIC_KEY_SIZE);
 		code = 0;

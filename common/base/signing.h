@@ -17,7 +17,7 @@ struct signing_key {
 int signing_key_load(const char *path, struct signing_key *key, struct error *err);
 int signing_key_create(const char *path, struct signing_key *key, struct error *err);
 void signing_key_free(struct signing_key *key);
-/* From a file with a public key, or with a private one. */
+/* From a file with a public key, which may also be in hexadecimal, or with a private one. */
 int public_key_load(const char *path, uint8_t key[PUBLIC_KEY_SIZE], struct error *err);
 int public_key_save(const char *path, const struct signing_key *key, struct error *err);
 /* The first half of the key's SHA-256, in hexadecimal. */

@@ -54,14 +54,14 @@ static int bundles_send(struct bundle_sender *sender, struct hub_client *client,
 		if (ret || link->reports.stopping)
 			break;
 		ret = bundle_make(link, &order, &bundle, err);
-		if (ret == -EIO)
-			break;
-		/* An empty one tells the hub to stop asking. */
-		if (ret) {
+		if (!ret)
+			ret = hub_post(client, name, &bundle, NULL, err);
+		/* No later try would do better, and an empty one tells the hub to stop asking. */
+		if (ret == -ENOENT || ret == -EFBIG || ret == -EMSGSIZE) {
 			log_line("hub: it gets no bundle of sandbox %s: %s", id, err->text);
 			buf_truncate(&bundle, 0);
+			ret = hub_post(client, name, &bundle, NULL, err);
 		}
-		ret = hub_post(client, name, &bundle, NULL, err);
 		link->accepted += !ret;
 	}
 	return ret;

@@ -8,7 +8,6 @@
 #define SEARCH_POSTS_MAX 4 /* tries to deliver a result, which the hub wants for only 30 s */
 #define ENROLMENT_CHECK (20 * NS_PER_MS)
 #define SERVER_ERROR 500
-#define NO_POLICY_WANTED (1LL << 53) /* a serial that none is newer than */
 
 struct call {
 	struct hub_link *link;
@@ -26,7 +25,8 @@ struct poller {
 	struct table working; /* calls by id, until the hub has their results */
 	size_t searches;
 	bool knows_policy; /* the collector has the host's labels, and has said what is in force */
-	int64_t seen_policy; /* the newest serial that was taken or refused */
+	int64_t own_policy; /* the serial in force */
+	int64_t seen_policy; /* the serial that the hub named last, once that has been dealt with */
 };
 
 static void failure_write(struct buf *result, int status, const char *text)
@@ -49,18 +49,19 @@ static void call_run(struct call *call)
 					    .role = json_get_str(call->asked, "role") };
 
 	console_relay(call->link->console, &asked, &call->result);
-	if (call->result.len > HUB_BODY_MAX)
-		failure_write(
-			&call->result, 413,
-			"the host's reply is too large for the hub; ask for less, or ask the host");
 }
 
 /* A result that the hub refuses is of no use to it, and so counts as delivered. */
-static int result_post(struct hub_client *client, const struct call *call, struct error *err)
+static int result_post(struct hub_client *client, struct call *call, struct error *err)
 {
 	AUTO(free) char *name = xprintf("results/%lld", (long long)call->id);
 	int ret = hub_post(client, name, &call->result, NULL, err);
 
+	if (ret == -EMSGSIZE) {
+		failure_write(&call->result, 413,
+			      "the host's reply is too large; ask for less, or ask the host");
+		ret = hub_post(client, name, &call->result, NULL, err);
+	}
 	return ret == -EINVAL ? 0 : ret;
 }
 
@@ -108,8 +109,7 @@ static int working_settle(struct poller *poller, struct error *err)
 	return 0;
 }
 
-/* Returns false if the collector could not take the order, which the hub may then repeat at once.
- */
+/* Returns false if the collector could not take it, and the hub may then repeat it at once. */
 static bool call_take(struct poller *poller, const cJSON *asked)
 {
 	int64_t id = json_get_int(asked, "id", 0);
@@ -135,6 +135,31 @@ static bool call_take(struct poller *poller, const cJSON *asked)
 	return json_get_int(result, "status", 0) < SERVER_ERROR;
 }
 
+/* Returns whether all were taken. */
+static bool calls_take(struct poller *poller, const cJSON *calls)
+{
+	AUTO(buf_free) struct buf failed = { 0 };
+	const cJSON *asked;
+
+	cJSON_ArrayForEach(asked, calls) {
+		const char *target = json_get_str(asked, "target"), *verb;
+		AUTO(free) char *subject = NULL;
+
+		if (poller->link->calls.stopping)
+			break;
+		verb = target ? strrchr(target, '/') : NULL;
+		subject = verb ? xstrndup(target, verb - target) : xstrdup("?");
+		/* An approval must not overtake a refusal of that request which is to be repeated.
+		 */
+		if (skip_prefix(subject, "/api/v1/requests/") &&
+		    strlist_has(strlist_of(&failed), subject))
+			continue;
+		if (!call_take(poller, asked))
+			strlist_add(&failed, subject);
+	}
+	return !failed.len;
+}
+
 /* Tells the collector the host's labels and perhaps a policy, and learns which is in force. */
 static int policy_tell(struct poller *poller, const char *policy, struct error *err)
 {
@@ -147,8 +172,9 @@ static int policy_tell(struct poller *poller, const char *policy, struct error *
 
 	if (ret)
 		return ret;
+	poller->seen_policy = 0;
 	LOCK(&link->lock);
-	link->policy = poller->seen_policy = json_get_int(reply, "serial", 0);
+	link->policy = poller->own_policy = json_get_int(reply, "serial", 0);
 	link->refused = 0;
 	link->report_wanted = poller->knows_policy = true;
 	return 0;
@@ -170,7 +196,7 @@ static int policy_fetch(struct poller *poller, int64_t serial, struct error *err
 		poller->knows_policy = false;
 		return ret;
 	}
-	poller->seen_policy = MAX(poller->seen_policy, serial);
+	poller->seen_policy = serial;
 	if (!ret)
 		return 0;
 	LOCK(&link->lock);
@@ -185,8 +211,7 @@ static int poller_advance(struct poller *poller, struct error *err)
 {
 	AUTO(cJSON_Delete) cJSON *reply = NULL;
 	AUTO(buf_free) struct buf body = { 0 };
-	const cJSON *asked;
-	bool all_taken = true;
+	bool all_taken;
 	int64_t offered;
 	int ret = working_settle(poller, err);
 
@@ -202,19 +227,22 @@ static int poller_advance(struct poller *poller, struct error *err)
 	TABLE_EACH(entry, &poller->working)
 		json_int(&body, NULL, ((const struct call *)entry->value)->id);
 	json_close_array(&body);
-	json_int(&body, "policy", poller->knows_policy ? poller->seen_policy : NO_POLICY_WANTED);
+	json_int(&body, "policy", poller->seen_policy);
 	json_close(&body);
 	ret = hub_post(&poller->client, "poll", &body, &reply, err);
 	if (ret)
 		return ret;
 
-	cJSON_ArrayForEach(asked, json_get(reply, "calls"))
-		if (!poller->link->calls.stopping)
-			all_taken &= call_take(poller, asked);
+	all_taken = calls_take(poller, json_get(reply, "calls"));
 	ret = working_settle(poller, err);
+	if (ret)
+		return ret;
+	/* A serial that was refused, however high, must not keep a later policy out. */
 	offered = json_get_int(reply, "policy", 0);
-	if (!ret && poller->knows_policy && offered > poller->seen_policy)
+	if (poller->knows_policy && offered != poller->seen_policy && offered > poller->own_policy)
 		ret = policy_fetch(poller, offered, err);
+	else
+		poller->seen_policy = offered;
 	if (!ret && !all_taken)
 		return error_set(err, -EAGAIN, "a call could not be carried out");
 	return ret;

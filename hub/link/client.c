@@ -42,12 +42,19 @@ static int refusal(const struct hub_client *client, long status, struct error *e
 
 	if (status == 401)
 		code = -ENOKEY;
+	else if (status == 413)
+		code = -EMSGSIZE;
 	else if (status >= 400 && status < 500 && status != 408 && status != 429)
 		code = -EINVAL;
 	json_parse(buf_str(&client->reply), client->reply.len, &reply, NULL);
 	cause = json_get_str(reply, "error");
-	return error_set(err, code, "%s answered %ld: %s", client->endpoint.origin, status,
-			 cause ? cause : "is that a hub's address?");
+	if (!cause && status == 413)
+		cause = "a proxy in front of the hub must take bodies of 16 MiB";
+	else if (!cause && status >= 500)
+		cause = "a proxy cannot reach the hub";
+	else if (!cause)
+		cause = "is that a hub's address?";
+	return error_set(err, code, "%s answered %ld: %s", client->endpoint.origin, status, cause);
 }
 
 int hub_post(struct hub_client *client, const char *name, const struct buf *body, cJSON **reply,
@@ -61,6 +68,8 @@ int hub_post(struct hub_client *client, const char *name, const struct buf *body
 	long status = 0;
 	CURLcode code;
 
+	if (body->len > HUB_BODY_MAX)
+		return error_set(err, -EMSGSIZE, "it is over %d MiB", HUB_BODY_MAX >> 20);
 	buf_add_str(&authorization, "Authorization: ");
 	link_sign(client->key, path, buf_str(body), body->len, &authorization);
 	headers = curl_slist_append(headers, authorization.data);

@@ -19,8 +19,8 @@ void hub_client_close(struct hub_client *client);
 
 /*
  * Posts to /link/v1/NAME, and leaves the reply's text in the client. If reply is given, it must be
- * a JSON object. -ENOKEY means that the hub does not know the host, and -EINVAL any other refusal.
- * After -EIO the hub may or may not have taken the message.
+ * a JSON object. -ENOKEY means that the hub does not know the host, -EMSGSIZE that the body is too
+ * large, and -EINVAL any other refusal. After -EIO the hub may or may not have taken the message.
  */
 int hub_post(struct hub_client *client, const char *name, const struct buf *body, cJSON **reply,
 	     struct error *err);

@@ -72,7 +72,12 @@ static int invite_read(struct hub_link *link, const struct config *config, struc
 	AUTO(free) char *key = xprintf("%s/" KEY_FILE, link->state);
 	int ret = setting_secret(&link->reports.arena, config, config->hub, "invite", &link->invite,
 				 err);
+	const char *copy;
 
+	/* The service starts again when such a file changes, and so takes a new invitation. */
+	if (!ret)
+		ret = setting_file(&link->reports.arena, config,
+				   yaml_get(config->hub, "invite_file"), &copy, err);
 	if (access(key, F_OK) == 0)
 		return 0;
 	if (!ret && !link->invite)

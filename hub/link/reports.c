@@ -14,8 +14,9 @@
 #define COLLECTOR_RETRY NS_PER_SEC
 #define PAUSE_MIN (10 * NS_PER_MS)
 #define PAUSE_WHILE_MISSING (200 * NS_PER_MS)
-/* A report may have 8 MiB, and the last description that goes in can have 3. */
-#define DESCRIBED_UNTIL (4 << 20)
+/* A report may have 8 MiB, of which its last record can have 1 and its last description 3. */
+#define DESCRIPTIONS_TO_RECORDS 2
+#define RECORD_BYTES_LEAST (16 << 10)
 
 struct reporter {
 	struct hub_link *link;
@@ -28,6 +29,7 @@ struct reporter {
 	struct batch_reader reader;
 	struct batch batch;
 	struct table stale; /* ids of sandboxes and requests whose description the hub needs */
+	size_t describe_until; /* the length of the report at which it takes no more descriptions */
 	int64_t refresh_at;
 	struct error said; /* of the link's state, last */
 };
@@ -59,6 +61,8 @@ static int enrol(struct reporter *reporter, struct error *err)
 	ret = hub_post(&reporter->client, "enrol", &body, &reply, err);
 	if (!ret && !json_get_str(reply, "host"))
 		ret = error_set(err, -EIO, "the hub names no host");
+	if (ret == -EINVAL && !link->invite)
+		return error_prefix(err, ret, "cannot enrol, and has no readable invite_file");
 	if (ret)
 		return error_prefix(err, ret, "cannot enrol");
 	reporter->host = xstrdup(json_get_str(reply, "host"));
@@ -137,9 +141,9 @@ static bool is_due(struct reporter *reporter, const cJSON *item, const struct bu
 	if (!id || (reporter->refresh_at && !table_get(&reporter->stale, STR_KEY(id)) &&
 		    !(sandbox && table_get(&reporter->stale, STR_KEY(sandbox)))))
 		return false;
-	if (out->len > DESCRIBED_UNTIL)
+	if (out->len > reporter->describe_until)
 		table_put(left, STR_KEY(id), reporter);
-	return out->len <= DESCRIBED_UNTIL;
+	return out->len <= reporter->describe_until;
 }
 
 /* Adds what is open now, unless the collector does not answer. */
@@ -160,6 +164,7 @@ static void present_add(struct reporter *reporter, struct buf *out)
 	}
 	ids_add(out, "open", json_get(pending, "requests"));
 	ids_add(out, "live", sandboxes);
+	reporter->describe_until = out->len + DESCRIPTIONS_TO_RECORDS * link->reports.batch_bytes;
 
 	json_open_array(out, "requests");
 	cJSON_ArrayForEach(item, json_get(pending, "requests")) {
@@ -306,6 +311,10 @@ void *reports_run(void *context)
 		reporter.in_step = false;
 		if (ret == -ENOKEY)
 			free(MOVE(reporter.host));
+		/* Or one large report would keep out all that comes after it, for ever. */
+		if (ret == -EMSGSIZE)
+			link->reports.batch_bytes =
+				MAX(link->reports.batch_bytes / 4, RECORD_BYTES_LEAST);
 		/* A drain ends this pause, and gets one try. */
 		if (draining)
 			break;
