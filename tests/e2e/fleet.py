@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import json
 import os
+import re
 import selectors
 import shutil
 import signal
@@ -140,6 +141,7 @@ class Balancer:
         self.is_cut = False
         self.doomed = None  # the start of a message that is to be lost, or else its reply
         self.loses_message = False
+        self.body_max = None
         self.thread = threading.Thread(target=self.serve, daemon=True)
         self.thread.start()
 
@@ -173,6 +175,8 @@ class Balancer:
                     break
                 if source is server and loses_reply:
                     break
+                if source is client and self.refuses_size(client, data):
+                    break
                 if source is client and self.doomed and data.startswith(self.doomed):
                     self.doomed = None
                     if self.loses_message:
@@ -180,6 +184,16 @@ class Balancer:
                     loses_reply = True
                 (server if source is client else client).sendall(data)
         self.connections.discard(client)
+
+    def refuses_size(self, client, data):
+        """As a proxy does, with a page of its own."""
+        head, _, body = data.partition(b"\r\n\r\n")
+        length = re.search(rb"^Content-Length: (\d+)", head, re.M)
+        if not (self.body_max and length and int(length[1]) > self.body_max):
+            return False
+        client.recv(int(length[1]) - len(body), socket.MSG_WAITALL)
+        client.sendall(b"HTTP/1.1 413 Too large\r\nConnection: close\r\n\r\n<h1>Too large</h1>")
+        return True
 
     def lose(self, name, reply):
         """The next message to /link/v1/NAME is lost, or else the hub's reply to it."""
