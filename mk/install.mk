@@ -16,11 +16,12 @@ uninstall:
 	@$(INSTALL_SETTINGS) scripts/install --remove
 
 # The package tools write beside the folder that holds debian/, so they get a copy of it.
-deb: $(BUILD)/cgwarden
+deb: all
 	@rm -rf $(BUILD)/deb
 	@mkdir -p $(BUILD)/deb/source
 	@cp -r debian $(BUILD)/deb/source
 	cd $(BUILD)/deb/source && SOURCE="$(CURDIR)" DEB_BUILD_OPTIONS=noautodbgsym \
 		dpkg-buildpackage --build=binary --no-sign --no-pre-clean
-	@mv $(BUILD)/deb/cgwarden_$(VERSION)_*.deb $(BUILD)
+	@mv $(BUILD)/deb/cgwarden*.deb $(BUILD)
+	@ls $(BUILD)/cgwarden-hub_$(VERSION)_*.deb
 	@ls $(BUILD)/cgwarden_$(VERSION)_*.deb
