@@ -499,6 +499,7 @@ static const struct field_row {
 	[SF_TOOL_NAME] = { "ToolName", VIEWS_PROCESS, .fill = fill_tool_name },
 	[SF_TOOL_INPUT] = { "ToolInput", BIT(VIEW_TOOL_CALL), .fill = fill_tool_input },
 	[SF_MARKS] = { "Marks", VIEWS_TOOL, EVENT(tool.marks, AS_LIST) },
+	[SF_MARKED_TEXT] = { "MarkedText", BIT(VIEW_TOOL_RESULT), EVENT(tool.text, AS_TEXT) },
 	[SF_AUDIT_TYPE] = { NULL, VIEWS_AUDITED, .fill = fill_audit_type },
 	[SF_AUDIT_CALL] = { NULL, VIEWS_AUDITED, .fill = fill_audit_call },
 	[SF_AUDIT_NAME_TYPE] = { NULL, VIEWS_FILE, .fill = fill_audit_name_type },
