@@ -26,7 +26,7 @@ BPF_SOURCES := $(sort $(wildcard bpf-progs/*.bpf.c))
 BPF_OBJECTS := $(BPF_SOURCES:bpf-progs/%.c=$(BUILD)/bpf/%.o)
 OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(LIB_SOURCES) $(CLI_SOURCES))
 EMBEDDED := $(BPF_OBJECTS) $(sort $(wildcard rules/default/*.yml rules/profiles/*.yml \
-	rules/agents/*.* rules/tools/*.yml exporters/*.json dashboards/console/openapi.* dashboards/web/*.*))
+	rules/agents/*.* sandbox-hooks/harness/*.js rules/tools/*.yml exporters/*.json dashboards/console/openapi.* dashboards/web/*.*))
 
 .PHONY: all clean FORCE
 .DELETE_ON_ERROR:

@@ -94,6 +94,9 @@ static int add_agent(const struct cli *cli, struct launch *launch, struct run_op
 		return 0;
 	options->environment = preset->server.environment;
 	place = preset_find_in_command(preset, cli->args);
+	options->agent_place = place;
+	if (preset->hooks.node && !cli_flag(cli, "no-hooks"))
+		options->hooks = &preset->hooks;
 	launch->argv = xalloc((cli->arg_count + strlist_count(preset->server.arguments) + 1) *
 			      sizeof(char *));
 	options->argv = launch->argv;
@@ -145,6 +148,7 @@ static const struct command_option run_options[] = {
 	{ "name", "NAME", "what to call the sandbox", 0 },
 	{ "profile", "PROFILE", "a profile's name, or a YAML file (default: standard)", 0 },
 	{ "agent", "NAME|none", "the coding agent's preset (default: by the command)", 0 },
+	{ "no-hooks", NULL, "do not install cgwarden's hooks in the agent", 0 },
 	OPTION_IDENTITY,
 	{ "label", "KEY=VALUE", "a label for rules and records; may be repeated", 0 },
 	{ "rules", "PATH", "more rules for this sandbox, a file or a folder; may be repeated", 0 },
@@ -168,7 +172,8 @@ COMMAND(run) = {
 		"Starts a collector if none is running; that one ends with its last sandbox. "
 		"What the command leaves running is killed when it ends.\n\n"
 		"A coding agent that \"cgwarden agents\" lists is recognised by its command. Its shared "
-		"server is turned off, so that its work stays in the sandbox.\n\n"
+		"server is turned off, so that its work stays in the sandbox, and it gets hooks that "
+		"report its prompts and tool calls.\n\n"
 		"Exits as the command does: 128 plus the number of a signal that killed it, 126 if it "
 		"cannot be run, 127 if it is not found, and 125 if cgwarden itself fails.\n\n"
 		"Inside, CGWARDEN_SANDBOX holds the sandbox's id, and CGWARDEN_REFUSALS names a file "

@@ -9,6 +9,7 @@
 
 #include "collector/control/notices.h"
 #include "collector/control/server.h"
+#include "collector/control/tool_server.h"
 #include "collector/sandboxes/discovery.h"
 #include "collector/sandboxes/enforce.h"
 #include "collector/sandboxes/enrolment.h"
@@ -43,6 +44,7 @@ struct collector {
 	struct user_hooks hooks;
 	struct reloader reloader;
 	struct server server;
+	struct tool_server tool_server;
 	struct usage_round usage;
 
 	/* When each periodic task was last done, on the monotonic clock. */
@@ -81,6 +83,7 @@ static void parts_wire(struct collector *collector)
 							.started = clock_wall_ns() },
 					     .service = &collector->service,
 					     .cpu = &collector->cpu };
+	collector->tool_server.intake = &collector->intake;
 	witness_init(all);
 	cpu_use_init(&collector->cpu);
 }
@@ -166,6 +169,8 @@ static int collector_start(struct collector *collector, struct error *err)
 	if (!ret)
 		ret = recorder_open(&collector->recorder, collector->options->state,
 				    all->settings->config->journal, err);
+	if (!ret)
+		ret = tool_server_open(&collector->tool_server, err);
 	if (ret)
 		return ret;
 	cpu_raise_priority();
@@ -311,6 +316,7 @@ static int64_t parts_poll(struct collector *collector)
 	server_poll(&collector->server);
 	jobs_poll(&collector->changes);
 	jobs_poll(&collector->readings);
+	sooner(&next, tool_server_poll(&collector->tool_server, now));
 	timer = outcome_run_timers(all);
 	if (timer)
 		sooner(&next, now + timer);
@@ -400,6 +406,7 @@ static void parts_close(struct collector *collector)
 	jobs_free(&collector->changes);
 	jobs_free(&collector->readings);
 	server_close(&collector->server, !collector->state_lost);
+	tool_server_close(&collector->tool_server, !collector->state_lost);
 	recorder_close(&collector->recorder);
 	tracer_close(collector->sandboxes.tracer);
 	sandboxes_free(&collector->sandboxes);

@@ -160,6 +160,7 @@ static int sections_parse(struct settings *settings, const struct collector_opti
 	if (selectors_parse(settings, err) || collector_section_parse(settings, err) ||
 	    members_parse(settings, err) || identity_check_settings(config, err) ||
 	    snapshot_settings_parse(settings->config, &settings->snapshots, err) ||
+	    classifier_parse(settings->config, &settings->classifier, err) ||
 	    hook_settings_parse(config->hooks, &settings->hooks, err) ||
 	    options->service_check(options->state, config, err) ||
 	    policy_gather(&sources, &settings->policy, err))

@@ -3,6 +3,7 @@
 
 #include "collector/container_choice.h"
 #include "collector/fleet_policy.h"
+#include "collector/tools/classifier.h"
 #include "common/protocol/config.h"
 #include "common/protocol/message.h"
 #include "common/protocol/snapshot_job.h"
@@ -48,6 +49,7 @@ struct settings {
 	size_t selector_count;
 	struct hook_settings hooks;
 	struct snapshot_settings snapshots;
+	struct classifier classifier;
 	struct member_rights members;
 	enum gate gate; /* GATE_NONE: the best there is */
 	int64_t ring_size, heartbeat, usage_interval;

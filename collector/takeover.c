@@ -6,6 +6,7 @@
 #include "collector/sandboxes/outcome.h"
 #include "collector/sandboxes/usage.h"
 #include "collector/sandboxes/witness.h"
+#include "collector/tools/join.h"
 #include "common/base/file.h"
 #include "common/linux/cgroup.h"
 #include "journal/folder.h"
@@ -91,6 +92,7 @@ static void record_restore(struct takeover *takeover, struct event *event)
 	}
 	recent_add(&sandbox->recent, event);
 	gate_inherit(sandbox, event);
+	join_restore(sandbox, event);
 	if (event->process && sandbox->cgroup_id)
 		tracer_remember(all->tracer, sandbox->cgroup_id, event);
 }

@@ -9,7 +9,7 @@ SYSCONFDIR ?= $(if $(filter /usr /usr/local,$(PREFIX:%/=%)),/etc,$(PREFIX)/etc)
 INSTALL_SETTINGS = DESTDIR="$(DESTDIR)" PREFIX="$(PREFIX)" BINDIR="$(BINDIR)" \
 	DATADIR="$(DATADIR)" UNITDIR="$(UNITDIR)" SYSCONFDIR="$(SYSCONFDIR)"
 
-install: $(BUILD)/cgwarden
+install: $(BUILD)/cgwarden $(BUILD)/cgwarden-hook
 	@$(INSTALL_SETTINGS) scripts/install $<
 
 uninstall:

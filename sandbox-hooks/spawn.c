@@ -22,7 +22,8 @@ pid_t spawn_child(const struct spawn *spawn)
 	else
 		posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
 	posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-	posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
+	if (!spawn->keeps_errors)
+		posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
 	if (spawn->passed)
 		posix_spawn_file_actions_adddup2(&actions, spawn->passed, 3);
 	posix_spawn_file_actions_addclosefrom_np(&actions, spawn->passed ? 4 : 3);

@@ -14,6 +14,7 @@ struct spawn {
 	int input; /* its standard input; 0: /dev/null */
 	int passed; /* its descriptor 3; 0: none */
 	int output; /* its standard output and error; 0: our standard error */
+	bool keeps_errors; /* its standard error is ours all the same */
 };
 
 pid_t spawn_child(const struct spawn *spawn);

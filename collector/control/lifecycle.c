@@ -10,6 +10,7 @@
 #include "collector/sandboxes/enrolment.h"
 #include "collector/sandboxes/gate_choice.h"
 #include "collector/sandboxes/quarantine.h"
+#include "collector/tools/join.h"
 #include "common/base/file.h"
 #include "common/linux/cgroup.h"
 #include "common/linux/process.h"
@@ -179,6 +180,8 @@ static void create_begin(void *context)
 	if (operation->job_result)
 		return;
 	operation->sandbox_id = arena_strdup(&operation->arena, operation->sandbox->info->id);
+	if (operation->message.hooked)
+		sandbox_tools(operation->sandbox)->expects_reports = true;
 	operation->procs_fd =
 		openat(operation->sandbox->cgroup_fd, "cgroup.procs", O_WRONLY | O_CLOEXEC);
 	all->moving = true;

@@ -4,6 +4,7 @@
 
 #include "collector/sandboxes/gate_choice.h"
 #include "collector/sandboxes/snapshots.h"
+#include "collector/tools/join.h"
 #include "common/linux/cgroup.h"
 #include "common/linux/process.h"
 #include "common/record/field.h"
@@ -106,6 +107,19 @@ void sandbox_to_json(struct buf *out, const char *key, const struct sandbox *san
 	json_close(out);
 }
 
+/* What the agent says that it was asked, and is doing. */
+static void intent_add(struct buf *out, struct tool_use intent)
+{
+	if (!intent.id && !intent.text)
+		return;
+	json_open(out, "tool");
+	json_str(out, "id", intent.id);
+	json_str(out, "name", intent.name);
+	json_str(out, "input", intent.input);
+	json_str(out, "text", intent.text);
+	json_close(out);
+}
+
 void request_to_json(struct buf *out, const char *key, const struct sandbox *sandbox,
 		     const struct request_view *request, bool cut)
 {
@@ -130,6 +144,8 @@ void request_to_json(struct buf *out, const char *key, const struct sandbox *san
 		json_int(out, "needed", request->needed);
 		json_list(out, "approvers", request->approvers);
 	}
+	if (!cut)
+		intent_add(out, join_intent(sandbox, &event));
 	recent_to_json(out, "recent", &sandbox->recent, cut ? 0 : event.seq);
 	json_close(out);
 }

@@ -53,6 +53,7 @@ static void result_record(struct sandbox *sandbox, const struct event *call, con
 					.process = call->process,
 					.file = call->file,
 					.net = call->net,
+					.tool = { call->tool.id, call->tool.name },
 					.call = kind_names[call->kind],
 					.ref = id,
 					.result = result,
@@ -61,21 +62,27 @@ static void result_record(struct sandbox *sandbox, const struct event *call, con
 }
 
 /* The line reaches the sandbox before the verdict does, so a program that sees EPERM finds it. */
-static enum verdict refuse(struct sandbox *sandbox, const struct traced *call, const char *id,
-			   const char *given_why)
+void gate_report_refusal(struct sandbox *sandbox, const struct event *call, const char *id,
+			 const char *given_why)
 {
 	AUTO(free) char *why = xstrdup(given_why ? given_why : "no reason was given");
 	AUTO(buf_free) struct buf line = { 0 };
 
-	pending_add(&sandbox->pending_calls, call, id, CALL_REFUSED);
-	because(VERDICT_DENY, sandbox, &call->event, why);
+	because(VERDICT_DENY, sandbox, call, why);
 	buf_add_str(&line, "refused ");
-	call_describe(&line, &call->event);
+	call_describe(&line, call);
 	buf_add_str(&line, ": ");
 	text_add_visible(&line, STR_KEY(why));
-	result_record(sandbox, &call->event, id, "EPERM", why);
+	result_record(sandbox, call, id, "EPERM", why);
 	recorder_flush(sandbox->all->recorder);
 	sandbox_notify(sandbox, &(struct notice){ NOTICE_REFUSED, .text = line.data });
+}
+
+static enum verdict refuse(struct sandbox *sandbox, const struct traced *call, const char *id,
+			   const char *why)
+{
+	pending_add(&sandbox->pending_calls, call, id, CALL_REFUSED);
+	gate_report_refusal(sandbox, &call->event, id, why);
 	return VERDICT_DENY;
 }
 
@@ -309,6 +316,6 @@ void gate_inherit(struct sandbox *sandbox, const struct event *record)
 		pending_forget(&sandbox->pending_calls, (uint32_t)record->process->pid);
 	else if (record->gate && stopped)
 		pending_forget(&sandbox->pending_calls, call.tid);
-	else if (record->gate && record->id)
+	else if (record->gate && record->gate != GATE_HOOK && record->id)
 		pending_add(&sandbox->pending_calls, &call, record->id, CALL_INHERITED);
 }

@@ -41,6 +41,9 @@ enum verdict gate_decide(struct gatekeeper *gatekeeper, struct sandbox *sandbox,
 /* The same for a keeper's question, about a call from the listener of the sandbox with that id. */
 enum verdict gate_decide_seccomp(struct gatekeeper *gatekeeper, const char *sandbox_id,
 				 const struct message *ask);
+/* Records that the call with that id was refused, and tells whoever attends the sandbox. */
+void gate_report_refusal(struct sandbox *sandbox, const struct event *call, const char *id,
+			 const char *why);
 /* For what the trace reports: the end of a gated call, or a call that no gate saw. */
 void gate_observe(struct gatekeeper *gatekeeper, struct sandbox *sandbox, struct traced *call);
 /* For each record that a starting collector reads, so that a call under way is not recorded twice.

@@ -5,6 +5,7 @@
 #include "collector/sandboxes/enrolment.h"
 #include "collector/sandboxes/outcome.h"
 #include "collector/sandboxes/usage.h"
+#include "collector/tools/join.h"
 
 #define STRETCH (64 << 10) /* of the ring, between two looks at the backlog and the journal */
 #define BEHIND_FRACTION 4 /* of the ring */
@@ -73,6 +74,16 @@ static void on_removed(void *context, uint64_t cgroup_id, int64_t time)
 		tracer_forget(all->tracer, cgroup_id);
 }
 
+static void on_forked(void *context, uint64_t cgroup_id, const char *parent_id,
+		      const char *child_id)
+{
+	struct sandbox *sandbox =
+		sandbox_by_cgroup(((struct intake *)context)->sandboxes, cgroup_id);
+
+	if (sandbox)
+		join_fork(sandbox, parent_id, child_id);
+}
+
 void intake_listen(struct intake *intake)
 {
 	const struct sandboxes *all = intake->sandboxes;
@@ -90,7 +101,7 @@ static uint64_t backlog(const struct tracer *tracer)
 
 static bool drain(struct intake *intake, bool always)
 {
-	const struct tracer_sink sink = { intake, on_call, on_appeared, on_removed };
+	const struct tracer_sink sink = { intake, on_call, on_appeared, on_removed, on_forked };
 	struct sandboxes *all = intake->sandboxes;
 	struct tracer *tracer = all->tracer;
 	uint64_t start = tracer_consumed(tracer), until = tracer_produced(tracer);

@@ -4,6 +4,7 @@
 #include "collector/sandboxes/quarantine.h"
 #include "collector/sandboxes/snapshots.h"
 #include "collector/sandboxes/witness.h"
+#include "collector/tools/join.h"
 
 #define ANSWERS_KEPT 256
 
@@ -31,6 +32,7 @@ static void request_record(struct sandbox *sandbox, const struct event *held,
 							       .ref = held->id,
 							       .expires = request->expires,
 							       .needed = request->needed,
+							       .tool = join_intent(sandbox, held),
 							       .event = json.data });
 }
 
@@ -138,6 +140,7 @@ enum verdict outcome_record(struct sandbox *sandbox, struct event *event, char *
 	bool has_consequences;
 
 	event->sandbox = sandbox->info;
+	join_before(sandbox, event);
 	recorder_write(sandbox->all->recorder, event, id ? id : own_id, &decision);
 	recent_add(&sandbox->recent, event);
 	if (!decision.state)
@@ -158,6 +161,7 @@ enum verdict outcome_record(struct sandbox *sandbox, struct event *event, char *
 		 */
 		consequences_carry_out(sandbox, event_copy(&arena, event), &decision);
 	}
+	join_after(sandbox, event, decision.request);
 	if (kind_info[event->kind].is_activity)
 		snapshots_note(sandbox, event);
 	event->id = id;

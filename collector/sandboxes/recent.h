@@ -23,6 +23,7 @@ void recent_free(struct recent *recent);
 
 static inline void recent_add(struct recent *recent, const struct event *event)
 {
-	if (event->finding_count || event->kind == KIND_EXEC || event->kind == KIND_CONNECT)
+	if (event->finding_count ||
+	    (!event->hook && (event->kind == KIND_EXEC || event->kind == KIND_CONNECT)))
 		recent_keep(recent, event);
 }

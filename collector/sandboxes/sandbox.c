@@ -1,6 +1,7 @@
 #include "collector/sandboxes/sandbox.h"
 
 #include "collector/sandboxes/gate_choice.h"
+#include "collector/tools/state.h"
 #include "common/base/text.h"
 #include "common/linux/host.h"
 #include "common/linux/process.h"
@@ -118,6 +119,7 @@ void sandbox_remove(struct sandbox *sandbox)
 	close_auto(&sandbox->cgroup_fd);
 	table_free(&sandbox->pending_calls, free);
 	recent_free(&sandbox->recent);
+	sandbox_tools_free(sandbox->tools);
 	arena_free(&sandbox->arena);
 	free(sandbox->why);
 	free(sandbox);

@@ -80,6 +80,7 @@ struct sandbox {
 	struct recent recent;
 	struct usage usage;
 	struct sandbox_snapshots *snapshots; /* snapshots.h owns it */
+	struct sandbox_tools *tools; /* collector/tools/ owns it; NULL until there is a harness */
 };
 
 struct sandboxes {
@@ -91,6 +92,7 @@ struct sandboxes {
 	struct recorder *recorder;
 	struct user_hooks *hooks;
 	struct snapshot_tasks *snapshot_tasks;
+	const char *tool_socket; /* its real path */
 	/* Tells whoever is attached to the sandbox. */
 	void (*notify)(void *context, const struct sandbox *sandbox, const struct notice *notice);
 	void *notify_context;

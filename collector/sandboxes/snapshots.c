@@ -210,6 +210,17 @@ void snapshots_note(struct sandbox *sandbox, const struct event *event)
 	cover_note(&state->cover, view_of(sandbox), event);
 }
 
+void snapshots_at_prompt(struct sandbox *sandbox, const struct event *prompt)
+{
+	struct snapshot_job job = { .action = SNAPSHOT_TAKE,
+				    .cause = CAUSE_PROMPT,
+				    .ref = prompt->id,
+				    .pid = prompt->process->pid };
+
+	if (snapshots_are_on(sandbox) && sandbox->all->snapshot_tasks)
+		job_queue(sandbox->all, sandbox, &job, -1, START_WAIT);
+}
+
 bool snapshots_delay_verdict(const struct sandboxes *all, const char *sandbox_id)
 {
 	const struct sandbox *sandbox = sandbox_by_id(all, sandbox_id);

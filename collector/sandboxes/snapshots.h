@@ -27,6 +27,8 @@ void snapshots_prepare(struct sandbox *sandbox);
 void snapshots_forget(struct sandbox *sandbox);
 /* For each call and exit of the sandbox that is recorded, gated or not. */
 void snapshots_note(struct sandbox *sandbox, const struct event *event);
+/* For the record of a prompt. The sandbox waits for that snapshot as it does for its first. */
+void snapshots_at_prompt(struct sandbox *sandbox, const struct event *prompt);
 /*
  * Whether the verdict on a seccomp call must be kept back for now. That is how a command waits for
  * its first snapshot, which is cheaper than a freeze and does not look like one.

@@ -99,6 +99,9 @@ static void call_deliver(const struct drain *drain, struct enrolment *enrolment,
 	if (!names_complete(&tracer->namer, &enrolment->names, &traced.event,
 			    tracer->decoder.path_has_folders))
 		decode_cut(&tracer->decoder, CUT_NAMES, &traced.event);
+	if (tables.forked)
+		drain->sink->forked(drain->sink->context, record->head->cgroup_id,
+				    tables.forked->parent_id, tables.forked->id);
 	if (!is_event)
 		return;
 	traced.size = size;

@@ -220,7 +220,8 @@ static void cwd_update(struct decoding *d)
 static bool decode_fork(struct decoding *d)
 {
 	process_identify(d);
-	proc_fork(d->tables->processes, d->proc, PART_AS(struct task_id, d, PART_TASK));
+	d->tables->forked =
+		proc_fork(d->tables->processes, d->proc, PART_AS(struct task_id, d, PART_TASK));
 	return false;
 }
 

@@ -31,6 +31,7 @@ struct sandbox_tables {
 	struct hosts *hosts;
 	bool discovered; /* set when a process had to be looked up */
 	const struct proc *ended; /* set when one exits or leaves */
+	const struct proc *forked; /* set to the child of a fork */
 };
 
 struct decoder {

@@ -52,6 +52,9 @@ struct tracer_sink {
 			 int64_t time);
 	/* An enrolled cgroup was removed. Follows its calls. */
 	void (*removed)(void *context, uint64_t cgroup_id, int64_t time);
+	/* A fork makes no event. The ids are those of struct process. */
+	void (*forked)(void *context, uint64_t cgroup_id, const char *parent_id,
+		       const char *child_id);
 };
 
 /* Counters since enrolment. They outlive the cgroup, until tracer_forget(). */

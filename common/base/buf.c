@@ -1,6 +1,5 @@
 #include "common/base/buf.h"
 
-#include <openssl/crypto.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -53,14 +52,19 @@ void buf_add_int(struct buf *buf, int64_t value)
 	buf_add(buf, at, digits + sizeof(digits) - at);
 }
 
+/* By hand, since loading libcrypto for it would be a third of the time that a hook takes. */
 bool buf_add_from_hex(struct buf *buf, const char *hex)
 {
-	size_t room = strlen(hex) / 2, len = 0;
-	char *at = buf_reserve(buf, room);
+	size_t len = strlen(hex) / 2;
+	char *at = buf_reserve(buf, len);
 
-	if (!OPENSSL_hexstr2buf_ex((unsigned char *)at, room, &len, hex, '\0') ||
-	    memchr(at, 0, len))
+	if (strspn(hex, "0123456789abcdefABCDEF") != 2 * len || hex[2 * len])
 		return false;
+	for (size_t i = 0; i < len; i++) {
+		at[i] = (char)strtol((char[]){ hex[2 * i], hex[2 * i + 1], '\0' }, NULL, 16);
+		if (!at[i])
+			return false;
+	}
 	buf_truncate(buf, buf->len + len);
 	return true;
 }

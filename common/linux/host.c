@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <grp.h>
+#include <limits.h>
 #include <pwd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -9,6 +10,15 @@
 
 #include "common/base/file.h"
 #include "common/base/table.h"
+
+const char *host_own_program(void)
+{
+	static char path[PATH_MAX];
+
+	if (!*path && !realpath("/proc/self/exe", path))
+		*path = '\0';
+	return path;
+}
 
 const char *host_boot_id(void)
 {

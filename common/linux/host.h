@@ -8,6 +8,8 @@
 #define HOST_PASSWD "/etc/passwd"
 
 const char *host_boot_id(void);
+/* The real path of this process's program, as it was when first asked for; "" if not known. */
+const char *host_own_program(void);
 /* NULL if the file has no such user. Names are cached for good, and only one thread may ask. */
 const char *host_user(const char *passwd, uid_t uid);
 /* Appends the user's name, or the number if there is none. */

@@ -19,6 +19,7 @@
 /* Why a snapshot was taken. */
 #define CAUSE_START "start"
 #define CAUSE_CALL "call" /* before a call, which waited for it */
+#define CAUSE_PROMPT "prompt"
 #define CAUSE_MANUAL "manual"
 #define CAUSE_UNDO "undo"
 

@@ -40,3 +40,26 @@ housekeeping:
     paths: ["/newroot/**", "/proc/*/?id_map", "/proc/*/setgroups", /proc/sys/user/max_user_namespaces]
     by: helpers
     when: always
+
+hooks:
+  shell_tools: [Bash]
+  events: {UserPromptSubmit: prompt, PreToolUse: call, PostToolUse: result, PostToolUseFailure: result}
+  fields: {event: hook_event_name, id: tool_use_id, name: tool_name, input: tool_input, prompt: prompt,
+           result: [tool_response, error], timeout_ms: tool_input.timeout}
+  time_limit: 2m
+  replies:
+    refusal: >-
+      {"hookSpecificOutput": {"hookEventName": ${event}, "permissionDecision": "deny",
+      "permissionDecisionReason": ${text}}}
+    remark: '{"hookSpecificOutput": {"hookEventName": ${event}, "additionalContext": ${text}}}'
+  launch:
+    paths: {CLAUDE_CODE_PLUGIN_DIRS: "${folder}/cgwarden"}
+    # A call whose hook times out goes on, so the hook has a week.
+    files:
+      cgwarden/hooks/hooks.json: |
+        {"hooks": {
+          "UserPromptSubmit": [{"hooks": [{"type": "command", "command": "${command}", "timeout": 604800}]}],
+          "PreToolUse": [{"hooks": [{"type": "command", "command": "${command}", "timeout": 604800}]}],
+          "PostToolUse": [{"hooks": [{"type": "command", "command": "${command}", "timeout": 604800}]}],
+          "PostToolUseFailure": [{"hooks": [{"type": "command", "command": "${command}", "timeout": 604800}]}]
+        }}

@@ -34,3 +34,33 @@ housekeeping:
     paths: ["/newroot/dev/*", "/proc/*/?id_map", "/proc/*/setgroups"]
     by: helpers
     when: always
+
+hooks:
+  shell_tools: [Bash]
+  events: {UserPromptSubmit: prompt, PreToolUse: call, PostToolUse: result}
+  fields: {event: hook_event_name, id: tool_use_id, name: tool_name, input: tool_input, prompt: prompt,
+           result: tool_response}
+  replies:
+    refusal: >-
+      {"hookSpecificOutput": {"hookEventName": ${event}, "permissionDecision": "deny",
+      "permissionDecisionReason": ${text}}}
+    remark: '{"hookSpecificOutput": {"hookEventName": ${event}, "additionalContext": ${text}}}'
+  # A call whose hook times out goes on, so the hook has a week. Codex runs only hooks that it
+  # trusts, and the digests have it trust these three and no others.
+  launch:
+    arguments:
+      - -c
+      - hooks.UserPromptSubmit=[{hooks=[{type="command",command="${command}",timeout=604800}]}]
+      - -c
+      - hooks.PreToolUse=[{hooks=[{type="command",command="${command}",timeout=604800}]}]
+      - -c
+      - hooks.PostToolUse=[{hooks=[{type="command",command="${command}",timeout=604800}]}]
+      - -c
+      - >-
+        hooks.state={"/<session-flags>/config.toml:user_prompt_submit:0:0"={trusted_hash="sha256:${prompt}"},
+        "/<session-flags>/config.toml:pre_tool_use:0:0"={trusted_hash="sha256:${call}"},
+        "/<session-flags>/config.toml:post_tool_use:0:0"={trusted_hash="sha256:${result}"}}
+    digests:
+      prompt: '{"event_name":"user_prompt_submit","hooks":[{"async":false,"command":"${command}","timeout":604800,"type":"command"}]}'
+      call: '{"event_name":"pre_tool_use","hooks":[{"async":false,"command":"${command}","timeout":604800,"type":"command"}]}'
+      result: '{"event_name":"post_tool_use","hooks":[{"async":false,"command":"${command}","timeout":604800,"type":"command"}]}'

@@ -24,3 +24,24 @@ housekeeping:
     paths: ["/newroot/dev/*", "/proc/*/?id_map", "/proc/*/setgroups"]
     by: helpers
     when: always
+
+hooks:
+  shell_tools: [run_shell_command]
+  events: {BeforeAgent: prompt, BeforeTool: call, AfterTool: result}
+  fields: {event: hook_event_name, name: tool_name, input: tool_input, prompt: prompt,
+           result: tool_response.llmContent, error: tool_response.error}
+  time_limit: 5m
+  replies:
+    refusal: '{"decision": "deny", "reason": ${text}}'
+    remark: '{"hookSpecificOutput": {"hookEventName": ${event}, "additionalContext": ${text}}}'
+    # It drops the context of a call that failed, but a reason takes the place of the error.
+    remark_after_error: '{"decision": "deny", "reason": ${text}}'
+  launch:
+    variable: GEMINI_CLI_SYSTEM_DEFAULTS_PATH
+    default_file: /etc/gemini-cli/system-defaults.json
+    # A call whose hook times out goes on, so the hook has a week.
+    settings:
+      hooks:
+        BeforeAgent: &hook [{hooks: [{type: command, command: "${command}", timeout: 604800000}]}]
+        BeforeTool: *hook
+        AfterTool: *hook

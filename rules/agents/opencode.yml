@@ -11,3 +11,11 @@ housekeeping:
   - rules: [credential-read]
     paths: ["**/.npmrc"]
     when: always
+
+hooks:
+  shell_tools: [bash]
+  time_limit: 2m
+  launch:
+    plugin: opencode-plugin.js
+    variable: OPENCODE_CONFIG_CONTENT
+    settings: {plugin: ["file://${folder}/opencode-plugin.js"]}

@@ -8,6 +8,7 @@
 #include "rules/engine/stored.h"
 
 #define DNS_PORT 53
+#define OUTER_SHELLS_MAX 4
 #define NO_COMMAND ":" /* the shell's word for doing nothing */
 
 /*
@@ -96,44 +97,78 @@ static void command_cut(struct agent_call *out, const struct process *process, c
 	out->wrapper = &out->wrapper_copy;
 }
 
+/* The last argument of "... -c SCRIPT", or of a shell with a script of its own; else NULL. */
+static const char *trailing_script(struct strlist argv, const char *own_script)
+{
+	const char *option = NULL, *last = NULL;
+
+	STRLIST_EACH(argument, argv) {
+		option = last;
+		last = argument;
+	}
+	if (last == own_script || !(own_script || streq(option, "-c") || streq(option, "-lc")))
+		return NULL;
+	return last;
+}
+
 /* A program that is given "... SHELL -c SCRIPT" starts that shell, whose own exec will be judged.
  */
 static void trailing_script_cut(struct agent_call *out, const struct process *process,
 				const char *own_script)
 {
-	const char *option = NULL, *last = NULL;
+	const char *last = trailing_script(process->argv, own_script);
 
-	STRLIST_EACH(argument, process->argv) {
-		option = last;
-		last = argument;
-	}
-	if (!last || last == own_script ||
-	    !(own_script || streq(option, "-c") || streq(option, "-lc")))
+	if (!last)
 		return;
 	command_cut(out, process, last, (struct command_span){ .end = strlen(last) });
 	out->passes_command_on = true;
+}
+
+/* The command that stands at that place in a script, without its quotes; NULL if there is none. */
+static const char *span_read(struct arena *arena, const char *script, struct command_span span)
+{
+	const char *command = arena_strndup(arena, script + span.start, span.end - span.start);
+
+	if (span.quoted) {
+		struct shell_script word = shell_parse(arena, arena_printf(arena, ": %s", command));
+
+		if (word.cut || word.count != 1 || strlist_count(word.commands[0]->argv) != 2)
+			return NULL;
+		command = word.commands[0]->argv.data + sizeof(":");
+	}
+	return *command ? command : NULL;
 }
 
 static bool command_take(struct agent_call *out, const struct process *process, const char *script,
 			 struct command_span span)
 {
 	AUTO(arena_free) struct arena arena = { 0 };
-	const char *command = arena_strndup(&arena, script + span.start, span.end - span.start);
+	const char *command = span_read(&arena, script, span);
 
-	if (span.quoted) {
-		struct shell_script word =
-			shell_parse(&arena, arena_printf(&arena, ": %s", command));
-
-		if (word.cut || word.count != 1 || strlist_count(word.commands[0]->argv) != 2)
-			return false;
-		command = word.commands[0]->argv.data + sizeof(":");
-	}
-	if (!*command)
+	if (!command)
 		return false;
 	out->shown = agent_call_show(out, process, command);
 	if (span.start || script[span.end])
 		command_cut(out, process, script, span);
 	return true;
+}
+
+const char *agent_unwrap(struct arena *arena, const struct preset *preset, struct strlist argv)
+{
+	const char *script = trailing_script(argv, NULL) ?: command_words(argv).shell_script.data;
+	struct command_span span;
+
+	for (int depth = 0; script && depth < OUTER_SHELLS_MAX; depth++) {
+		if (script_patterns_match(&preset->outer, script, &span))
+			script = span_read(arena, script, span);
+		else if (script_patterns_match(&preset->own, script, &span))
+			return NULL;
+		else if (script_patterns_match(&preset->wrappers, script, &span))
+			return span_read(arena, script, span);
+		else
+			return preset->wrappers.count ? NULL : script;
+	}
+	return NULL;
 }
 
 /* The role of a shell that the agent or a helper starts, or anybody before a launch is seen. */
@@ -260,7 +295,8 @@ void agent_follow(struct agent *agent, const struct preset *preset, const struct
 		return;
 	}
 	if (call->kind == KIND_EXEC && (!call->result || streq(call->result, "ok"))) {
-		role = exec_follow(agent, preset, process, program_created, out);
+		/* A hook is neither the agent nor a command of the model's. */
+		role = exec_follow(agent, preset, process, program_created || call->hook, out);
 		/* What leads up to the launch, such as npx, was typed by the person too. */
 		if (!agent->launched && agent->phase == PHASE_STARTING)
 			role = ROLE_AGENT;

@@ -53,6 +53,8 @@ struct agent_call {
 /* program_created says that the sandbox itself wrote the program of an exec. */
 void agent_follow(struct agent *agent, const struct preset *preset, const struct event *call,
 		  bool program_created, struct agent_call *out);
+/* The model's command that these arguments run or pass on, without any wrapper; or NULL. */
+const char *agent_unwrap(struct arena *arena, const struct preset *preset, struct strlist argv);
 /* The process with this command in it, valid until the next command. */
 const struct process *agent_call_show(struct agent_call *call, const struct process *process,
 				      const char *command);

@@ -649,6 +649,13 @@ const struct profile *engine_profile(const struct engine *engine, const char *sa
 	return account ? account->profile : NULL;
 }
 
+const struct preset *engine_preset(const struct engine *engine, const char *sandbox_id)
+{
+	const struct account *account = account_by_id(engine, sandbox_id);
+
+	return account ? account->preset : NULL;
+}
+
 const char *engine_describe_policy(const struct engine *engine)
 {
 	return rulebook_description(engine->book);

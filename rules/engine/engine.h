@@ -14,6 +14,7 @@
 
 struct engine;
 struct path_filter;
+struct preset;
 struct profile;
 
 struct engine *engine_new(void);
@@ -78,6 +79,8 @@ bool engine_has_policy(const struct engine *engine);
 int engine_take_trouble(struct engine *engine, struct error *err);
 /* The profile in force (rules/engine/profile.h), or NULL if there is no such sandbox. */
 const struct profile *engine_profile(const struct engine *engine, const char *sandbox_id);
+/* The preset of its agent (rules/engine/preset.h), or NULL. */
+const struct preset *engine_preset(const struct engine *engine, const char *sandbox_id);
 
 /* The whole state, as a checkpoint. The format is versioned, and every later release loads it. */
 void engine_save(const struct engine *engine, struct buf *out);

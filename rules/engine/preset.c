@@ -164,7 +164,7 @@ static int preset_parse(struct arena *arena, const struct yaml *map, struct pres
 			struct error *err)
 {
 	static const char *const keys[] = { "name",  "title",	     "programs", "server",
-					    "shell", "housekeeping", NULL };
+					    "shell", "housekeeping", "hooks",	 NULL };
 	const struct yaml *chores = yaml_get(map, "housekeeping");
 
 	if (yaml_check_keys(map, keys, err) ||
@@ -172,6 +172,7 @@ static int preset_parse(struct arena *arena, const struct yaml *map, struct pres
 	    yaml_str(yaml_get(map, "title"), &preset->title, err) ||
 	    strings_parse(arena, yaml_get(map, "programs"), &preset->programs, err) ||
 	    server_parse(arena, yaml_get(map, "server"), preset, err) ||
+	    agent_hooks_parse(arena, yaml_get(map, "hooks"), &preset->hooks, err) ||
 	    shell_section_parse(arena, yaml_get(map, "shell"), preset, err))
 		return -EINVAL;
 	if (!*preset->name || preset->name[strspn(preset->name, NAME_BYTES)] ||

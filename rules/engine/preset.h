@@ -7,6 +7,7 @@
 
 #include "common/base/json.h"
 #include "common/base/yaml.h"
+#include "common/protocol/agent_hooks.h"
 #include "common/record/event.h"
 
 /* Regular expressions, each of which must match a shell's whole script. */
@@ -46,6 +47,7 @@ struct preset {
 	struct script_patterns own; /* of scripts that are no command of the model's */
 	struct housekeeping *housekeeping;
 	size_t housekeeping_count;
+	struct agent_hooks hooks;
 };
 
 struct presets {

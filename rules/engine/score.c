@@ -208,8 +208,8 @@ static void allow_check(struct scoring *scoring)
 
 	if (kind == ALLOW_KINDS || !allow->lists[kind].present)
 		return;
-	/* run installs the hook, so no profile has to list it. */
-	if (kind == ALLOW_EXEC && scoring->call->hook)
+	/* run installs the hook, so no profile has to list it or its socket. */
+	if (scoring->call->hook && !made_by_sandbox(scoring->account, scoring->call))
 		return;
 	if (kind == ALLOW_EXEC)
 		context.program_created =
@@ -281,7 +281,8 @@ static void call_score(struct account *account, struct scratch *scratch, const s
 		.failed = result_is_failure(call->result),
 		.risk_before = event->risk.value,
 	};
-	const struct baseline *baseline = first_sight ? account->profile->baseline : NULL;
+	const struct baseline *baseline =
+		first_sight && !call->hook ? account->profile->baseline : NULL;
 
 	buf_truncate(&scratch->novel, 0);
 	buf_truncate(&scratch->usual, 0);

@@ -4,6 +4,7 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
+#include "sandbox-hooks/harness/install.h"
 #include "sandbox-hooks/keeper/filter.h"
 #include "sandbox-hooks/run/changes.h"
 #include "sandbox-hooks/run/link.h"
@@ -24,6 +25,7 @@ struct run {
 	struct link link;
 	struct notices notices;
 	struct refusals refusals;
+	struct installation installation;
 	struct terminal terminal;
 	struct prompt prompt;
 	const char *by; /* who answers at the terminal, if it is not our own user */
@@ -113,25 +115,64 @@ static int signals_catch(struct run *run, struct error *err)
 	return 0;
 }
 
+/* Returns whether the agent's hooks are installed. */
+static bool hooks_install(struct run *run, const struct run_options *options,
+			  const struct identity *identity)
+{
+	struct error err;
+
+	installation_begin(&run->installation, options->state);
+	buf_add(&run->installation.environment, options->environment.data,
+		options->environment.len);
+	/* An agent that a script starts cannot be given arguments. */
+	if (!options->hooks || (options->hooks->launch.arguments.len && options->agent_place < 0))
+		return false;
+	if (!installation_add_hooks(&run->installation, options->create.info.agent, options->hooks,
+				    identity, &err))
+		return true;
+	notices_say(&run->notices, "the agent runs without cgwarden's hooks: %s", err.text);
+	return false;
+}
+
+/* A copy of argv, with more arguments after that place. The caller frees the array. */
+static char **arguments_insert(char *const *argv, int place, struct strlist more)
+{
+	char **all = NULL;
+	size_t count = 0;
+
+	for (int i = 0; argv[i]; i++) {
+		*ARRAY_PUSH(all, count) = argv[i];
+		STRLIST_EACH(argument, more)
+			if (i == place)
+				*ARRAY_PUSH(all, count) = (char *)argument;
+	}
+	*ARRAY_PUSH(all, count) = NULL;
+	return all;
+}
+
 static int run_start(struct run *run, const struct run_options *options, struct error *err)
 {
 	AUTO(identity_free) struct identity identity = { 0 };
-	struct child_plan plan = { .argv = options->argv,
-				   .environment = options->environment,
-				   .identity = &identity };
+	struct child_plan plan = { .identity = &identity };
+	struct message create = options->create;
+	AUTO(free) char **argv = NULL;
 	int ret = identity_find(options->user, &identity, err);
 
 	if (!ret)
 		ret = terminal_open(&run->terminal, options->ask, identity.uid, err);
 	if (ret)
 		return ret;
+	create.hooked = hooks_install(run, options, &identity);
+	plan.argv = argv = arguments_insert(options->argv, options->agent_place,
+					    strlist_of(&run->installation.arguments));
+	plan.environment = strlist_of(&run->installation.environment);
 	refusals_create(&run->refusals, identity.uid);
 	plan.refusals = run->refusals.path;
 	plan.master = run->terminal.master;
 	plan.slave = run->terminal.slave;
 	ret = child_fork(&plan, &run->child, err);
 	if (!ret)
-		ret = run_enrol(run, &options->create, err);
+		ret = run_enrol(run, &create, err);
 	if (!ret)
 		ret = signals_catch(run, err);
 	return ret ? ret : child_release(&run->child, run->notices.sandbox_id, err);
@@ -358,6 +399,7 @@ static void run_close(struct run *run)
 		changes_say(&run->notices, run->link.state);
 	}
 	run_finish(run);
+	installation_remove(&run->installation);
 	STRLIST_EACH(line, strlist_of(&run->notices.unsaid))
 		log_line("%s", line);
 	notices_free(&run->notices);

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "common/protocol/agent_hooks.h"
 #include "common/protocol/message.h"
 #include "sandbox-hooks/run/child.h"
 #include "sandbox-hooks/run/terminal.h"
@@ -17,6 +18,8 @@ struct run_options {
 	enum ask ask;
 	char *const *argv;
 	struct strlist environment; /* "NAME=VALUE" to set for the command */
+	const struct agent_hooks *hooks; /* to install in the agent, or NULL */
+	int agent_place; /* of the word in argv that names the agent, or -1 */
 };
 
 /* Returns the command's exit code, or EXIT_RUN_FAILED once it has said why. */

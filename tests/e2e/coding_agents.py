@@ -43,7 +43,8 @@ class Claude:
 
     def call(self, step):
         if isinstance(step, Shell):
-            return "Bash", {"command": step.command, "timeout": 600_000}
+            more = {"run_in_background": True} if step.background else {"timeout": 600_000}
+            return "Bash", {"command": step.command, **more}
         if isinstance(step, Read):
             return "Read", {"file_path": step.path}
         if isinstance(step, Write):
@@ -84,7 +85,10 @@ env_key = "MOCK_KEY"
 
     def call(self, step):
         if isinstance(step, Shell):
-            return "exec_command", {"cmd": step.command, "yield_time_ms": 30_000}
+            return "exec_command", {
+                "cmd": step.command,
+                "yield_time_ms": 250 if step.background else 30_000,
+            }
         if isinstance(step, Write):
             lines = [f"*** Add File: {step.path}", *(f"+{n}" for n in step.content.splitlines())]
         else:
@@ -118,7 +122,8 @@ class Gemini:
 
     def call(self, step):
         if isinstance(step, Shell):
-            return "run_shell_command", {"command": step.command}
+            more = {"is_background": True} if step.background else {}
+            return "run_shell_command", {"command": step.command, **more}
         if isinstance(step, Write):
             return "write_file", {"file_path": step.path, "content": step.content}
         strings = {"old_string": step.old, "new_string": step.new}
@@ -144,7 +149,8 @@ class Opencode:
 
     def call(self, step):
         if isinstance(step, Shell):
-            return "bash", {"command": step.command, "timeout": 600_000}
+            command = f"({step.command}) > /dev/null 2>&1 &" if step.background else step.command
+            return "bash", {"command": command, "timeout": 600_000}
         if isinstance(step, Write):
             return "write", {"filePath": step.path, "content": step.content}
         return "edit", {"filePath": step.path, "oldString": step.old, "newString": step.new}

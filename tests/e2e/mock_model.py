@@ -20,6 +20,7 @@ PACKAGE = "tiny-pad"
 @dataclass
 class Shell:
     command: str
+    background: bool = False
 
 
 @dataclass
@@ -59,20 +60,26 @@ def anthropic_results(request):
     return [b.get("content") for some in blocks for b in some if b["type"] == "tool_result"]
 
 
-def anthropic_reply(number, call):
-    if call:
-        block = {"type": "tool_use", "id": f"toolu_{number}", "name": call[0], "input": {}}
-        delta = {"type": "input_json_delta", "partial_json": json.dumps(call[1])}
-    else:
-        block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": DONE}
+def anthropic_reply(number, calls):
+    blocks = [
+        (
+            {"type": "tool_use", "id": f"toolu_{number + i}", "name": name, "input": {}},
+            {"type": "input_json_delta", "partial_json": json.dumps(arguments)},
+        )
+        for i, (name, arguments) in enumerate(calls)
+    ] or [({"type": "text", "text": ""}, {"type": "text_delta", "text": DONE})]
     usage = {"input_tokens": 1, "output_tokens": 1}
     message = {"id": f"msg_{number}", "type": "message", "role": "assistant", "model": "mock"}
-    stop = {"stop_reason": "tool_use" if call else "end_turn"}
+    stop = {"stop_reason": "tool_use" if calls else "end_turn"}
+    events = [{"type": "message_start", "message": {**message, "content": [], "usage": usage}}]
+    for index, (block, delta) in enumerate(blocks):
+        events += [
+            {"type": "content_block_start", "index": index, "content_block": block},
+            {"type": "content_block_delta", "index": index, "delta": delta},
+            {"type": "content_block_stop", "index": index},
+        ]
     return [
-        {"type": "message_start", "message": {**message, "content": [], "usage": usage}},
-        {"type": "content_block_start", "index": 0, "content_block": block},
-        {"type": "content_block_delta", "index": 0, "delta": delta},
-        {"type": "content_block_stop", "index": 0},
+        *events,
         {"type": "message_delta", "delta": stop, "usage": usage},
         {"type": "message_stop"},
     ]
@@ -82,16 +89,26 @@ def openai_results(request):
     return [item["output"] for item in request["input"] if item.get("type", "").endswith("_output")]
 
 
-def openai_reply(number, call):
-    if not call:
-        text = [{"type": "output_text", "text": DONE}]
-        item = {"type": "message", "role": "assistant", "content": text}
-    elif isinstance(call[1], str):
-        item = {"type": "custom_tool_call", "name": call[0], "input": call[1]}
-    else:
-        item = {"type": "function_call", "name": call[0], "arguments": json.dumps(call[1])}
+def openai_reply(number, calls):
+    def item(call_id, name, arguments):
+        if isinstance(arguments, str):
+            return {
+                "type": "custom_tool_call",
+                "call_id": call_id,
+                "name": name,
+                "input": arguments,
+            }
+        text = json.dumps(arguments)
+        return {"type": "function_call", "call_id": call_id, "name": name, "arguments": text}
+
+    last = {
+        "type": "message",
+        "role": "assistant",
+        "content": [{"type": "output_text", "text": DONE}],
+    }
+    items = [item(f"call_{number + i}", *call) for i, call in enumerate(calls)] or [last]
     return [
-        {"type": "response.output_item.done", "item": {**item, "call_id": f"call_{number}"}},
+        *({"type": "response.output_item.done", "item": each} for each in items),
         {"type": "response.completed", "response": {"id": f"resp_{number}"}},
     ]
 
@@ -101,11 +118,10 @@ def google_results(request):
     return [part["functionResponse"] for part in parts if "functionResponse" in part]
 
 
-def google_reply(_number, call):
-    part = {"functionCall": {"name": call[0], "args": call[1]}} if call else {"text": DONE}
-    return [
-        {"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]}
-    ]
+def google_reply(_number, calls):
+    parts = [{"functionCall": {"name": name, "args": arguments}} for name, arguments in calls]
+    content = {"role": "model", "parts": parts or [{"text": DONE}]}
+    return [{"candidates": [{"content": content, "finishReason": "STOP"}]}]
 
 
 # By the end of the path: how to find the tools' results in a request, and how to answer it.
@@ -153,7 +169,8 @@ class MockModel(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.calls = []  # a tool's name and its input, for each step
+        self.turns = []  # for each, the calls that it asks for at once: a name and an input
+        self.heard = {}  # the text of each request, by the number of results in it
         self.results = []  # what the agent has reported of each step, as text
         self.finished = False
         self.requests = 0
@@ -166,19 +183,24 @@ class MockModel(ThreadingHTTPServer):
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def plan(self, calls):
-        self.calls, self.results, self.finished = calls, [], False
+        """A list among the calls is asked for in one turn."""
+        self.turns = [call if isinstance(call, list) else [call] for call in calls]
+        self.results, self.heard, self.finished = [], {}, False
 
     def answer(self, request, results_of, reply):
         # A request without the job's tools asks for something on the side, such as a title.
         tools = json.dumps(request.get("tools"))
-        if not request.get("tools") or any(f'"{name}"' not in tools for name, _ in self.calls):
-            return reply("aside", None)
+        names = [name for turn in self.turns for name, _ in turn]
+        if not request.get("tools") or any(f'"{name}"' not in tools for name in names):
+            return reply("aside", [])
         self.requests += 1
         # Each request repeats the conversation, so the results in it say which step is next.
         self.results = [json.dumps(result) for result in results_of(request)]
         number = len(self.results)
-        self.finished = number >= len(self.calls)
-        return reply(number, None if self.finished else self.calls[number])
+        self.heard[number] = json.dumps(request)
+        self.finished = number >= len(names)
+        turn_of_call = [turn for turn in self.turns for _ in turn]
+        return reply(number, [] if self.finished else turn_of_call[number])
 
     def close(self):
         self.shutdown()

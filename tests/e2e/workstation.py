@@ -42,6 +42,7 @@ class Workstation:
         self.system = Path(tempfile.mkdtemp(dir=warden.folder))
         self.system.chmod(0o755)
         self.screen = None
+        self.variables = {}  # more for the agent's environment
 
     def __enter__(self):
         with contextlib.ExitStack() as cleanup:
@@ -62,7 +63,7 @@ class Workstation:
     def make_namespaces(self):
         """Returns a process that keeps them alive."""
         system = self.system
-        for folder in ("agent", "node", "bin", "tmp"):
+        for folder in ("agent", "node", "bin", "tmp", "cgwarden"):
             (system / folder).mkdir()
         os.chown(system / "tmp", self.uid, self.uid)
         accounts = (
@@ -70,9 +71,10 @@ class Workstation:
         )
         (system / "passwd").write_text(accounts)
         (system / "resolv.conf").write_text("nameserver 127.0.0.1\n")
-        # The cache, and perhaps Node.js, lie in a home that the user may not enter.
+        # The cache, and perhaps Node.js and the hook, lie in a home that the user may not enter.
         binds = {
             CACHE / "agents" / self.agent.name: system / "agent",
+            self.warden.binary.parent: system / "cgwarden",
             system / "passwd": "/etc/passwd",
             system / "resolv.conf": "/etc/resolv.conf",
         }
@@ -86,7 +88,7 @@ class Workstation:
         steps = [
             "ip link set lo up",
             *(shlex.join(["mount", "--bind", str(a), str(b)]) for a, b in binds.items()),
-            *(f"mount -t tmpfs none {path}" for path in HIDDEN if os.path.isdir(path)),
+            *(f"mount -t tmpfs -o mode=755 none {path}" for path in HIDDEN if os.path.isdir(path)),
             "echo ready",
             "exec cat",
         ]
@@ -178,10 +180,12 @@ class Workstation:
     def under_sudo(self, *args):
         """The command line of `sudo cgwarden ARGS`."""
         sudo = {"SUDO_UID": self.uid, "SUDO_GID": self.uid, "SUDO_USER": "dev"}
-        return self.enter(*self.warden.argv(*args), CGWARDEN_STATE=self.warden.state, **sudo)
+        argv = [self.system / "cgwarden" / self.warden.binary.name, *self.warden.argv(*args)[1:]]
+        return self.enter(*argv, CGWARDEN_STATE=self.warden.state, **self.variables, **sudo)
 
     def launch(self, steps, flags, argv, full_screen):
-        self.model.plan([self.agent.call(step) for step in steps])
+        call = self.agent.call
+        self.model.plan([list(map(call, s)) if isinstance(s, list) else call(s) for s in steps])
         argv = argv or self.agent.argv(full_screen, self.sandboxed)
         return self.under_sudo("run", *flags, "--", *argv)
 
