@@ -2,9 +2,9 @@
 
 #include <openssl/err.h>
 #include <openssl/pem.h>
-#include <openssl/sha.h>
 
 #include "common/base/file.h"
+#include "common/base/sha256.h"
 #include "common/base/yaml.h"
 
 DEFINE_AUTO(EVP_MD_CTX *, EVP_MD_CTX_free)
@@ -146,9 +146,9 @@ int public_key_save(const char *path, const struct signing_key *key, struct erro
 void key_fingerprint(const uint8_t key[PUBLIC_KEY_SIZE], char out[FINGERPRINT_SIZE])
 {
 	AUTO(buf_free) struct buf text = { 0 };
-	uint8_t hash[SHA256_DIGEST_LENGTH];
+	uint8_t hash[HASH_SIZE];
 
-	SHA256(key, PUBLIC_KEY_SIZE, hash);
+	sha256(key, PUBLIC_KEY_SIZE, hash);
 	buf_add_hex(&text, hash, FINGERPRINT_SIZE / 2);
 	memcpy(out, buf_str(&text), FINGERPRINT_SIZE);
 }

@@ -4,7 +4,8 @@
  */
 #pragma once
 
-#include "journal/block.h"
+#include "common/base/sha256.h"
+#include "common/base/signing.h"
 
 #define LINK_CLOCK_SKEW_S 300
 
