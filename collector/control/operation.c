@@ -91,10 +91,14 @@ static int shown_write(struct operation *operation)
 
 int operation_show(struct operation *operation)
 {
+	const char *only = operation->message.id;
+
 	TABLE_EACH(entry, &operation->sandboxes->by_id) {
 		const struct sandbox *sandbox = entry->value;
 
 		if ((operation->sandbox && sandbox != operation->sandbox) ||
+		    (only && !streq(only, sandbox->info->id) &&
+		     !streq(only, sandbox->info->name)) ||
 		    !caller_may_manage(&operation->client->caller, sandbox->owner))
 			continue;
 		*ARRAY_PUSH(operation->shown, operation->shown_count) = (struct shown_sandbox){

@@ -13,6 +13,21 @@ int order_status(struct operation *operation)
 	return 0;
 }
 
+int order_ps(struct operation *operation)
+{
+	if (!operation->message.ids)
+		return operation_show(operation);
+	json_open_array(&operation->reply, "sandboxes");
+	TABLE_EACH(entry, &operation->sandboxes->by_id) {
+		const struct sandbox *sandbox = entry->value;
+
+		if (caller_may_manage(&operation->client->caller, sandbox->owner))
+			json_str(&operation->reply, NULL, sandbox->info->id);
+	}
+	json_close_array(&operation->reply);
+	return 0;
+}
+
 static bool request_is_named(const struct request_view *request, const char *name)
 {
 	return streq(request->event->id, name) || streq(strrchr(request->event->id, '-') + 1, name);

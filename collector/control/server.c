@@ -23,7 +23,7 @@
 
 static operation_handler *const handlers[MESSAGE_COUNT] = {
 	[MESSAGE_STATUS] = order_status,
-	[MESSAGE_PS] = operation_show,
+	[MESSAGE_PS] = order_ps,
 	[MESSAGE_PENDING] = order_pending,
 	[MESSAGE_APPROVE] = order_approve,
 	[MESSAGE_DENY] = order_deny,

@@ -22,7 +22,7 @@
 /* Each with the members that it reads, and after the arrow those of its reply. */
 enum message_type {
 	MESSAGE_STATUS, /* -> pid, version, host, started, seq, sandboxes, requests, rules, ... */
-	MESSAGE_PS, /* -> sandboxes */
+	MESSAGE_PS, /* id (or a name), ids -> sandboxes, or only their ids */
 	MESSAGE_PENDING, /* sandbox, id, ids -> requests, each with what led up to it */
 	MESSAGE_APPROVE, /* id, scope, for, reason, by; the reply comes once it is on disk */
 	MESSAGE_DENY, /* id, reason, by */

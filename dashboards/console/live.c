@@ -44,10 +44,14 @@ int live_ask(struct exchange *exchange, enum message_type type, cJSON **reply)
 	return ask(exchange, &(struct message){ .type = type }, REPLY_TIMEOUT_MS, reply);
 }
 
-/* Without a collector, a standalone console has empty lists; the collector's own has a fault. */
+/*
+ * Of all, or of the one that the path names. Without a collector, a standalone console has empty
+ * lists; the collector's own has a fault.
+ */
 static int ask_list(struct exchange *exchange, enum message_type type, cJSON **reply)
 {
-	int code = live_ask(exchange, type, reply);
+	const struct message question = { .type = type, .id = exchange->id };
+	int code = ask(exchange, &question, REPLY_TIMEOUT_MS, reply);
 
 	return code == -ECONNREFUSED && exchange->console->standalone ? 0 : code;
 }

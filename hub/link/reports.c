@@ -16,6 +16,7 @@
 #define PAUSE_WHILE_MISSING (200 * NS_PER_MS)
 /* A report may have 8 MiB, of which its last record can have 1 and its last description 3. */
 #define DESCRIPTIONS_TO_RECORDS 2
+#define SINGLY_MAX 16 /* sandboxes; for more, one question about all of them is cheaper */
 #define RECORD_BYTES_LEAST (16 << 10)
 
 struct reporter {
@@ -122,67 +123,102 @@ static void records_add(struct reporter *reporter, struct buf *out)
 	json_close_array(out);
 }
 
-static void ids_add(struct buf *out, const char *key, const cJSON *items)
+static bool is_stale(const struct reporter *reporter, const char *id)
 {
-	const cJSON *item;
-
-	json_open_array(out, key);
-	cJSON_ArrayForEach(item, items)
-		json_str(out, NULL, json_get_str(item, "id"));
-	json_close_array(out);
+	return id && (!reporter->refresh_at || table_get(&reporter->stale, STR_KEY(id)));
 }
 
-/* Whether to describe it in this report. If there is no room, it goes into left for the next. */
-static bool is_due(struct reporter *reporter, const cJSON *item, const struct buf *out,
-		   struct table *left)
+/* If the report is full, the id goes into left, for the next one. */
+static bool has_room(struct reporter *reporter, const struct buf *out, const char *id,
+		     struct table *left)
 {
-	const char *id = json_get_str(item, "id"), *sandbox = json_get_str(item, "sandbox_id");
-
-	if (!id || (reporter->refresh_at && !table_get(&reporter->stale, STR_KEY(id)) &&
-		    !(sandbox && table_get(&reporter->stale, STR_KEY(sandbox)))))
-		return false;
 	if (out->len > reporter->describe_until)
 		table_put(left, STR_KEY(id), reporter);
 	return out->len <= reporter->describe_until;
 }
 
-/* Adds what is open now, unless the collector does not answer. */
-static void present_add(struct reporter *reporter, struct buf *out)
+static void requests_add(struct reporter *reporter, const cJSON *open, struct buf *out,
+			 struct table *left)
 {
-	const struct message question = { .type = MESSAGE_PENDING, .ids = true };
-	struct hub_link *link = reporter->link;
-	AUTO(cJSON_Delete) cJSON *pending = NULL;
-	AUTO(cJSON_Delete) cJSON *sandboxes = NULL;
-	struct table left = { 0 };
 	const cJSON *item;
 
-	if (console_get(link->console, "/api/v1/sandboxes", &sandboxes, NULL) ||
-	    control_tell(link->state, &question, &pending, NULL)) {
-		table_free(&reporter->stale, NULL);
-		reporter->refresh_at = clock_monotonic_ns() + COLLECTOR_RETRY;
-		return;
-	}
-	ids_add(out, "open", json_get(pending, "requests"));
-	ids_add(out, "live", sandboxes);
-	reporter->describe_until = out->len + DESCRIPTIONS_TO_RECORDS * link->reports.batch_bytes;
-
 	json_open_array(out, "requests");
-	cJSON_ArrayForEach(item, json_get(pending, "requests")) {
-		AUTO(free) char *target = xprintf("/api/v1/requests/%s", json_get_str(item, "id"));
+	cJSON_ArrayForEach(item, open) {
+		const char *id = json_get_str(item, "id");
+		AUTO(free) char *target = xprintf("/api/v1/requests/%s", id);
 		AUTO(cJSON_Delete) cJSON *request = NULL;
 
+		if (!is_stale(reporter, id) &&
+		    !is_stale(reporter, json_get_str(item, "sandbox_id")))
+			continue;
 		/* It may have been answered just now, and the next report has that record. */
-		if (is_due(reporter, item, out, &left) &&
-		    !console_get(link->console, target, &request, NULL) &&
+		if (has_room(reporter, out, id, left) &&
+		    !console_get(reporter->link->console, target, &request, NULL) &&
 		    !json_get(request, "answer"))
 			json_value(out, NULL, request);
 	}
 	json_close_array(out);
+}
 
+/* The descriptions of at least those live sandboxes that are stale. */
+static cJSON *sandboxes_describe(const struct reporter *reporter, const cJSON *live)
+{
+	struct console *console = reporter->link->console;
+	cJSON *described = NULL;
+	const cJSON *id;
+
+	if (!reporter->refresh_at || reporter->stale.count > SINGLY_MAX) {
+		console_get(console, "/api/v1/sandboxes", &described, NULL);
+		return described;
+	}
+	described = cJSON_CreateArray();
+	cJSON_ArrayForEach(id, live) {
+		AUTO(free) char *target = NULL;
+		cJSON *sandbox = NULL;
+
+		if (!is_stale(reporter, cJSON_GetStringValue(id)))
+			continue;
+		target = xprintf("/api/v1/sandboxes/%s", cJSON_GetStringValue(id));
+		if (!console_get(console, target, &sandbox, NULL))
+			cJSON_AddItemToArray(described, sandbox);
+	}
+	return described;
+}
+
+/* Adds what is open now, unless the collector does not answer. */
+static void present_add(struct reporter *reporter, struct buf *out)
+{
+	const struct message ask_open = { .type = MESSAGE_PENDING, .ids = true };
+	const struct message ask_live = { .type = MESSAGE_PS, .ids = true };
+	struct hub_link *link = reporter->link;
+	AUTO(cJSON_Delete) cJSON *open = NULL;
+	AUTO(cJSON_Delete) cJSON *live = NULL;
+	AUTO(cJSON_Delete) cJSON *sandboxes = NULL;
+	struct table left = { 0 };
+	const cJSON *item;
+
+	if (control_tell(link->state, &ask_live, &live, NULL) ||
+	    control_tell(link->state, &ask_open, &open, NULL)) {
+		table_free(&reporter->stale, NULL);
+		reporter->refresh_at = clock_monotonic_ns() + COLLECTOR_RETRY;
+		return;
+	}
+	json_value(out, "live", json_get(live, "sandboxes"));
+	json_open_array(out, "open");
+	cJSON_ArrayForEach(item, json_get(open, "requests"))
+		json_str(out, NULL, json_get_str(item, "id"));
+	json_close_array(out);
+
+	reporter->describe_until = out->len + DESCRIPTIONS_TO_RECORDS * link->reports.batch_bytes;
+	requests_add(reporter, json_get(open, "requests"), out, &left);
+	sandboxes = sandboxes_describe(reporter, json_get(live, "sandboxes"));
 	json_open_array(out, "sandboxes");
-	cJSON_ArrayForEach(item, sandboxes)
-		if (is_due(reporter, item, out, &left))
+	cJSON_ArrayForEach(item, sandboxes) {
+		const char *id = json_get_str(item, "id");
+
+		if (is_stale(reporter, id) && has_room(reporter, out, id, &left))
 			json_value(out, NULL, item);
+	}
 	json_close_array(out);
 
 	table_free(&reporter->stale, NULL);
