@@ -7,6 +7,7 @@
 #define SEARCHES_MAX 16
 #define SEARCH_POSTS_MAX 4 /* tries to deliver a result, which the hub wants for only 30 s */
 #define ENROLMENT_CHECK (20 * NS_PER_MS)
+#define CALL_RETRY (500 * NS_PER_MS)
 #define SERVER_ERROR 500
 
 struct call {
@@ -151,8 +152,7 @@ static bool calls_take(struct poller *poller, const cJSON *calls)
 		subject = verb ? xstrndup(target, verb - target) : xstrdup("?");
 		/* An approval must not overtake a refusal of that request which is to be repeated.
 		 */
-		if (skip_prefix(subject, "/api/v1/requests/") &&
-		    strlist_has(strlist_of(&failed), subject))
+		if (streq(verb, "/approve") && strlist_has(strlist_of(&failed), subject))
 			continue;
 		if (!call_take(poller, asked))
 			strlist_add(&failed, subject);
@@ -262,6 +262,11 @@ void *calls_run(void *context)
 
 		if (!ret) {
 			backoff = (struct backoff){ 0 };
+			continue;
+		}
+		/* An approval can fail for as long as a disk is full, and a kill must not wait. */
+		if (ret == -EAGAIN) {
+			sink_sleep(&link->calls, CALL_RETRY);
 			continue;
 		}
 		/* The reporter says what is wrong with the link, and enrols again if need be. */

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from console_client import HOSTILE, RULES
-from faults import journal_back_up
+from faults import disk_fill, disk_free, journal_back_up, small_disk
 from fleet import Fleet, Host
 from harness import ROOT, TIMEOUT, free_port, wait_for
 
@@ -228,6 +228,23 @@ def test_a_journal_that_was_cut_back_raises_an_alert(fleet):
     rewound.start()
     rewound.warden.stop()
     assert hub.host("rewound")["alerts"] == ["seals"]
+
+
+@pytest.mark.full
+def test_on_a_full_disk_an_approval_waits_and_a_kill_gets_through(fleet, operator):
+    warden = fleet.warden("cramped")
+    with small_disk(warden.state / "journal"):
+        cramped = Host(warden, "cramped", fleet.hubs[0].url, fleet.hubs[0].invite())
+        (child, request, made), (victim, doomed, _) = cramped.hold(), cramped.hold()
+        listed(operator, request)
+        listed(operator, doomed)
+        disk_fill(warden)
+        assert operator.post(f"requests/{request['id']}/approve").status == 202
+        operator.post(f"sandboxes/{doomed['sandbox']['id']}/kill")
+        assert victim.wait(TIMEOUT) != 0 and not made.exists()
+        disk_free(warden)
+        assert child.wait(TIMEOUT) == 0 and made.exists()
+        warden.stop()
 
 
 def test_a_used_invitation_and_a_revoked_host_are_refused_with_the_cause(fleet, operator):
