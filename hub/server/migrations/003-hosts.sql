@@ -272,7 +272,7 @@ begin
 		set local synchronous_commit = off;
 	end if;
 	reply := jsonb_build_object('calls', coalesce(handed, '[]'), 'policy', wanted);
-	has_news := handed is not null or wanted > known_policy;
+	has_news := handed is not null or wanted <> known_policy;
 end $$;
 
 create function take_result(host_id bigint, call_id bigint, result_status integer, result_link text,

@@ -142,6 +142,10 @@ begin
 	if not wanted @> pushing.labels then
 		perform refuse('EINVAL', format('the policy was signed for the labels %s', pushing.labels));
 	end if;
+	-- Such a serial would outrank every later policy and rollback, on the hub and on the hosts.
+	if pushing.serial > extract(epoch from now() + interval '1 hour') * 1000 then
+		perform refuse('EINVAL', 'the policy was signed in the future; set that clock, and sign it again');
+	end if;
 	select max(serial) into obstacle from rollouts
 		where serial > pushing.serial and hosts is null and wanted @> labels;
 	if obstacle is not null then
