@@ -124,7 +124,7 @@ int access_host_of_alert(struct visit *visit, const char *id)
 {
 	return find_host(visit,
 			 "select " HOST_COLUMNS " from alerts join hosts_for($1) h on h.id = host "
-			 "where alerts.id = $2",
+			 "where alerts.id::text = $2",
 			 "alert", id);
 }
 

@@ -11,6 +11,8 @@ static int unreachable(struct db *db, struct error *err)
 {
 	const char *message = PQerrorMessage(db->connection);
 
+	if (db->serves)
+		message = "its log has the cause";
 	error_set(err, 0, "the hub cannot reach its database: %.*s", (int)strcspn(message, "\n"),
 		  message);
 	db_close(db);

@@ -18,6 +18,7 @@ DEFINE_AUTO(PGresult *, PQclear)
 struct db {
 	const char *url;
 	PGconn *connection;
+	bool serves; /* its errors go to clients, who are not to learn where the database is */
 	bool patient; /* its statements may take longer than 30 s */
 };
 

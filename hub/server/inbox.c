@@ -115,6 +115,23 @@ static int answer_find(struct visit *visit, struct error *conflict)
 	return 0;
 }
 
+/* A page answers the id that it is given, so one host must not show its request under another's. */
+static int result_check_id(struct visit *visit)
+{
+	struct exchange *exchange = &visit->exchange;
+	AUTO(cJSON_Delete) cJSON *result = NULL;
+	const cJSON *member;
+
+	json_parse(exchange->out.data, exchange->out.len, &result, NULL);
+	cJSON_ArrayForEach(member, result) {
+		if (streq(member->string, "id") && !streq(member->valuestring, exchange->id))
+			return error_set(&exchange->error, -ENOENT,
+					 "%s replies with another request than this one",
+					 visit->host.name);
+	}
+	return 0;
+}
+
 int inbox_request(struct exchange *exchange)
 {
 	struct visit *visit = visit_of(exchange);
@@ -131,7 +148,7 @@ int inbox_request(struct exchange *exchange)
 		code = answer_find(visit, NULL);
 	/* The request, or its answer, may be in a report that is still on its way. */
 	if (code == -ENOENT && visit->host.connected)
-		return call_host(visit, CALL_READ, exchange->id, NULL);
+		return call_host(visit, CALL_READ, exchange->id, result_check_id);
 	return code;
 }
 

@@ -90,7 +90,7 @@ static void *work(void *context)
 {
 	struct queue *lane = context;
 	struct workers *workers = lane->workers;
-	AUTO(db_close) struct db db = { .url = workers->hub->database };
+	AUTO(db_close) struct db db = { .url = workers->hub->database, .serves = true };
 
 	for (struct visit *visit; (visit = dequeue(lane));) {
 		visit->db = &db;
