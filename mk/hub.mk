@@ -1,15 +1,15 @@
 # build/cgwarden-hub. It is a program of its own, so that a host needs no PostgreSQL library.
 HUB_SOURCES := $(sort $(wildcard hub/server/*.c cli/hub/*.c))
 HUB_PARTS := $(HUB_SOURCES:.c=.o) cli/main.o cli/command.o cli/help.o
-MIGRATIONS := $(sort $(wildcard hub/server/migrations/*.sql))
-HUB_LIBS = $(PROJECT_LIBS) $(shell pkg-config --libs libpq)
-EMBEDDED += $(MIGRATIONS)
+HUB_EMBEDDED := $(sort $(wildcard hub/server/migrations/*.sql)) hub/server/openapi.yaml
+HUB_LIBS = $(PROJECT_LIBS) $(shell $(PKG_CONFIG) --libs libpq)
+EMBEDDED += $(HUB_EMBEDDED)
 
 all: $(BUILD)/cgwarden-hub
-$(BUILD)/embedded.o: $(MIGRATIONS)
+$(BUILD)/embedded.o: $(HUB_EMBEDDED)
 
 $(HUB_SOURCES:%.c=$(BUILD)/obj/%.o) $(HUB_SOURCES:%.c=$(BUILD)/san/%.o) tidy: \
-	PROJECT_CFLAGS += $(patsubst -I%,-isystem %,$(shell pkg-config --cflags libpq))
+	PROJECT_CFLAGS += $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags libpq))
 
 # From an archive the linker takes only what the hub uses, which leaves out all of the collector.
 $(BUILD)/obj/cgwarden.a: $(LIB_SOURCES:%.c=$(BUILD)/obj/%.o)
@@ -28,3 +28,10 @@ $(BUILD)/san/cgwarden-hub: $(HUB_PARTS:%=$(BUILD)/san/%) $(BUILD)/san/cgwarden.a
 $(BUILD)/san/cgwarden: | $(BUILD)/san/cgwarden-hub
 
 -include $(HUB_SOURCES:%.c=$(BUILD)/obj/%.d) $(HUB_SOURCES:%.c=$(BUILD)/san/%.d)
+
+.PHONY: fetch-oidc-provider
+test-fetch: fetch-oidc-provider
+
+# js-tools sees to npm.
+fetch-oidc-provider: js-tools
+	@tests/servers/oidc-provider fetch

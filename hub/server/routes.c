@@ -1,5 +1,6 @@
 #include "hub/server/routes.h"
 
+#include "common/base/file.h"
 #include "dashboards/console/routes.h"
 #include "hub/server/fleet.h"
 #include "hub/server/inbox.h"
@@ -7,6 +8,15 @@
 #include "hub/server/records.h"
 #include "hub/server/sandboxes.h"
 #include "hub/server/sign_in.h"
+
+static int get_own_openapi(struct exchange *exchange)
+{
+	const struct embedded *file = embedded_find("hub/server/openapi.yaml");
+
+	exchange->type = "application/yaml";
+	buf_add(&exchange->out, file->data, file->len);
+	return 0;
+}
 
 static int refuse_workspace(struct exchange *exchange)
 {
@@ -33,6 +43,7 @@ const struct route hub_routes[] = {
 
 	{ "GET", "/metrics", fleet_metrics, ROLE_VIEWER },
 	{ "GET", API "/openapi.yaml", route_openapi, ROLE_VIEWER },
+	{ "GET", API "/hub.yaml", get_own_openapi, ROLE_VIEWER },
 	{ "GET", API "/session", inbox_session, ROLE_VIEWER },
 	{ "POST", API "/session/end", sign_out, ROLE_VIEWER },
 	{ "GET", API "/health", fleet_health, ROLE_VIEWER },
