@@ -116,6 +116,8 @@ interface Sandbox extends SandboxName {
   peak_risk?: number;
   gates?: Labels;
   host?: string;
+  host_connected?: boolean;
+  bundle?: boolean;
   workspace?: string;
   started: string;
   latest?: string;
@@ -132,6 +134,8 @@ interface Sandbox extends SandboxName {
 
 interface OpenRequest {
   id: string;
+  host?: string;
+  host_connected?: boolean;
   sandbox: SandboxName;
   event: Entry;
   outcome: Outcome;
@@ -143,6 +147,7 @@ interface OpenRequest {
 
 interface Answer {
   id: string;
+  host?: string;
   answer: string;
   asked?: string;
   by?: string;
@@ -287,7 +292,62 @@ interface Session {
   collector: "live" | "stopped" | "silent" | "none" | "unreachable";
   requests?: string[];
   unanswered?: number;
+  hub?: boolean;
+  alerts?: number;
   time: string;
+}
+
+interface Host {
+  name: string;
+  labels: Labels;
+  state: string;
+  enrolled: string;
+  seen: string;
+  version?: string;
+  policy?: number;
+  policy_state?: string;
+  policy_error?: string;
+  sandboxes: number;
+  requests: number;
+}
+
+interface HostAlert {
+  id: number;
+  host: string;
+  kind: string;
+  text: string;
+  opened: string;
+}
+
+interface FleetCounts {
+  hosts: Record<string, number>;
+  sandboxes: number;
+  requests: number;
+  queued_answers: number;
+}
+
+interface Policy {
+  serial: number;
+  labels: Labels;
+  key: string;
+  files: { rules: string[]; profiles: string[] };
+  restores?: number;
+  pushed: string;
+  by: string;
+  complete: boolean;
+  in_force: number;
+  waiting: number;
+  refused: number;
+  refusals: { host: string; error: string }[];
+}
+
+interface AuditEntry {
+  time: string;
+  by: string;
+  address?: string;
+  action: string;
+  host?: string;
+  detail: Record<string, unknown>;
 }
 
 /** A page of the console. refresh() is called whenever something may have changed. */

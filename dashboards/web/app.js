@@ -1,9 +1,23 @@
 // The frame around the pages: signing in, navigation, and keeping the open page fresh.
-import { ApiError, explain, outranks, refreshSession, session, sessionOf, watch } from "./api.js";
+import {
+  ApiError,
+  call,
+  explain,
+  hasRole,
+  outranks,
+  refreshSession,
+  session,
+  sessionOf,
+  watch,
+} from "./api.js";
+import { auditPage } from "./audit.js";
 import { fill, h, slot } from "./dom.js";
 import { plural } from "./format.js";
 import { healthPage } from "./health.js";
+import { hostPage, hostsPage } from "./hosts.js";
 import { notice, tell } from "./notice.js";
+import { policyPage } from "./policy.js";
+import { finishSignIn, isBackFromProvider } from "./provider.js";
 import { requestsPage } from "./requests.js";
 import { sandboxPage } from "./sandbox.js";
 import { sandboxesPage } from "./sandboxes.js";
@@ -20,11 +34,15 @@ import {
 const REFRESH_MS = 2000;
 const LEAST_GAP_MS = 150;
 const BAD_TOKEN = "That token is unknown, expired or revoked.";
-const TABS = [
-  ["requests", "Requests"],
-  ["sandboxes", "Sandboxes"],
-  ["health", "Health"],
-];
+/** @type {Record<string, (id: string) => Page>} by the name of each one's tab */
+const PAGES = {
+  requests: (id) => requestsPage(id, refresh),
+  sandboxes: (id) => (id ? sandboxPage(id, refresh) : sandboxesPage(refresh)),
+  health: healthPage,
+  hosts: (id) => (id ? hostPage(id, refresh) : hostsPage(refresh)),
+  policy: policyPage,
+  audit: auditPage,
+};
 const LINK_WORDS = {
   live: "live",
   stopped: "no collector",
@@ -41,9 +59,14 @@ let page = null;
 let streaming = new AbortController();
 let [pageError, sessionError, waiting] = ["", "", 0];
 
+function tabs() {
+  if (!session.hub) return ["requests", "sandboxes", "health"];
+  return ["requests", "sandboxes", "hosts", "policy", ...(hasRole("operator") ? ["audit"] : [])];
+}
+
 function place() {
   const [, tab, id] = location.hash.split("/");
-  const known = TABS.some(([name]) => name === tab);
+  const known = tabs().includes(tab);
   try {
     return { tab: known ? tab : "requests", id: decodeURIComponent(id ?? "") };
   } catch {
@@ -51,23 +74,23 @@ function place() {
   }
 }
 
-/** @param {{tab: string, waiting: number, link: string, name: string, role: string}} state */
+/** @param {{tab: string, counts: Record<string, number>, link: string, name: string, role: string}} state */
 function drawBar(state) {
-  const tab = (/** @type {string[]} */ [name, label]) =>
+  const tab = (/** @type {string} */ name) =>
     h(
       "a",
       { href: `#/${name}`, "aria-current": name === state.tab && "page" },
-      label,
-      name === "requests" && state.waiting > 0 && h("span", "waiting", state.waiting),
+      `${name[0].toUpperCase()}${name.slice(1)}`,
+      state.counts[name] > 0 && h("span", "waiting", state.counts[name]),
     );
   return h(
     "header",
     "bar",
     h("a", { class: "brand", href: "#/" }, h("img", { src: "web/icon.svg", alt: "" }), "cgwarden"),
-    h("nav", "", TABS.map(tab)),
+    h("nav", "", tabs().map(tab)),
     h("span", { class: "link", "data-link": state.link }, state.link),
     h("span", "who", state.name, h("span", "quiet", ` · ${state.role}`)),
-    h("button", { class: "plain", click: () => signOut("") }, "Sign out"),
+    h("button", { class: "plain", click: endSession }, "Sign out"),
   );
 }
 
@@ -85,7 +108,8 @@ function showState() {
   const { name, role, collector, requests, unanswered } = session;
   // While nobody can say how many wait, the last count stands.
   waiting = requests?.length ?? unanswered ?? waiting;
-  bar.show({ tab: place().tab, waiting, link: LINK_WORDS[collector], name, role });
+  const counts = { requests: waiting, hosts: session.alerts ?? 0 };
+  bar.show({ tab: place().tab, counts, link: LINK_WORDS[collector], name, role });
   document.title = waiting ? `(${waiting}) cgwarden` : "cgwarden";
   const text = troubleText();
   if (text !== trouble.textContent) fill(trouble, text);
@@ -129,7 +153,8 @@ const refresh = oneAtATime(async () => {
   try {
     await refreshSession();
   } catch (error) {
-    if (isBadToken(error) && token === tabToken()) return signOut(BAD_TOKEN);
+    if (isBadToken(error) && token === tabToken())
+      return signOut(session.hub ? explain(error) : BAD_TOKEN);
     sessionError = explain(error);
   }
   showState();
@@ -140,15 +165,16 @@ const refresh = oneAtATime(async () => {
 function restartStream() {
   streaming.abort();
   streaming = new AbortController();
-  if (page && !document.hidden) watch(refresh, streaming.signal);
+  // Something changes all the time in a fleet, so there only the inbox follows each change.
+  const onChange = () => (!session.hub || place().tab === "requests") && refresh();
+  if (page && !document.hidden) watch(onChange, streaming.signal);
 }
 
 function showPage() {
   const { tab, id } = place();
   page?.close?.();
   pageError = "";
-  if (tab === "sandboxes") page = id ? sandboxPage(id, refresh) : sandboxesPage(refresh);
-  else page = tab === "health" ? healthPage() : requestsPage(id, refresh);
+  page = PAGES[tab](id);
   fill(main, page.node);
   refresh();
 }
@@ -165,6 +191,17 @@ function askForToken(why) {
 function signOut(why) {
   forgetToken();
   askForToken(why);
+}
+
+async function endSession() {
+  const ending = session.hub && call("session/end", { method: "POST" });
+  signOut("");
+  try {
+    await ending;
+  } catch (error) {
+    if (!page && !isBadToken(error))
+      askForToken(`Your session is forgotten here, but has not ended. ${explain(error)}`);
+  }
 }
 
 async function open() {
@@ -210,4 +247,5 @@ document.addEventListener("visibilitychange", restartStream);
 window.addEventListener("hashchange", followAddress);
 onSignOutElsewhere(() => signOut(""));
 setInterval(refresh, REFRESH_MS);
-followAddress();
+if (isBackFromProvider()) finishSignIn().then(signIn, (error) => askForToken(explain(error)));
+else followAddress();

@@ -113,27 +113,26 @@ function drawGaps(gaps) {
   );
 }
 
-/** @returns {Page} */
-export function healthPage() {
+export function healthPanels() {
   const collector = slot(drawCollector);
   const [rules, sinks, gaps] = [slot(drawRules), slot(drawSinks), slot(drawGaps)];
   return {
-    node: h(
-      "div",
-      "stack",
-      h("div", "title", h("h1", "", "Health")),
-      collector.node,
-      rules.node,
-      sinks.node,
-      gaps.node,
-    ),
-    async refresh() {
-      /** @type {Health} */
-      const health = await get("health");
+    node: h("div", "slot", collector.node, rules.node, sinks.node, gaps.node),
+    /** @param {Health} health */
+    show(health) {
       collector.show(health);
       rules.show(health.rules);
       sinks.show(health.sinks);
       gaps.show(health.gaps);
     },
+  };
+}
+
+/** @returns {Page} */
+export function healthPage() {
+  const panels = healthPanels();
+  return {
+    node: h("div", "stack", h("div", "title", h("h1", "", "Health")), panels.node),
+    refresh: async () => panels.show(await get("health")),
   };
 }

@@ -5,7 +5,7 @@ import { duration, millis, whole } from "./format.js";
 import { tell } from "./notice.js";
 import { answerLine, findingList } from "./record.js";
 import { ancestry, heldAction } from "./request-details.js";
-import { sandboxLink } from "./sandbox-controls.js";
+import { hostLink, sandboxLink } from "./sandbox-controls.js";
 
 const URGENT_MS = 30_000;
 /** A click that comes sooner after a card has taken its place was meant for what was there. */
@@ -78,6 +78,7 @@ export class RequestCard {
       h(
         "header",
         "",
+        hostLink(request.host, request.host_connected),
         sandboxLink(sandbox),
         h("span", "quiet", sandbox.profile),
         linked && h("span", "chip", "from your link"),

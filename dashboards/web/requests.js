@@ -9,7 +9,7 @@ import { answerLine, describe } from "./record.js";
 import { RequestCard } from "./request-card.js";
 import { leadUp } from "./request-details.js";
 import { KEYS, RequestKeys } from "./request-keys.js";
-import { sandboxLink } from "./sandbox-controls.js";
+import { drawnOrWarning, hostLink, sandboxLink } from "./sandbox-controls.js";
 
 const FETCHED_AT_ONCE = 4;
 const LEFT_ALONE_MS = 60_000;
@@ -31,6 +31,7 @@ function answeredRow(answer) {
       h(
         "div",
         "headline",
+        hostLink(answer.host),
         answer.event?.sandbox && sandboxLink(answer.event.sandbox),
         h("span", "quiet", verb),
         h("code", "", subject.length > 300 ? `${subject.slice(0, 300)}…` : subject),
@@ -104,13 +105,22 @@ class RequestsPage {
     this.lastInput = 0;
     /** @type {Map<string, RequestCard>} */
     this.cards = new Map();
+    /** @type {Map<string, HTMLElement>} in the place of requests that cannot be drawn */
+    this.warnings = new Map();
     this.list = h("div", { class: "stack", "aria-live": "polite" });
     this.linked = slot(drawLinked);
     this.empty = slot((/** @type {Session | null} */ state) => state && drawNoCards(state));
     this.answers = slot(
       (/** @type {Answer[]} */ answers) =>
         answers.length > 0 &&
-        panel("Recently answered", h("ol", "incidents", answers.map(answeredRow))),
+        panel(
+          "Recently answered",
+          h(
+            "ol",
+            "incidents",
+            answers.map((answer) => drawnOrWarning(answer, () => answeredRow(answer))),
+          ),
+        ),
     );
     this.clearer = h("button", { class: "clear", click: () => this.clear() }, "Clear answered");
     this.finder = h("button", {
@@ -230,12 +240,20 @@ class RequestsPage {
    * @param {boolean} toLink whether to show them all at once, and go to the one in the link
    */
   async add(ids, toLink) {
-    const fresh = ids.filter((id) => !this.cards.has(id));
+    for (const [id, warning] of this.warnings) warning.hidden = !ids.includes(id);
+    const fresh = ids.filter((id) => !this.cards.has(id) && !this.warnings.has(id));
     const build = async (/** @type {string} */ id) => {
       const found = await lookUp(id);
       if (found.answer || found.error) return [];
       const request = /** @type {OpenRequest} */ (found);
-      return [new RequestCard(request, await leadUp(request), id === this.linkedId, this.onAnswer)];
+      const context = await leadUp(request).catch(() => h("div"));
+      const card = drawnOrWarning(
+        request,
+        () => new RequestCard(request, context, id === this.linkedId, this.onAnswer),
+      );
+      if (card instanceof RequestCard) return [card];
+      this.warnings.set(id, this.list.appendChild(card));
+      return [];
     };
     const built = [];
     while (fresh.length && !this.closing.signal.aborted) {

@@ -1,5 +1,5 @@
 // A sandbox's link and its suspend, resume and kill buttons, wherever it is shown.
-import { may, post } from "./api.js";
+import { may, post, session } from "./api.js";
 import { confirmDialog } from "./dialog.js";
 import { h } from "./dom.js";
 
@@ -16,6 +16,34 @@ const WARNINGS = { host_root: "has the host's root", writable_cgroupfs: "can wri
 /** @param {SandboxName} sandbox */
 export function sandboxLink({ id, name }) {
   return h("a", { class: "name", href: `#/sandboxes/${encodeURIComponent(id)}` }, name ?? id);
+}
+
+/**
+ * Only a hub's console names hosts.
+ * @param {string | undefined} name
+ * @param {boolean} [connected]
+ */
+export function hostLink(name, connected) {
+  if (!session.hub || !name) return null;
+  return [
+    h("a", { class: "host", href: `#/hosts/${encodeURIComponent(name)}` }, name),
+    connected === false && h("span", "small caution", " not connected"),
+  ];
+}
+
+/**
+ * A hub shows what many hosts say, and one that talks nonsense must not hide the others.
+ * @template T
+ * @param {{id: string, host?: string}} item
+ * @param {() => T} draw
+ */
+export function drawnOrWarning({ id, host }, draw) {
+  try {
+    return draw();
+  } catch (error) {
+    if (!session.hub) throw error;
+    return h("p", "warning", hostLink(host), ` describes ${id} in a way that cannot be shown.`);
+  }
 }
 
 /**

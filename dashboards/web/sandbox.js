@@ -5,7 +5,7 @@ import { clock, dateTime, millis, whole } from "./format.js";
 import { tell } from "./notice.js";
 import { Replay } from "./replay.js";
 import { riskAt, riskChart, riskFrame } from "./risk.js";
-import { cautions, describeGates, isLive, sandboxButtons } from "./sandbox-controls.js";
+import { cautions, describeGates, hostLink, isLive, sandboxButtons } from "./sandbox-controls.js";
 import { SnapshotPanel } from "./snapshots.js";
 import {
   alertPanels,
@@ -17,12 +17,20 @@ import {
 import { targetPanel } from "./targets.js";
 import { Timeline } from "./timeline.js";
 
-/** @param {Sandbox} sandbox */
-async function downloadReport({ id, name }) {
-  const response = await call(`sandboxes/${encodeURIComponent(id)}/report`);
-  const href = URL.createObjectURL(await response.blob());
-  h("a", { href, download: `${name ?? id}.html` }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+/**
+ * @param {Sandbox} sandbox
+ * @param {string} what the route, which is also the word on the button
+ * @param {string} suffix
+ */
+function saveButton({ id, name }, what, suffix) {
+  const save = async () => {
+    const response = await call(`sandboxes/${encodeURIComponent(id)}/${what}`);
+    const href = URL.createObjectURL(await response.blob());
+    h("a", { href, download: `${name ?? id}.${suffix}` }).click();
+    setTimeout(() => URL.revokeObjectURL(href), 60_000);
+  };
+  const click = () => save().catch((error) => tell(explain(error)));
+  return h("button", { click }, `Save ${what}`);
 }
 
 /**
@@ -50,15 +58,18 @@ function drawHeading(sandbox, refresh) {
       h(
         "div",
         "buttons",
-        h(
-          "button",
-          { click: () => downloadReport(sandbox).catch((error) => tell(explain(error))) },
-          "Save report",
-        ),
+        saveButton(sandbox, "report", "html"),
+        sandbox.bundle && saveButton(sandbox, "bundle", "cgb"),
         sandboxButtons(sandbox, refresh),
       ),
     ),
-    h("div", "headline small", h("span", "quiet", facts.join(" · ")), chips(sandbox.labels)),
+    h(
+      "div",
+      "headline small",
+      hostLink(sandbox.host, sandbox.host_connected),
+      h("span", "quiet", facts.join(" · ")),
+      chips(sandbox.labels),
+    ),
     cautions(sandbox),
   );
 }
@@ -145,6 +156,8 @@ class SandboxPage {
     const present = await get(this.path);
     const live = isLive(present);
     this.heading.show({ ...present, risk: 0, usage: {}, history: [] });
+    // With its host away the story cannot change, and the hub would read the whole bundle again.
+    if (this.story && present.host_connected === false) return;
     /** @type {Story} */
     const story = await get(`${this.path}/story`);
     const size = (/** @type {Story | null} */ told) => told && told.records + told.changes.length;

@@ -7,6 +7,8 @@ import { sparkline } from "./risk.js";
 import {
   cautions,
   describeGates,
+  drawnOrWarning,
+  hostLink,
   isLive,
   sandboxButtons,
   sandboxLink,
@@ -14,6 +16,7 @@ import {
 
 const URGENCY = ["paused", "suspended", "throttled"];
 const PAST_SHOWN = 100;
+const FROM_HUB = 300;
 
 /** @type {Record<string, (sandbox: Sandbox) => number>} the lowest comes first */
 const ORDERS = {
@@ -21,11 +24,8 @@ const ORDERS = {
   risk: (sandbox) => -(sandbox.peak_risk ?? sandbox.risk),
 };
 
-/**
- * @param {Sandbox} sandbox
- * @param {Child} buttons
- */
-function sandboxCells(sandbox, buttons) {
+/** @param {Sandbox} sandbox */
+function sandboxCells(sandbox) {
   const live = isLive(sandbox);
   const age = duration((live ? now() : millis(sandbox.latest)) - millis(sandbox.started));
   const found =
@@ -44,6 +44,7 @@ function sandboxCells(sandbox, buttons) {
       ),
       cautions(sandbox),
     ),
+    session.hub && h("div", "host-cell", hostLink(sandbox.host, !live || sandbox.host_connected)),
     h(
       "div",
       "risk-cell",
@@ -61,8 +62,12 @@ function sandboxCells(sandbox, buttons) {
       h("div", "", live ? describeUsage(sandbox.usage) : found),
       h("div", "quiet", live ? describeGates(sandbox.gates) : dateTime(sandbox.started)),
     ),
-    buttons,
   ];
+}
+
+/** @param {Sandbox} sandbox */
+function sandboxFigures(sandbox) {
+  return drawnOrWarning(sandbox, () => sandboxCells(sandbox));
 }
 
 /**
@@ -70,7 +75,7 @@ function sandboxCells(sandbox, buttons) {
  * @param {() => void} refresh
  */
 function liveRow(refresh) {
-  const figures = slot((/** @type {Sandbox} */ sandbox) => sandboxCells(sandbox, null));
+  const figures = slot(sandboxFigures);
   const buttons = slot((/** @type {Sandbox} */ sandbox) =>
     h("div", "buttons", sandboxButtons(sandbox, refresh)),
   );
@@ -92,11 +97,11 @@ function drawPast(past) {
   return (
     past.length > 0 &&
     panel(
-      ["In the journal", h("span", "count", whole(past.length))],
+      [session.hub ? "Earlier" : "In the journal", h("span", "count", whole(past.length))],
       h(
         "ul",
         "sandboxes",
-        past.slice(0, PAST_SHOWN).map((s) => h("li", "", sandboxCells(s, null))),
+        past.slice(0, PAST_SHOWN).map((s) => h("li", "", sandboxFigures(s))),
       ),
       past.length > PAST_SHOWN &&
         note(`These are the first ${PAST_SHOWN}. Search to find another.`),
@@ -128,11 +133,12 @@ export function sandboxesPage(refresh) {
     slot(drawPast),
     slot((/** @type {boolean} */ none) => none && nothingRuns()),
   ];
+  const more = note(`These are the first ${FROM_HUB} of the fleet. Search to find another.`);
   const search = h("input", {
     type: "search",
     "aria-label": "Search sandboxes",
-    placeholder: "Name or label",
-    input: () => draw(),
+    placeholder: session.hub ? "Name, host or label" : "Name or label",
+    input: () => (session.hub ? refresh() : draw()),
   });
   const order = h(
     "select",
@@ -145,6 +151,7 @@ export function sandboxesPage(refresh) {
     const words = (/** @type {Sandbox} */ s) => [
       s.name,
       s.id,
+      session.hub ? s.host : "",
       s.profile,
       s.state,
       ...Object.entries(s.labels ?? {}).map((p) => p.join("=")),
@@ -160,11 +167,12 @@ export function sandboxesPage(refresh) {
     if (nodes.length !== list.children.length || nodes.some((node, i) => node !== list.children[i]))
       fill(list, nodes);
     running.hidden = !live.length;
-    empty.show(session.collector === "live" && !all.some(isLive));
+    empty.show(session.collector === "live" && !all.some(isLive) && !(session.hub && search.value));
+    more.hidden = !session.hub || all.length < FROM_HUB;
     past.show(found.filter((sandbox) => !isLive(sandbox)));
   }
 
-  running.hidden = true;
+  running.hidden = more.hidden = true;
   return {
     node: h(
       "div",
@@ -173,9 +181,12 @@ export function sandboxesPage(refresh) {
       empty.node,
       running,
       past.node,
+      more,
     ),
     async refresh() {
-      all = await get("sandboxes?all=true");
+      // A fleet has too many to fetch, so there the server searches.
+      const some = new URLSearchParams({ q: search.value, limit: `${FROM_HUB}` });
+      all = await get(`sandboxes?all=true${session.hub ? `&${some}` : ""}`);
       draw();
     },
   };

@@ -1,4 +1,35 @@
-import { h } from "./dom.js";
+import { explain } from "./api.js";
+import { fill, h } from "./dom.js";
+import { describeProvider, goToProvider } from "./provider.js";
+
+/**
+ * @param {{hub?: boolean, issuer?: string}} server
+ * @param {(error: unknown) => void} onFailure
+ */
+function waysIn({ hub, issuer }, onFailure) {
+  const code = (/** @type {string} */ command) => h("code", "", command);
+  if (!hub) {
+    const link = ["Open the link that ", code("sudo cgwarden console"), " prints, "];
+    return h("p", "quiet", link, "or paste a token from ", code("cgwarden token create"), ".");
+  }
+  const click = () => goToProvider().catch(onFailure);
+  return [
+    issuer &&
+      h(
+        "button",
+        { type: "button", class: "primary", click },
+        `Continue with ${new URL(issuer).host}`,
+      ),
+    h(
+      "p",
+      "quiet",
+      issuer ? "Or paste" : "Paste",
+      " a token from ",
+      code("cgwarden-hub token create"),
+      ".",
+    ),
+  ];
+}
 
 /**
  * @param {string} why the last token did not do; may be empty
@@ -11,6 +42,16 @@ export function signInForm(why, onToken) {
     autofocus: true,
     placeholder: "cgw_…",
   });
+  const ways = h("div", "slot");
+  const problem = h("p", { class: "warning", role: "alert", hidden: !why }, why);
+  const withToken = h("button", "primary", "Sign in");
+  describeProvider().then((server) => {
+    fill(
+      ways,
+      waysIn(server, (error) => (fill(problem, explain(error)).hidden = false)),
+    );
+    withToken.classList.toggle("primary", !server.issuer);
+  });
   /** @param {Event} event */
   const submit = (event) => {
     event.preventDefault();
@@ -21,17 +62,9 @@ export function signInForm(why, onToken) {
     { class: "panel sign-in", submit },
     h("img", { src: "web/icon.svg", alt: "" }),
     h("h1", "", "Sign in to cgwarden"),
-    h(
-      "p",
-      "quiet",
-      "Open the link that ",
-      h("code", "", "sudo cgwarden console"),
-      " prints, or paste a token from ",
-      h("code", "", "cgwarden token create"),
-      ".",
-    ),
-    why && h("p", { class: "warning", role: "alert" }, why),
+    ways,
+    problem,
     h("label", "", "Token", input),
-    h("button", "primary", "Sign in"),
+    withToken,
   );
 }

@@ -158,10 +158,10 @@ def chromium():
 
 
 @contextlib.contextmanager
-def tab(browser, url, **options):
+def tab(browser, url, also=(), **options):
     """A page in a fresh profile. It fails on a script error, a policy violation or another site."""
     faults = []
-    home = url.split("#")[0]
+    home = (url.split("#")[0], *also)
 
     def on_message(message):
         if message.type == "error" and "Failed to load resource" not in message.text:
