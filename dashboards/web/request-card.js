@@ -237,7 +237,6 @@ export class RequestCard {
     } catch (error) {
       if (error instanceof ApiError && error.status === 409)
         this.closeByOther({ ...error.body, error: error.sentence }, true);
-      else if (error instanceof ApiError && error.status === 403) tell(error.sentence);
       else tell(`Your answer was not confirmed. ${explain(error)}`);
     }
     this.sending = false;
