@@ -130,7 +130,8 @@ static int policy_push(struct db *db, const struct buf *text, struct rollout rol
 		       struct error *err)
 {
 	AUTO(signed_policy_free) struct signed_policy policy = { 0 };
-	AUTO(buf_free) struct buf row = { 0 }, reached = { 0 };
+	AUTO(buf_free) struct buf row = { 0 };
+	AUTO(PQclear) PGresult *rows = NULL;
 	char fingerprint[FINGERPRINT_SIZE];
 	int code = signed_policy_read(buf_str(text), text->len, NULL, &policy, err);
 
@@ -145,14 +146,18 @@ static int policy_push(struct db *db, const struct buf *text, struct rollout rol
 		json_int(&row, "restores", rollout.restores);
 	files_add(&row, policy.policy);
 	json_close(&row);
-	code = db_get(db, "select push_policy($1, $2, $3, $4, nullif($5::bigint, 0), $6)",
-		      VALUES(row.data, text->data, rollout.labels, rollout.names,
-			     NUMBER(rollout.first), database_actor()),
-		      &reached, err);
-	if (!code)
-		printf("Policy %lld is meant for %s host%s; \"policy status\" says who has taken it.\n",
-		       (long long)policy.serial, reached.data, streq(reached.data, "1") ? "" : "s");
-	return code;
+	code = db_query(db, "select * from push_policy($1, $2, $3, $4, nullif($5::bigint, 0), $6)",
+			VALUES(row.data, text->data, rollout.labels, rollout.names,
+			       NUMBER(rollout.first), database_actor()),
+			&rows, err);
+	if (code)
+		return code;
+	printf("Policy %lld is meant for %s host%s; \"policy status\" says who has taken it.\n",
+	       (long long)policy.serial, db_text(rows, 0, 0), db_int(rows, 0, 0) == 1 ? "" : "s");
+	/* A host has one policy, so one for the whole fleet also replaces that of a team. */
+	if (db_text(rows, 0, 1))
+		log_line("it replaces %s", db_text(rows, 0, 1));
+	return 0;
 }
 
 static int push_run(const struct cli *cli)
@@ -173,9 +178,6 @@ static int push_run(const struct cli *cli)
 	code = file_read(AT_FDCWD, path, SIGNED_POLICY_MAX, &text);
 	if (code)
 		error_set(&err, code, "%s: %s", cli->args[0], strerror(-code));
-	/* So that the same policy is the same text, whether an editor or a shell has handled it. */
-	while (text.len && strchr("\r\n", text.data[text.len - 1]))
-		buf_truncate(&text, text.len - 1);
 	if (code || database_open(cli, &db, &err) || policy_push(&db, &text, rollout, &err))
 		return cli_fail(&err);
 	return 0;
@@ -246,6 +248,7 @@ static int roll_back(struct db *db, const struct signing_key *key, const char *l
 	AUTO(signed_policy_free) struct signed_policy newest = { 0 }, earlier = { 0 };
 	AUTO(buf_free) struct buf content = { 0 }, text = { 0 };
 	AUTO(PQclear) PGresult *rows = NULL;
+	char signed_at[TIME_TEXT_SIZE];
 	int code = db_query(db, query, VALUES(labels, wanted), &rows, err);
 
 	if (code)
@@ -268,8 +271,9 @@ static int roll_back(struct db *db, const struct signing_key *key, const char *l
 	json_value(&content, NULL, earlier.policy);
 	signed_policy_write(&text, key, MAX(clock_wall_ns() / NS_PER_MS, newest.serial + 1),
 			    strlist_of(&newest.labels), content.data);
-	printf("Replacing policy %s with the content of policy %s.\n", db_text(rows, 0, 0),
-	       db_text(rows, 0, 2));
+	time_format(signed_at, earlier.serial * NS_PER_MS);
+	printf("Going back to policy %s, which was signed at %.19sZ.\n", db_text(rows, 0, 2),
+	       signed_at);
 	return policy_push(db, &text, (struct rollout){ "{}", "[]", .restores = earlier.serial },
 			   err);
 }

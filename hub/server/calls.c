@@ -31,13 +31,17 @@ static int result_look(struct visit *visit)
 	static const char take[] =
 		"with gone as (delete from calls where id = $1 and kind = 'read' "
 		"              and status is not null) "
-		"select status, link, result from calls where id = $1 and status is not null";
+		"select status, link, result from calls where id = $1";
 	struct exchange *exchange = &visit->exchange;
 	const struct call *call = visit->context;
 	AUTO(PQclear) PGresult *rows = NULL;
 	int code = db_query(visit->db, take, VALUES(call->id), &rows, &exchange->error);
 
-	if (!code && PQntuples(rows)) {
+	if (!code && !PQntuples(rows))
+		return error_set(&exchange->error, -EPERM,
+				 "this was withdrawn, since you or %s were revoked meanwhile",
+				 visit->host.name);
+	if (!code && db_text(rows, 0, 0)) {
 		exchange->status = db_int(rows, 0, 0);
 		if (db_text(rows, 0, 1))
 			buf_add_str(&exchange->link, db_text(rows, 0, 1));

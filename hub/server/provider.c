@@ -2,9 +2,9 @@
 
 #include <curl/curl.h>
 
+#include "common/base/sha256.h"
 #include "common/protocol/jwt.h"
 #include "dashboards/console/server.h"
-#include "journal/block.h"
 
 #define TIMEOUT_S 10L
 

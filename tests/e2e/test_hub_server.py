@@ -364,6 +364,18 @@ def test_an_order_is_handed_out_once_and_an_answer_until_it_is_taken(
     assert actions == ["enrol", "kill", "result", "approve", "result"]
 
 
+def test_approvals_that_wait_keep_out_no_refusal_and_go_with_their_token(hub, operator, team):
+    host, user = enrolled(hub, team), hub.user(team)
+    host.status["stopping"] = True
+    request = host.ask("make")
+    for _ in range(25):
+        assert user.post(f"requests/{request['id']}/approve").status == 202
+    assert operator.post(f"requests/{request['id']}/deny").status == 202
+    assert host.calls()[-1]["by"] == "ops"
+    hub.cli("token", "revoke", team)
+    assert [call["by"] for call in host.calls()] == ["ops"]
+
+
 def test_seals_that_contradict_earlier_ones_are_an_alert(hub, operator, team):
     host = enrolled(hub, team)
     first = host.seal(10)
@@ -454,7 +466,9 @@ def test_a_policy_is_signed_rolled_out_by_steps_and_rolled_back(fleet, hub, oper
 
     hub.cli("policy", "push", files[0])
     assert "no policy before" in failure("rollback", "--key", key)
-    hub.cli("policy", "push", files[1], "--first", 1)
+    said = hub.cli("policy", "push", files[1], "--first", 1).stderr
+    assert f"replaces policy {good['serial']}" in said
+    files[1].write_text(json.dumps(json.loads(files[1].read_text()), indent=2))
     assert meant() == [bad["serial"], good["serial"], good["serial"], 0]
     hub.cli("policy", "push", files[1], "--first", 2)
     hosts[0].report(status={"policy": bad["serial"]})

@@ -262,7 +262,8 @@ begin
 			where host = host_id and status is null and id <> all (working)
 				and (kind = 'answer' or created > now() - interval '30 s')
 				and not (kind = 'order' and handed_out)
-			order by kind = 'read', id limit 20)
+			-- Approvals that keep failing, as on a full disk, must not keep out a kill or a refusal.
+			order by kind <> 'order', kind = 'read', target like '%/approve', id limit 20)
 		returning *)
 	select jsonb_agg(jsonb_build_object('id', id, 'target', target, 'body', body, 'by', caller,
 		'role', role, 'method', case kind when 'read' then 'GET' else 'POST' end) order by id)

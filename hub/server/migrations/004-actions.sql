@@ -60,13 +60,15 @@ begin
 		jsonb_build_object('name', token_name, 'grants', given, 'expires', stamp(until)));
 end $$;
 
--- For a person's name, it ends all of their sessions.
+-- For a person's name, it ends all of their sessions. What they sent and no host has confirmed
+-- is withdrawn with it.
 create function revoke_token(token_name text, person text) returns void language plpgsql as $$
 begin
 	delete from tokens where lower(name) = lower(token_name);
 	if not found then
 		perform refuse('ENOENT', format('no token or session has the name %s', token_name));
 	end if;
+	delete from calls where lower(caller) = lower(token_name) and status is null;
 	insert into audit (actor, action, detail)
 		values (person, 'token-revoke', jsonb_build_object('name', token_name));
 end $$;
@@ -129,15 +131,14 @@ end $$;
 
 -- Stores the policy if it is new, and adds a rollout of it: to the hosts that have the policy's
 -- labels and also those in narrower, and of these only to the named ones, or to the first so many.
--- Returns for how many hosts the policy is meant now.
+-- Returns for how many hosts the policy is meant now, and which policies it has displaced.
 create function push_policy(policy jsonb, signed_text text, narrower jsonb, names jsonb,
-	first_hosts bigint, person text) returns bigint language plpgsql as $$
+	first_hosts bigint, person text, out reached bigint, out displaced text) language plpgsql as $$
 declare
 	pushing policies := jsonb_populate_record(null::policies, policy);
 	wanted jsonb := pushing.labels || narrower;
 	chosen bigint[];
 	obstacle text;
-	reached bigint;
 begin
 	if not wanted @> pushing.labels then
 		perform refuse('EINVAL', format('the policy was signed for the labels %s', pushing.labels));
@@ -156,7 +157,8 @@ begin
 		values (pushing.serial, pushing.labels, pushing.key, pushing.files, pushing.restores, person,
 			signed_text)
 		on conflict do nothing;
-	if not exists (select from policies where serial = pushing.serial and document = signed_text) then
+	if not exists (select from policies
+		where serial = pushing.serial and document::jsonb = signed_text::jsonb) then
 		perform refuse('EEXIST', 'another policy has this serial; sign it again');
 	end if;
 
@@ -173,6 +175,12 @@ begin
 				is_connected(h) desc, id
 			limit first_hosts);
 	end if;
+	select string_agg(format('policy %s, for the labels %s, on %s', serial, labels, hosts), '; ')
+		into displaced from policies join (
+			select policy_for(id, labels) as serial, count(*) as hosts from hosts
+			where revoked is null and labels @> wanted and (chosen is null or id = any (chosen))
+			group by 1) earlier using (serial)
+		where serial < pushing.serial;
 	insert into rollouts values (pushing.serial, wanted, chosen);
 	perform pg_notify('cgwarden', 'host ' || id) from hosts
 		where revoked is null and policy_for(id, labels) = pushing.serial;
@@ -181,5 +189,4 @@ begin
 		case when pushing.restores is null then 'policy-push' else 'policy-rollback' end,
 		jsonb_strip_nulls(jsonb_build_object('serial', pushing.serial, 'key', pushing.key,
 			'labels', wanted, 'restores', pushing.restores, 'hosts', reached)));
-	return reached;
 end $$;
