@@ -102,8 +102,10 @@ bool backoff_wait(struct backoff *backoff, const struct sink *sink)
 {
 	int64_t pause = LONG_PAUSE;
 
-	if (backoff->failures < SHORT_PAUSES)
-		pause = MIN(FIRST_PAUSE << backoff->failures++, SHORT_PAUSE);
+	if (backoff->failures < SHORT_PAUSES) {
+		pause = MIN(FIRST_PAUSE << backoff->failures, SHORT_PAUSE);
+		backoff->failures++;
+	}
 	/* At random, so that a fleet does not come back all at once. */
 	pause -= arc4random_uniform(pause / 2 / NS_PER_MS) * NS_PER_MS;
 	return sink_sleep(sink, pause);
