@@ -16,7 +16,7 @@ FUZZ_TARGETS := $(FUZZERS:%=$(BUILD)/fuzz/%)
 .PHONY: fuzz fuzz-build $(FUZZERS:%=fuzz-%)
 .SECONDARY: $(FUZZERS:%=$(BUILD)/obj/tests/fuzz/%.o) $(FUZZ_TARGETS:=.needs)
 
-$(FUZZ_PLAIN): $(LIB_SOURCES:%.c=$(BUILD)/obj/%.o)
+$(FUZZ_PLAIN): $(LIB_SOURCES:%.c=$(BUILD)/obj/%.o) $(BUILD)/obj/hub/server/report.o
 	@mkdir -p $(@D)
 	@rm -f $@
 	@$(AR) rcsTP $@ $^
