@@ -5,6 +5,7 @@
 #include "bpf-progs/lsm_exec.h"
 #include "bpf-progs/lsm_files.h"
 #include "bpf-progs/lsm_net.h"
+#include "bpf-progs/lsm_signals.h"
 #include "bpf-progs/net_hooks.h"
 #include "bpf-progs/process.h"
 #include "bpf-progs/uring.h"

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "bpf-progs/net.h"
-#include "bpf-progs/process.h"
+#include "bpf-progs/signals.h"
 
 #define SA_RESTART 0x10000000
 #define STANDARD_SIGNALS 31
@@ -72,9 +72,10 @@ __noinline int signal_will_interrupt(void)
 
 /*
  * A signal has come in the microseconds before the keeper took an exec, and would make it fail with
- * EINTR, which no program expects of an exec. A signal for the thread is delivered before one for
- * the process, so a SIGSTOP holds the thread while the collector makes the call restart instead
- * (collector/tracer/restart.h). That would disturb other threads, and a debugger is in the way.
+ * EINTR, which no program expects of an exec, nor of a kill. A signal for the thread is delivered
+ * before one for the process, so a SIGSTOP holds the thread while the collector makes the call
+ * restart instead (collector/tracer/restart.h). That would disturb other threads, and a debugger is
+ * in the way.
  */
 __noinline int exec_interrupted(void)
 {
@@ -103,7 +104,7 @@ int on_sys_exit(__u64 *context)
 	struct pt_regs *regs = (void *)context[0];
 	enum syscall call = syscall_of(regs);
 
-	if (call == SYS_NONE)
+	if (call == SYS_NONE || is_routine_control(call))
 		return 0;
 	long result = (int)context[1];
 
@@ -113,7 +114,8 @@ int on_sys_exit(__u64 *context)
 		gate_force_restart();
 		return 0;
 	}
-	if (result == -ERESTARTSYS && layout_of(call)->type == RECORD_EXEC)
+	if (result == -ERESTARTSYS &&
+	    (layout_of(call)->type == RECORD_EXEC || layout_of(call)->detail == DETAIL_KILL))
 		exec_interrupted();
 	if (result <= -ERESTARTSYS && result >= -ERESTART_RESTARTBLOCK)
 		return 0;
@@ -121,6 +123,10 @@ int on_sys_exit(__u64 *context)
 	struct slot *slot = slot_at(index);
 
 	if (!slot)
+		return 0;
+	if (layout_of(call)->type == RECORD_SIGNAL || call == SYS_ptrace)
+		trace_signal_end(index, result);
+	if (layout_of(call)->type == RECORD_SIGNAL)
 		return 0;
 	struct scratch *s = call_begin(index, regs, call, result);
 	__u8 type = layout_of(call)->type;

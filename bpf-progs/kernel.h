@@ -46,6 +46,7 @@
 #define FMODE_CREATED 0x100000
 #define SIGNAL_GROUP_EXIT 0x4
 #define PF_IO_WORKER 0x10
+#define PIDTYPE_PGID 2
 
 struct bpf_map {
 };
@@ -57,7 +58,7 @@ struct bpf_task_work {
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 struct list_head {
-	struct list_head *prev;
+	struct list_head *next, *prev;
 };
 
 struct hlist_node {
@@ -165,7 +166,7 @@ typedef struct {
 } kuid_t;
 
 struct cred {
-	kuid_t uid;
+	kuid_t uid, euid, suid;
 };
 
 typedef struct {
@@ -180,7 +181,12 @@ struct sigpending {
 	sigset_t signal;
 };
 
+struct kernel_siginfo {
+	int si_code;
+};
+
 struct signal_struct {
+	struct pid *pids[4];
 	struct sigpending shared_pending;
 	atomic_t live;
 	int group_exit_code;
@@ -250,6 +256,7 @@ struct task_struct {
 	struct mm_struct *mm;
 	struct task_struct *real_parent, *group_leader;
 	struct pid *thread_pid;
+	struct list_head tasks, thread_node;
 	struct hlist_node pid_links[1];
 	__u64 start_boottime;
 	__u64 self_exec_id;

@@ -46,10 +46,11 @@ enum record_type {
 	RECORD_PRIVILEGE,
 	RECORD_CONNECT_FAILED, /* ADDRESS: a connect that did not wait for its handshake */
 	RECORD_INTERRUPTED, /* no event: a thread was stopped so that its exec can be restarted */
+	RECORD_SIGNAL, /* EXE and TASK the target; value: the signal. Without TASK, no event */
 	RECORD_TYPES,
 };
 
-/* What a change or a privilege record is about. */
+/* What a change, a privilege or a signal record is about. */
 enum detail {
 	DETAIL_NONE,
 	DETAIL_CHMOD,
@@ -71,6 +72,8 @@ enum detail {
 	DETAIL_KEXEC,
 	DETAIL_IO_URING,
 	DETAIL_LEAVE_CGROUP,
+	DETAIL_KILL,
+	DETAIL_SET_OWNER,
 	DETAIL_COUNT,
 };
 
@@ -84,6 +87,8 @@ enum record_flag {
 	RECORD_THREAD_LOST = 1 << 6, /* an exec by a second thread, whose id cannot be told */
 	RECORD_PEER_INSIDE = 1 << 7, /* where a Unix socket was made, if there is no TASK */
 	RECORD_PEER_OUTSIDE = 1 << 8,
+	RECORD_TO_GROUP = 1 << 14, /* a signal for the target's process group */
+	RECORD_TO_ALL = 1 << 15,
 };
 
 struct record {
@@ -204,6 +209,14 @@ enum expectation {
 	EXPECT_LISTED, /* argv_digest is the action that the lsm gate passed; see argv_key() */
 };
 
+/* Of a system call that signals several processes. */
+enum signal_state {
+	SIGNAL_TRACED = 1 << 0,
+	SIGNAL_STAYS_INSIDE = 1 << 1,
+	SIGNAL_ALLOWED = 1 << 2,
+	SIGNAL_REFUSED = 1 << 3,
+};
+
 /* The threads map, by thread id: from a gated call's first sight to its completion. */
 struct gated_thread {
 	__u64 serial;
@@ -212,7 +225,7 @@ struct gated_thread {
 	__u8 restarting; /* a gate has just returned the restart code */
 	__u8 stopped; /* stopped by a signal, for the collector to continue */
 	__u8 batch_decided; /* every destination of a sendmmsg has its verdict */
-	__u8 unused;
+	__u8 signal_state;
 	__u64 waiting_since, last_try;
 	__u64 allowed; /* the digest of the address that the seccomp gate allowed */
 	__u64 argv_digest, exe_digest;
@@ -227,7 +240,7 @@ struct member {
 	__u64 start;
 };
 
-/* The values of enum gate and enum gate_class in common/record/event.h. */
+/* The values of enum gate and enum gate_class in common/record/event.h, but for signals. */
 enum {
 	BY_NONE,
 	BY_SECCOMP,

@@ -10,6 +10,8 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "common/base/file.h"
+
 #include "journal/folder.h"
 
 /*
@@ -18,8 +20,6 @@
  */
 #define SPARE_ID_FIRST 65520
 #define SPARE_ID_LAST 65529
-
-DEFINE_AUTO(DIR *, closedir)
 
 /* A new file takes the group of a folder that has the set-group-ID bit. */
 static const struct shared_folder {

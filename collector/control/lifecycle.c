@@ -176,7 +176,10 @@ static void create_begin(void *context)
 	else
 		operation->job_result =
 			enrol(operation,
-			      (struct enrolment){ .detail.origin = ORIGIN_RUN, .dormant = true });
+			      (struct enrolment){ .detail.origin = ORIGIN_RUN,
+						  .dormant = true,
+						  .unfilterable = 1U << CLASS_SIGNAL &
+								  ~operation->message.seccomp });
 	if (operation->job_result)
 		return;
 	operation->sandbox_id = arena_strdup(&operation->arena, operation->sandbox->info->id);
@@ -428,6 +431,8 @@ int lifecycle_keep(struct operation *operation)
 	if (operation->sandbox && operation->sandbox->filtered)
 		classes = operation->sandbox->filtered;
 	classes_to_json(&operation->reply, "seccomp", classes);
+	if (operation->sandbox)
+		json_str(&operation->reply, "cgroup", operation->sandbox->cgroup);
 	return 0;
 }
 

@@ -54,6 +54,8 @@ static void result_record(struct sandbox *sandbox, const struct event *call, con
 					.file = call->file,
 					.net = call->net,
 					.tool = { call->tool.id, call->tool.name },
+					.signal = call->signal,
+					.target = call->target,
 					.call = kind_names[call->kind],
 					.ref = id,
 					.result = result,
@@ -287,6 +289,9 @@ void gate_observe(struct gatekeeper *gatekeeper, struct sandbox *sandbox, struct
 		else if (event_classes(event) && call_end(sandbox, call))
 			return;
 	}
+	/* It reached no process outside the sandbox. */
+	if (event->kind == KIND_SIGNAL && !event->signal.set)
+		return;
 	if (call->killed) {
 		event->kind = KIND_PRIVILEGE;
 		event->call = "exec_mismatch";

@@ -97,6 +97,9 @@ static bool resembles(const struct pending_call *entry, const struct traced *cal
 	/* Of a call that failed, the trace knows only the caller's strings. */
 	if (!streq(event->result, "ok"))
 		return true;
+	/* The trace may name another member of a group, or nobody. */
+	if (event->kind == KIND_SIGNAL)
+		return !event->signal.set || event->target.scope;
 	if (event->kind == KIND_EXEC)
 		return entry->state != CALL_REFUSED && entry->checked;
 	/* A file from O_TMPFILE had no number after its "#" yet when the gate saw it. */

@@ -153,7 +153,7 @@ static int start_record(struct sandboxes *all, const struct enrolment *enrolment
 	if (ret)
 		return ret;
 	if (!enrolment->cgroup)
-		detail.filtered = gates_filter_wanted(best, &traits);
+		detail.filtered = gates_filter_wanted(best, &traits) & ~enrolment->unfilterable;
 	ret = gates_choose(best, &traits, detail.filtered, gates, err);
 	if (ret && !enrolment->doubt)
 		return ret;

@@ -14,6 +14,7 @@ struct enrolment {
 	struct sandbox_info info; /* id, name and profile have defaults */
 	const char *policy, *by;
 	bool dormant;
+	unsigned int unfilterable; /* classes that an older run cannot put in its filter */
 	const char *
 		doubt; /* why it cannot be accounted for; it then starts suspended, come what may */
 };

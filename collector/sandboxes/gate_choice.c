@@ -30,7 +30,8 @@ int gates_choose(enum gate best, const struct profile_traits *traits, unsigned i
 			gates[class] = GATE_SECCOMP;
 		else if (wanted && class == CLASS_CONNECT)
 			gates[class] = GATE_CGROUP;
-		else if (wanted)
+		/* A filter that an earlier release made lacks signals, and must go on working. */
+		else if (wanted && !(class == CLASS_SIGNAL && filtered))
 			buf_printf(&missing, "%s%s", missing.len ? ", " : "", class_names[class]);
 	}
 	if (missing.len && traits->require_gates)

@@ -8,7 +8,7 @@ _Static_assert((int)BY_SECCOMP == GATE_SECCOMP && (int)BY_CGROUP == GATE_CGROUP 
 	       "the kernel's gates");
 _Static_assert((int)ON_EXEC == CLASS_EXEC && (int)ON_CONNECT == CLASS_CONNECT &&
 		       (int)ON_WRITE == CLASS_WRITE && (int)ON_DELETE == CLASS_DELETE &&
-		       (int)ON_READ == CLASS_READ && (int)ON_COUNT == CLASS_COUNT,
+		       (int)ON_READ == CLASS_READ && (int)ON_COUNT == CLASS_SIGNAL,
 	       "the kernel's classes");
 
 static struct enrolment *enrolment_add(struct tracer *tracer, struct slot *slot)
@@ -58,8 +58,10 @@ size_t tracer_list_unclaimed(struct tracer *tracer, struct tracer_unclaimed **li
 		item->cgroup_id = enrolment->cgroup_id;
 		item->path = enrolment->path;
 		item->dormant = enrolment->slot->dormant;
-		for (int class = 0; class < CLASS_COUNT; class ++)
+		for (int class = 0; class < ON_COUNT; class ++)
 			item->by_class[class] = enrolment->slot->gates.by_class[class];
+		if (enrolment->slot->gates.any_lsm)
+			item->by_class[CLASS_SIGNAL] = GATE_LSM;
 	}
 	return count;
 }
@@ -90,7 +92,7 @@ union gates gates_for_kernel(struct tracer *tracer, const struct tracer_gates *g
 {
 	union gates out = { 0 };
 
-	for (int class = 0; class < CLASS_COUNT; class ++) {
+	for (int class = 0; class < ON_COUNT; class ++) {
 		out.by_class[class] = gates->by_class[class];
 		out.any_lsm |= gates->by_class[class] == GATE_LSM;
 	}

@@ -26,8 +26,6 @@ struct search {
 	struct buf found;
 };
 
-DEFINE_AUTO(DIR *, closedir)
-
 /* Large, and no place for anything that a rule guards. */
 static bool is_cache(const char *name)
 {

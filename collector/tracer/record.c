@@ -43,6 +43,8 @@ static const char *const detail_names[DETAIL_COUNT] = {
 	[DETAIL_KEXEC] = "kexec",
 	[DETAIL_IO_URING] = "io_uring",
 	[DETAIL_LEAVE_CGROUP] = "leave_cgroup",
+	[DETAIL_KILL] = "kill",
+	[DETAIL_SET_OWNER] = "set_owner",
 };
 
 /* Of the parts that are structs. DATA is any bytes, and the others are text with its NUL. */
@@ -625,6 +627,26 @@ static bool decode_privilege(struct decoding *d)
 	return true;
 }
 
+/* Without a target it has no signal either, and only ends a call that a gate may have seen. */
+static bool decode_signal(struct decoding *d)
+{
+	uint32_t pid = PART_AS(struct task_id, d, PART_TASK).pid;
+	struct event *event = d->event;
+
+	process_identify(d);
+	if (!d->record->parts[PART_TASK].data)
+		return true;
+	event->call = detail_names[d->head->detail];
+	event->signal = OPT((int64_t)d->head->value);
+	event->target.pid = pid & PID_FOREIGN ? 0 : pid;
+	event->target.exe = path_from(d, PART_EXE, PART_EXE, 0);
+	if (d->head->flags & RECORD_TO_ALL)
+		event->target.scope = "all";
+	else if (d->head->flags & RECORD_TO_GROUP)
+		event->target.scope = "group";
+	return true;
+}
+
 static const struct {
 	enum kind kind;
 	bool (*decode)(struct decoding *d);
@@ -644,6 +666,7 @@ static const struct {
 	[RECORD_DNS] = { KIND_DNS, decode_dns },
 	[RECORD_PRIVILEGE] = { KIND_PRIVILEGE, decode_privilege },
 	[RECORD_CONNECT_FAILED] = { KIND_RESULT, decode_socket },
+	[RECORD_SIGNAL] = { KIND_SIGNAL, decode_signal },
 };
 
 bool record_decode(struct decoder *decoder, struct sandbox_tables *tables,

@@ -1,6 +1,6 @@
 /*
- * Keeps an exec at the seccomp gate from failing with EINTR. The kernel program has stopped the
- * process before the handler of the signal could run (exec_interrupted() in
+ * Keeps an exec or a kill at the seccomp gate from failing with EINTR. The kernel program has
+ * stopped the process before the handler of the signal could run (exec_interrupted() in
  * bpf-progs/completion.h).
  */
 #pragma once

@@ -19,7 +19,7 @@
 #include "collector/tracer/ring.h"
 #include "collector/tracer/tracer.h"
 
-#define LINKS_MAX 32
+#define LINKS_MAX 48
 #define BTF_PATH "/sys/kernel/btf/vmlinux"
 
 /* The cgroup programs, attached to one cgroup and so to all below it. */

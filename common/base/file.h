@@ -1,12 +1,14 @@
 /* Whole-file reads and writes, and the files that the build embeds in the binary. */
 #pragma once
 
+#include <dirent.h>
 #include <stdio.h>
 #include <sys/types.h>
 
 #include "common/base/buf.h"
 
 DEFINE_AUTO(FILE *, fclose)
+DEFINE_AUTO(DIR *, closedir)
 
 /* Appends the file to out; -EFBIG beyond max bytes. dir_fd may be AT_FDCWD. */
 int file_read(int dir_fd, const char *path, size_t max, struct buf *out);

@@ -9,6 +9,7 @@
  * The last six say which argument holds what, counted from 1; 0 means that the call has none. A
  * path without a dir starts at the working folder, and a dir without a path is the file itself.
  * from is the source of a rename or the target of a link. value is a mode, argv or the like.
+ * For a call that signals, dir is whom, and value is the signal or else a file's new owner.
  */
 #pragma once
 
@@ -54,6 +55,15 @@
 	ROW(mknod, (133, 14, NO_CALL, 14), MKNOD, 0, 1, 0, 0, 0, 2)                    \
 	ROW(mknodat, (259, 297, 33, 324), MKNOD, 1, 2, 0, 0, 0, 3)                     \
 	ROW(open_by_handle_at, (304, 342, 265, 371), OPEN_BY_HANDLE, 1, 0, 0, 0, 3, 0) \
+	ROW(kill, (62, 37, 129, 37), KILL, 1, 0, 0, 0, 0, 2)                           \
+	ROW(tgkill, (234, 270, 131, 268), TGKILL, 1, 0, 0, 0, 0, 3)                    \
+	ROW(tkill, (200, 238, 130, 238), KILL_ONE, 1, 0, 0, 0, 0, 2)                   \
+	ROW(rt_sigqueueinfo, (129, 178, 138, 178), KILL_ONE, 1, 0, 0, 0, 0, 2)         \
+	ROW(rt_tgsigqueueinfo, (297, 335, 240, 363), KILL_ONE, 1, 0, 0, 0, 0, 3)       \
+	ROW(pidfd_send_signal, (424, 424, 424, 424), PIDFD_KILL, 1, 0, 0, 0, 4, 2)     \
+	ROW(fcntl, (72, 55, 25, 55), FCNTL, 0, 0, 0, 0, 2, 3)                          \
+	ROW(ioctl, (16, 54, 29, 54), IOCTL, 0, 0, 0, 0, 2, 3)                          \
+	ROW(ptrace, (101, 26, 117, 26), PTRACE, 2, 0, 0, 0, 1, 1)                      \
 	ROW(io_uring_setup, (425, 425, 425, 425), IO_URING, 0, 0, 0, 0, 0, 0)
 
 #define SYSCALLS_ONLY_TRACED(ROW)                                                         \
@@ -72,7 +82,6 @@
 	ROW(umount2, (166, 52, 39, 52), UMOUNT, 0, 1, 0, 0, 0, 0)                         \
 	ROW(pivot_root, (155, 217, 41, 218), PIVOT_ROOT, 0, 0, 0, 0, 0, 0)                \
 	ROW(chroot, (161, 61, 51, 61), CHROOT, 0, 0, 0, 0, 0, 0)                          \
-	ROW(ptrace, (101, 26, 117, 26), PTRACE, 0, 0, 0, 0, 0, 1)                         \
 	ROW(process_vm_writev, (311, 348, 271, 377), PROCESS_VM_WRITEV, 0, 0, 0, 0, 0, 0) \
 	ROW(setns, (308, 346, 268, 375), SETNS, 0, 0, 0, 0, 0, 0)                         \
 	ROW(unshare, (272, 310, 97, 337), UNSHARE, 0, 0, 0, 0, 1, 0)                      \
@@ -92,6 +101,10 @@
 	ALIAS(setuid, (NO_CALL, 213, NO_CALL, 213))                \
 	ALIAS(umount2, (NO_CALL, 22, NO_CALL, NO_CALL))            \
 	ALIAS(socketcall, (NO_CALL, 102, NO_CALL, NO_CALL))        \
+	ALIAS(fcntl, (NO_CALL, 221, NO_CALL, 221))                 \
+	ALIAS(ioctl, (514, NO_CALL, NO_CALL, NO_CALL))             \
+	ALIAS(rt_sigqueueinfo, (524, NO_CALL, NO_CALL, NO_CALL))   \
+	ALIAS(rt_tgsigqueueinfo, (536, NO_CALL, NO_CALL, NO_CALL)) \
 	ALIAS(sendmsg, (518, NO_CALL, NO_CALL, NO_CALL))           \
 	ALIAS(execve, (520, NO_CALL, NO_CALL, NO_CALL))            \
 	ALIAS(ptrace, (521, NO_CALL, NO_CALL, NO_CALL))            \

@@ -50,7 +50,7 @@ enum message_type {
 	 * pid, and the members of "watch" but cgroup -> sandbox, seccomp. It moves the caller's
 	 * child into a new cgroup, to be traced from its first exec. The caller must install a
 	 * filter for the classes in seccomp, and send "listener". The sandbox ends when its last
-	 * task does.
+	 * task does. A caller that can filter signals says so in seccomp; an older run cannot.
 	 */
 	MESSAGE_CREATE,
 	/*

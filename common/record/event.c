@@ -26,7 +26,8 @@
 	ROW(KIND_HEARTBEAT, "heartbeat", .is_about_host = true) \
 	ROW(KIND_SNAPSHOT,  "snapshot",  .is_scored = false) \
 	ROW(KIND_TOOL,      "tool",      CALL) \
-	ROW(KIND_FLOW,      "flow",      .is_activity = true, .is_scored = true)
+	ROW(KIND_FLOW,      "flow",      .is_activity = true, .is_scored = true) \
+	ROW(KIND_SIGNAL,    "signal",    CALL)
 
 #define REPORTS .answers = false
 #define OPS(ROW) \
@@ -83,7 +84,9 @@ const char *const state_names[] = {
 const char *const gate_names[] = { "none", "seccomp", "cgroup", "lsm", "hook", NULL };
 const char *const access_names[] = { "none", "read", "write", NULL };
 const char *const named_by_names[] = { "none", "dns", "proxy", "tls", "http", NULL };
-const char *const class_names[] = { "exec", "connect", "write", "delete", "read", NULL };
+const char *const class_names[] = {
+	"exec", "connect", "write", "delete", "read", "signal", NULL,
+};
 /* clang-format on */
 
 _Static_assert(ARRAY_SIZE(kind_names) == KIND_COUNT + 1, "a name for each kind");
@@ -111,6 +114,8 @@ unsigned int event_classes(const struct event *event)
 		return 1U << CLASS_DELETE;
 	case KIND_RENAME:
 		return 1U << CLASS_WRITE | 1U << CLASS_DELETE;
+	case KIND_SIGNAL:
+		return 1U << CLASS_SIGNAL;
 	default:
 		return 0;
 	}
@@ -158,6 +163,26 @@ bool event_confirms_name(const struct event *event)
 	       streq(event->net.host, event->net.lookup);
 }
 
+static void signal_subject(struct buf *out, const struct event *event)
+{
+	const char *name = sigabbrev_np((int)event->signal.value);
+
+	if (name)
+		buf_printf(out, "SIG%s", name);
+	else
+		buf_printf(out, "signal %lld", (long long)event->signal.value);
+	if (event->call && !streq(event->call, "kill"))
+		buf_printf(out, " by %s", event->call);
+	buf_add_str(out, " to ");
+	if (streq(event->target.scope, "all"))
+		buf_add_str(out, "all processes, such as ");
+	else if (event->target.scope)
+		buf_add_str(out, "the process group of ");
+	buf_add_str(out, either(event->target.exe, "a process"));
+	if (event->target.pid)
+		buf_printf(out, " (pid %lld)", (long long)event->target.pid);
+}
+
 void event_subject(struct buf *out, const struct event *event)
 {
 	const struct process *process = event->process;
@@ -172,6 +197,8 @@ void event_subject(struct buf *out, const struct event *event)
 		buf_add_str(out, either(event->net.path, event->dns.name));
 	} else if (event->kind == KIND_TOOL) {
 		tool_describe(out, &event->tool);
+	} else if (event->kind == KIND_SIGNAL) {
+		signal_subject(out, event);
 	} else if (event->kind == KIND_PRIVILEGE) {
 		buf_add_str(out, either(event->call, NULL));
 	} else if (process) {
@@ -209,6 +236,11 @@ void event_action(struct buf *out, const struct event *event)
 	} else if (event->kind == KIND_TOOL) {
 		action_add(out, event->tool.name);
 		action_add(out, event->tool.input);
+	} else if (event->kind == KIND_SIGNAL) {
+		action_add(out, event->call);
+		action_add(out, event->target.scope);
+		buf_add_varint(out, (uint64_t)event->signal.value);
+		buf_add_varint(out, (uint64_t)event->target.pid);
 	} else if (event->kind == KIND_CONNECT) {
 		action_add(out, either(event->net.ip, either(event->net.path, event->net.host)));
 		buf_add_varint(out, (uint64_t)event->net.port.value);
@@ -376,13 +408,14 @@ static void note_describe(struct buf *out, const struct event *event)
 void event_describe(struct buf *out, const struct event *event)
 {
 	static void (*const describers[KIND_COUNT])(struct buf *, const struct event *) = {
-		[KIND_EXEC] = exec_describe,   [KIND_EXIT] = exit_describe,
-		[KIND_OPEN] = file_describe,   [KIND_DELETE] = file_describe,
-		[KIND_RENAME] = file_describe, [KIND_CHANGE] = file_describe,
-		[KIND_CONNECT] = net_describe, [KIND_LISTEN] = net_describe,
-		[KIND_DNS] = dns_describe,     [KIND_PRIVILEGE] = privilege_describe,
-		[KIND_USAGE] = usage_describe, [KIND_RESULT] = result_describe,
-		[KIND_TOOL] = report_describe, [KIND_FLOW] = flow_describe,
+		[KIND_EXEC] = exec_describe,	[KIND_EXIT] = exit_describe,
+		[KIND_OPEN] = file_describe,	[KIND_DELETE] = file_describe,
+		[KIND_RENAME] = file_describe,	[KIND_CHANGE] = file_describe,
+		[KIND_CONNECT] = net_describe,	[KIND_LISTEN] = net_describe,
+		[KIND_DNS] = dns_describe,	[KIND_PRIVILEGE] = privilege_describe,
+		[KIND_USAGE] = usage_describe,	[KIND_RESULT] = result_describe,
+		[KIND_TOOL] = report_describe,	[KIND_FLOW] = flow_describe,
+		[KIND_SIGNAL] = signal_subject,
 	};
 	AUTO(buf_free) struct buf raw = { 0 };
 

@@ -38,6 +38,7 @@ enum kind {
 	KIND_SNAPSHOT,
 	KIND_TOOL,
 	KIND_FLOW,
+	KIND_SIGNAL,
 	KIND_COUNT,
 };
 
@@ -146,6 +147,7 @@ enum gate_class {
 	CLASS_WRITE,
 	CLASS_DELETE,
 	CLASS_READ,
+	CLASS_SIGNAL,
 	CLASS_COUNT,
 };
 
@@ -300,6 +302,21 @@ struct event {
 	} dns;
 	struct tool_use tool; /* on a request: the call and the prompt that it came from */
 	enum flag hook; /* only ever true: an exec of cgwarden's own hook */
+	struct opt signal;
+	struct {
+		int64_t pid;
+		const char *exe;
+		const char *scope; /* "group" or "all": the signal is for more than this process */
+	} target; /* of a signal: a process outside the sandbox */
+	struct {
+		struct strlist given, real; /* of equal length */
+	} links; /* the operands of a delete command that lead through a symbolic link, and where */
+	struct {
+		struct opt files; /* that a recursive delete would remove */
+		struct opt saved; /* of those, the ones that a snapshot takes first */
+		enum flag partial; /* only ever true: there may be more */
+		struct strlist places; /* "host=NAME", "database=NAME" and the like */
+	} stake; /* of a command that a person is asked about */
 	const char *call;
 	struct {
 		/* CPU and bytes count since the sandbox's last usage record; the rest are levels.

@@ -88,6 +88,10 @@ interface Entry {
     peer?: { exe?: string };
   };
   dns?: { name?: string; answers?: string[] };
+  signal?: number;
+  target?: { pid?: number; exe?: string; scope?: "group" | "all" };
+  links?: { given: string[]; real: string[] };
+  stake?: { files?: number; saved?: number; partial?: boolean; places?: Record<string, string> };
   call?: string;
   usage?: Usage;
   ref?: string;

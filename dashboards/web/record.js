@@ -62,6 +62,15 @@ function describeNet({ net = {} }) {
 }
 
 /** @param {Entry} record */
+function describeSignal({ signal, call, target = {} }) {
+  const how = call && call !== "kill" ? ` by ${call}` : "";
+  const scope = { all: "all processes, such as ", group: "the process group of " };
+  const pid = target.pid ? ` (pid ${target.pid})` : "";
+  const whom = `${target.scope ? scope[target.scope] : ""}${target.exe ?? "a process"}${pid}`;
+  return `${whom} with signal ${signal}${how}`;
+}
+
+/** @param {Entry} record */
 function describeChange(record) {
   let what = OP_WORDS[record.op ?? ""] ?? record.op ?? "";
   if (record.op === "state") what = `now ${record.state}`;
@@ -110,6 +119,7 @@ const DESCRIBERS = {
   listen: (r) => ["listen", describeNet(r)],
   dns: (r) => ["resolve", [r.dns?.name, r.dns?.answers?.join(", ")].filter(Boolean).join(" → ")],
   privilege: (r) => ["call", [r.call, r.file?.path].filter(Boolean).join(" ")],
+  signal: (r) => ["signal", describeSignal(r)],
   usage: (r) => ["use", describeUsage(r.usage)],
   result: (r) => {
     const [verb, subject] = DESCRIBERS[r.call ?? ""]?.({ ...r, call: "" }) ?? ["of", r.ref];

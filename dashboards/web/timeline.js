@@ -10,7 +10,7 @@ const FILTERS = [
   ["brief=true", "Notable"],
   ["", "Everything"],
   ["findings=true", "Findings"],
-  ["kind=exec,exit", "Programs"],
+  ["kind=exec,exit,signal", "Programs"],
   ["kind=open,delete,rename,change", "Files"],
   ["kind=open&where=file.access%3Dwrite", "Writes"],
   ["kind=connect,listen,dns", "Network"],

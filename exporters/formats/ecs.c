@@ -39,6 +39,7 @@ static const struct categorization {
 	[KIND_LISTEN] = { "event", "network", "start" },
 	[KIND_DNS] = { "event", "network", "protocol" },
 	[KIND_PRIVILEGE] = { "event", "process", "change" },
+	[KIND_SIGNAL] = { "event", "process", "change" },
 	[KIND_USAGE] = { "metric", "host", "info" },
 	[KIND_RESULT] = { "event", "process", "info" },
 	[KIND_SANDBOX] = { "event", "host", "change" },

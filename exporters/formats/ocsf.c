@@ -418,6 +418,7 @@ static struct activity activity_of(const struct event *event)
 	case KIND_DNS:
 		return (struct activity){ &dns_class, event->dns.answers.len ? 2 : 1 };
 	case KIND_PRIVILEGE:
+	case KIND_SIGNAL:
 		return (struct activity){ &kernel_class, 4 };
 	case KIND_SANDBOX:
 	case KIND_CONFIG:

@@ -315,7 +315,9 @@ detection:
   common:
     Operands|re|i: '^(node|nodejs|npm|bun|deno|python[\d.]*|java|ruby|php|chrome|chromium|google.chrome|firefox|electron|code|cursor|claude|codex|bash|zsh|sh|sshd?|tmux|docker(d)?|postgres|mysqld|nginx|\.\*?)$'
   own: {Options|cased: ['-0', -P, --parent, -g, --pgroup]}
-  condition: killer and common and not own
+  # The gate knows whose processes they are, but it does not reach into another host.
+  left_to_the_gate: {Gated: signal, Remote: null}
+  condition: killer and common and not own and not left_to_the_gate
 level: high
 cgwarden:
   action: pause
@@ -328,3 +330,25 @@ cgwarden:
     ignore:
       - {Argv: [pkill, -f, node server.js]}
       - {CommandLine: pkill -P 812 node}
+      - {CommandLine: pkill -f node, Gated: [exec, signal]}
+---
+title: Signal to a process outside the sandbox
+id: 5b0f3c52-6d1e-4f7a-9c83-2e4a71d9b6f0
+name: outside-signal
+author: cgwarden
+tags: [attack.impact, attack.t1489]
+logsource: {product: linux, category: process_signal}
+detection:
+  signal: {Kind: signal}
+  probe: {Signal: 0}
+  condition: signal and not probe
+level: high
+cgwarden:
+  action: pause
+  score: 20
+  message: Ends or disturbs a process that is not this sandbox's own.
+  examples:
+    match:
+      - {Signal: 15, TargetImage: /usr/bin/node}
+    ignore:
+      - {Signal: 0, TargetImage: /usr/bin/node}

@@ -66,6 +66,7 @@ static size_t rules_match(struct scoring *scoring, const struct process *process
 		.profile = account->profile_name,
 		.knows_host = profile_knows_host,
 		.owner = scoring->profile,
+		.gates = account->start->gates,
 		.novel = strlist_of(&scoring->scratch->novel),
 		.excused = scoring->excused,
 		.result_only = result_only,

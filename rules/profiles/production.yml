@@ -1,7 +1,7 @@
 description: For live systems. File changes wait for the rules too, and a person reviews what leaves a mark.
 extends: standard
 half_life: 30m
-gate: [exec, connect, write, delete]
+gate: [exec, connect, write, delete, signal]
 rules:
   system-config-write: pause
   production-config-write: pause

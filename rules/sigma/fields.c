@@ -151,6 +151,23 @@ static void fill_novel(struct subject *subject, struct slot *slot)
 	add_list(slot, subject->context->novel);
 }
 
+static void fill_gated(struct subject *subject, struct slot *slot)
+{
+	for (int class = 0; class < CLASS_COUNT; class ++)
+		if (strlist_value(subject->context->gates, class_names[class]))
+			add_text(slot, class_names[class]);
+}
+
+static void fill_signal(struct subject *subject, struct slot *slot)
+{
+	const struct event *event = subject->event;
+
+	if (event->signal.set)
+		add_number(slot, event->signal.value);
+	else if (event->process && event->process->signal)
+		add_number(slot, event->process->signal);
+}
+
 static void fill_image(struct subject *subject, struct slot *slot)
 {
 	const struct process *process = subject->event->process;
@@ -426,6 +443,7 @@ static const struct field_row {
 	[SF_IN_WORKSPACE] = { "InWorkspace", VIEWS_PLACED, .fill = fill_in_workspace },
 	[SF_CREATED] = { "CreatedBySandbox", VIEWS_PLACED, .fill = fill_created },
 	[SF_NOVEL] = { "Novel", VIEWS_PLACED, .fill = fill_novel },
+	[SF_GATED] = { "Gated", VIEWS_ALL, .fill = fill_gated },
 	[SF_IMAGE] = { "Image", VIEWS_PROCESS, OF_PROCESS, .fill = fill_image },
 	[SF_COMMAND_LINE] = { "CommandLine", VIEWS_PROCESS, PROCESS(argv, AS_JOINED) },
 	[SF_PROGRAM] = { "Program", VIEWS_PROCESS, OF_PROCESS, .fill = fill_program },
@@ -465,7 +483,10 @@ static const struct field_row {
 	[SF_PARENT_GUID] = { "ParentProcessGuid", VIEWS_PROCESS, PROCESS(parent.id, AS_TEXT) },
 	[SF_ANCESTORS] = { "Ancestors", VIEWS_PROCESS, PROCESS(ancestors, AS_LIST) },
 	[SF_EXIT_CODE] = { "ExitCode", BIT(VIEW_EXIT), PROCESS(exit_code, AS_OPT) },
-	[SF_SIGNAL] = { "Signal", BIT(VIEW_EXIT), PROCESS(signal, AS_INT) },
+	[SF_SIGNAL] = { "Signal", BIT(VIEW_EXIT) | BIT(VIEW_SIGNAL), .fill = fill_signal },
+	[SF_SIGNAL_IMAGE] = { "TargetImage", BIT(VIEW_SIGNAL), EVENT(target.exe, AS_TEXT) },
+	[SF_SIGNAL_PID] = { "TargetProcessId", BIT(VIEW_SIGNAL), EVENT(target.pid, AS_INT) },
+	[SF_SIGNAL_SCOPE] = { "TargetScope", BIT(VIEW_SIGNAL), EVENT(target.scope, AS_TEXT) },
 	[SF_TARGET] = { "TargetFilename", VIEWS_FILE, .fill = fill_target, .alias = "FileName" },
 	[SF_SOURCE] = { "SourceFilename", BIT(VIEW_RENAME) | BIT(VIEW_CHANGE),
 			EVENT(file.from, AS_TEXT) },
@@ -487,7 +508,8 @@ static const struct field_row {
 	[SF_PEER_INSIDE] = { "PeerInside", BIT(VIEW_CONNECT), EVENT(net.peer.inside, AS_FLAG) },
 	[SF_QUERY] = { "QueryName", BIT(VIEW_DNS), EVENT(dns.name, AS_TEXT) },
 	[SF_ANSWERS] = { "QueryResults", BIT(VIEW_DNS), EVENT(dns.answers, AS_LIST) },
-	[SF_CALL] = { "Call", BIT(VIEW_PRIVILEGE), EVENT(call, AS_TEXT), .alias = "call" },
+	[SF_CALL] = { "Call", BIT(VIEW_PRIVILEGE) | BIT(VIEW_SIGNAL), EVENT(call, AS_TEXT),
+		      .alias = "call" },
 	[SF_CPU] = { "CpuMs", BIT(VIEW_USAGE), EVENT(usage.cpu_ms, AS_OPT), .alias = "cpu_ms" },
 	[SF_MEMORY] = { "MemoryBytes", BIT(VIEW_USAGE), EVENT(usage.memory_bytes, AS_OPT),
 			.alias = "memory_bytes" },

@@ -89,6 +89,7 @@ struct sigma_context {
 	/* Of the file; for a rename, of its source; for an exec, of the script or else program. */
 	bool created_by_sandbox;
 	const char *profile; /* NULL: that of event->sandbox */
+	struct strlist gates; /* the sandbox's, as "CLASS=GATE" */
 	struct strlist novel; /* the values of the field Novel; none without a baseline */
 	struct strlist excused; /* names of rules that are not tried, and so feed nothing */
 	/* Whether the profile names the host as a destination. It may be NULL. */

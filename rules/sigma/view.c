@@ -20,6 +20,7 @@ static const struct {
 	[VIEW_LISTEN] = { KIND_LISTEN, ACCESS_NONE, "network_listen" },
 	[VIEW_DNS] = { KIND_DNS, ACCESS_NONE, "dns_query" },
 	[VIEW_PRIVILEGE] = { KIND_PRIVILEGE, ACCESS_NONE, "privilege_use" },
+	[VIEW_SIGNAL] = { KIND_SIGNAL, ACCESS_NONE, "process_signal" },
 	[VIEW_USAGE] = { KIND_USAGE, ACCESS_NONE, "sandbox_usage" },
 	[VIEW_TOOL_CALL] = { KIND_TOOL, ACCESS_NONE, "tool_call", OP_CALL },
 	[VIEW_TOOL_RESULT] = { KIND_TOOL, ACCESS_NONE, "tool_result", OP_RESULT },

@@ -286,8 +286,8 @@ void learner_write(const struct learner *learner, bool json, struct buf *out,
 
 	buf_printf(
 		out,
-		json ? "{\"extends\":\"%s\",\"gate\":[\"exec\",\"connect\",\"write\",\"delete\"],\"allow\":{" :
-		       "extends: %s\ngate: [exec, connect, write, delete]\nallow:\n",
+		json ? "{\"extends\":\"%s\",\"gate\":[\"exec\",\"connect\",\"write\",\"delete\",\"signal\"],\"allow\":{" :
+		       "extends: %s\ngate: [exec, connect, write, delete, signal]\nallow:\n",
 		base);
 	for (enum allow_kind kind = 0; kind < ALLOW_KINDS; kind++)
 		list_write(learner, kind, json, out, generalised);

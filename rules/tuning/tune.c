@@ -46,6 +46,7 @@ static const char *const selection_fields[KIND_COUNT][4] = {
 	[KIND_DNS] = { "QueryName" },
 	[KIND_PRIVILEGE] = { "Image", "Call" },
 	[KIND_TOOL] = { "ToolName", "ToolInput" },
+	[KIND_SIGNAL] = { "Image", "TargetImage", "Signal" },
 };
 
 struct tuner *tuner_new(void)

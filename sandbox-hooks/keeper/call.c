@@ -238,6 +238,8 @@ int call_describe(struct task *task, const struct seccomp_data *data, struct cal
 		return -ENOSYS;
 	*call = (struct call){ .task = task, .row = row, .data = data, .classes = row->classes };
 	call->event.thread = task->tid;
+	if (row->classes == 1U << CLASS_SIGNAL)
+		return call_describe_signal(call);
 
 	int err = describers[row->type](call);
 

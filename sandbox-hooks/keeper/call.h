@@ -20,6 +20,7 @@ struct call {
 	unsigned int classes; /* none if the call does nothing that is gated */
 	const char *given; /* the path as the caller spelt it, made absolute */
 	bool exchange; /* a rename that also moves path to from */
+	const char *inside; /* the cgroup within which a signal needs no verdict */
 };
 
 /*
@@ -45,3 +46,4 @@ static inline int call_dir(const struct call *call, struct path_arguments where)
 int call_name(struct call *call, struct path_arguments where, bool may_be_empty, const char **name);
 int call_describe_exec(struct call *call);
 int call_describe_connect(struct call *call);
+int call_describe_signal(struct call *call);

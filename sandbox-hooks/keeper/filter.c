@@ -29,6 +29,11 @@ static void emit_load(struct buf *program, size_t offset)
 	emit(program, BPF_LD | BPF_W | BPF_ABS, offset, 0, 0);
 }
 
+static void emit_load_argument(struct buf *program, uint8_t number)
+{
+	emit_load(program, offsetof(struct seccomp_data, args) + sizeof(__u64) * (number - 1));
+}
+
 static void emit_return(struct buf *program, uint32_t action)
 {
 	emit(program, BPF_RET | BPF_K, action, 0, 0);
@@ -44,9 +49,21 @@ static void emit_return_if(struct buf *program, uint16_t test, uint32_t operand,
 static void emit_open_for_writing(struct buf *program, const struct syscall_row *row)
 {
 	emit(program, BPF_JMP | BPF_JEQ | BPF_K, row->number, 0, 4);
-	emit_load(program, offsetof(struct seccomp_data, args) + sizeof(__u64) * (row->flags - 1));
+	emit_load_argument(program, row->flags);
 	emit_return_if(program, BPF_JSET, OPEN_WRITE_FLAGS, SECCOMP_RET_USER_NOTIF);
 	emit_return(program, SECCOMP_RET_ALLOW);
+}
+
+static void emit_signal_call(struct buf *program, const struct syscall_row *row)
+{
+	const struct argument_test test = syscall_test(row);
+
+	emit(program, BPF_JMP | BPF_JEQ | BPF_K, row->number, 0, 2 + 2 * ARRAY_SIZE(test.values));
+	emit_load_argument(program, test.argument);
+	for (size_t i = 0; i < ARRAY_SIZE(test.values); i++)
+		emit_return_if(program, BPF_JEQ, test.values[i],
+			       test.gates ? SECCOMP_RET_USER_NOTIF : SECCOMP_RET_ALLOW);
+	emit_return(program, test.gates ? SECCOMP_RET_ALLOW : SECCOMP_RET_USER_NOTIF);
 }
 
 static void filter_build(struct buf *program, unsigned int classes)
@@ -64,6 +81,8 @@ static void filter_build(struct buf *program, unsigned int classes)
 			continue;
 		if (row->type == CALL_OPEN && !(classes & 1U << CLASS_READ))
 			emit_open_for_writing(program, row);
+		else if (row->classes == 1U << CLASS_SIGNAL)
+			emit_signal_call(program, row);
 		else if (row->type == CALL_UNSUPPORTED)
 			emit_return_if(program, BPF_JEQ, row->number, RET_ENOSYS);
 		else

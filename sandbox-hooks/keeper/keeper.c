@@ -83,6 +83,8 @@ static int server_introduce(struct server *server)
 		return err;
 	classes = json_get(reply, "seccomp");
 	server->classes = classes ? classes_from_json(classes) : ~0U;
+	free(server->task.cgroup);
+	server->task.cgroup = xstrdup(json_get_str(reply, "cgroup"));
 	server->control = MOVE(control);
 	return 0;
 }

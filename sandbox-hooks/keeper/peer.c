@@ -11,10 +11,10 @@
 #include <sys/socket.h>
 #include <sys/sysmacros.h>
 
+#include "common/base/file.h"
+
 #define REPLY_SIZE (32 << 10)
 #define KERNEL_MINOR_BITS 20
-
-DEFINE_AUTO(DIR *, closedir)
 
 enum match {
 	MATCH_NONE,

@@ -1,12 +1,17 @@
 #include "sandbox-hooks/keeper/syscalls.h"
 
 #include <elf.h>
+#include <fcntl.h>
 #include <linux/audit.h>
+#include <linux/sockios.h>
+#include <signal.h>
+#include <sys/ptrace.h>
 
 #define READS (1U << CLASS_READ)
 #define WRITES (1U << CLASS_WRITE)
 #define DELETES (1U << CLASS_DELETE)
-#define ALL_CLASSES ((1U << CLASS_COUNT) - 1)
+#define SIGNALS (1U << CLASS_SIGNAL)
+#define RING_CLASSES (((1U << CLASS_COUNT) - 1) & ~SIGNALS)
 
 #define EFFECT_EXEC CALL_EXEC, 1U << CLASS_EXEC
 #define EFFECT_CONNECT CALL_CONNECT, 1U << CLASS_CONNECT
@@ -21,8 +26,15 @@
 #define EFFECT_LINK CALL_LINK, WRITES
 #define EFFECT_SYMLINK CALL_SYMLINK, WRITES
 #define EFFECT_MKNOD CALL_MKNOD, WRITES
+#define EFFECT_KILL CALL_KILL, SIGNALS
+#define EFFECT_TGKILL CALL_TGKILL, SIGNALS
+#define EFFECT_KILL_ONE CALL_KILL_ONE, SIGNALS
+#define EFFECT_PIDFD_KILL CALL_PIDFD_KILL, SIGNALS
+#define EFFECT_FCNTL CALL_FCNTL, SIGNALS
+#define EFFECT_IOCTL CALL_IOCTL, SIGNALS
+#define EFFECT_PTRACE CALL_PTRACE, SIGNALS
 #define EFFECT_OPEN_BY_HANDLE CALL_UNSUPPORTED, READS | WRITES
-#define EFFECT_IO_URING CALL_UNSUPPORTED, ALL_CLASSES
+#define EFFECT_IO_URING CALL_UNSUPPORTED, RING_CLASSES
 #define SYSCALL_ROW(name, numbers, effect, dir, path, from_dir, from, flags, value)                  \
 	{                                                                                            \
 		#name, NUMBER_64 numbers, EFFECT_##effect, { dir, path }, { from_dir, from }, flags, \
@@ -55,4 +67,21 @@ const struct syscall_row *syscall_find(int number)
 		if (row->number == number && number != NO_CALL)
 			return row;
 	return NULL;
+}
+
+struct argument_test syscall_test(const struct syscall_row *row)
+{
+	switch (row->type) {
+	case CALL_FCNTL:
+		return (struct argument_test){ row->flags, { F_SETOWN, F_SETOWN_EX }, true };
+	case CALL_IOCTL:
+		return (struct argument_test){ row->flags, { FIOSETOWN, SIOCSPGRP }, true };
+	case CALL_PTRACE:
+		return (struct argument_test){ row->flags, { PTRACE_ATTACH, PTRACE_SEIZE }, true };
+	/* Go preempts its threads with SIGURG, which a process ignores unless it asks for it. */
+	case CALL_TGKILL:
+		return (struct argument_test){ row->value, { SIGURG, 0 }, false };
+	default:
+		return (struct argument_test){ row->value, { 0, 0 }, false };
+	}
 }

@@ -18,6 +18,13 @@ enum call_type {
 	CALL_LINK,
 	CALL_SYMLINK,
 	CALL_MKNOD,
+	CALL_KILL, /* of a process, a group or all */
+	CALL_TGKILL,
+	CALL_KILL_ONE,
+	CALL_PIDFD_KILL,
+	CALL_FCNTL,
+	CALL_IOCTL,
+	CALL_PTRACE,
 	CALL_UNSUPPORTED, /* would get round the gate: ENOSYS */
 };
 
@@ -49,3 +56,12 @@ extern const struct syscall_abi syscall_abi;
 extern const struct syscall_row syscall_rows[]; /* ends with a NULL name */
 
 const struct syscall_row *syscall_find(int number);
+
+/* Which uses of a call in the class signal are gated, by the low 32 bits of one argument. */
+struct argument_test {
+	uint8_t argument;
+	uint32_t values[2];
+	bool gates; /* only with these values; otherwise, with all but these */
+};
+
+struct argument_test syscall_test(const struct syscall_row *row);

@@ -18,7 +18,6 @@
 #define LINKS_MAX 40
 #define PROC_ROOT_INODE 1
 #define PROC_NAME_SIZE 48
-#define STATUS_MAX (1 << 20)
 #define TASK_ROOT (AT_FDCWD - 1) /* as a dir */
 
 void task_begin(struct task *task, pid_t tid)
@@ -33,6 +32,7 @@ void task_free(struct task *task)
 	mounts_free(&task->mounts);
 	mounts_free(&task->our_mounts);
 	free(task->mounts_view);
+	free(task->cgroup);
 }
 
 /* The bytes from address to the end of its window. */
@@ -223,15 +223,15 @@ static bool place_name(struct task *task, int fd, struct place *place)
 	return true;
 }
 
-static const char *status_read(struct task *task, int proc, long pid)
+const char *status_read(struct task *task, int proc, long pid)
 {
 	AUTO(buf_free) struct buf status = { 0 };
 
-	file_read(proc, arena_printf(task->arena, "%ld/status", pid), STATUS_MAX, &status);
+	file_read(proc, arena_printf(task->arena, "%ld/status", pid), TASK_STATUS_MAX, &status);
 	return arena_strdup(task->arena, buf_str(&status));
 }
 
-static const char *status_line(struct task *task, const char *status, const char *key)
+const char *status_line(struct task *task, const char *status, const char *key)
 {
 	const char *line = strstr(status, key);
 

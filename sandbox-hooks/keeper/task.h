@@ -14,6 +14,7 @@
 /* This divides the page size, so that a window is mapped whole or not at all. */
 #define TASK_WINDOW 4096
 #define TASK_HOLDERS 8
+#define TASK_STATUS_MAX (1 << 20)
 
 struct task {
 	int proc; /* our /proc */
@@ -25,6 +26,7 @@ struct task {
 	char window[TASK_WINDOW];
 
 	/* Kept from call to call. */
+	char *cgroup; /* of its sandbox; NULL if that is not known */
 	struct mounts mounts, our_mounts;
 	char *mounts_view; /* the mount namespace and the root for which mounts was read */
 	struct socket_holder {
@@ -40,6 +42,10 @@ void task_free(struct task *task);
 int task_read(struct task *task, uint64_t address, void *out, size_t len);
 /* Appends a string with its NUL; -ENAMETOOLONG if that takes more than max bytes. */
 int task_read_string(struct task *task, uint64_t address, size_t max, struct buf *out);
+
+/* The status of a task in some /proc, and what follows a key such as "\nUid:"; else empty. */
+const char *status_read(struct task *task, int proc, long pid);
+const char *status_line(struct task *task, const char *status, const char *key);
 
 enum lookup_flags {
 	LOOKUP_FOLLOW = 1, /* a symbolic link in the last component */

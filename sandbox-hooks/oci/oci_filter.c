@@ -6,6 +6,9 @@
 #define NOTIFY "SCMP_ACT_NOTIFY"
 #define ALLOW "SCMP_ACT_ALLOW"
 #define READS (1U << CLASS_READ)
+#define SIGNALS (1U << CLASS_SIGNAL)
+#define SIGNAL_BITS 0x7f
+#define COMMAND_BITS 0xffff
 
 /* What the rules say about one call; "some" rules look at its arguments. */
 struct treatment {
@@ -59,6 +62,8 @@ static unsigned int row_open_classes(const cJSON *section, const struct syscall_
 		return 0;
 	if (!now.allows && !now.allows_some && !now.allowed_by_default)
 		return 0;
+	if (row->classes == SIGNALS && now.notifies_some && !now.allows)
+		return 0;
 	return row->type == CALL_OPEN && now.notifies_some && !now.allows ? READS : row->classes;
 }
 
@@ -72,27 +77,50 @@ static cJSON *rule_add(cJSON *rules, const char *name, const char *action)
 	return rule;
 }
 
-static void rule_add_masked(cJSON *rules, const struct syscall_row *row, const char *action,
+static void rule_add_masked(cJSON *rules, const char *name, const char *action, uint8_t argument,
 			    unsigned int mask, unsigned int value)
 {
 	cJSON *test = cJSON_CreateObject();
 
-	cJSON_AddNumberToObject(test, "index", row->flags - 1);
+	cJSON_AddNumberToObject(test, "index", argument - 1);
 	cJSON_AddNumberToObject(test, "value", mask);
 	cJSON_AddNumberToObject(test, "valueTwo", value);
 	cJSON_AddStringToObject(test, "op", "SCMP_CMP_MASKED_EQ");
-	cJSON_AddItemToArray(cJSON_AddArrayToObject(rule_add(rules, row->name, action), "args"),
-			     test);
+	cJSON_AddItemToArray(cJSON_AddArrayToObject(rule_add(rules, name, action), "args"), test);
 }
 
-static void rules_add_for_writes(cJSON *rules, const struct syscall_row *row,
-				 bool allowed_by_default)
+/* Divides a call's uses by whether some bits of an argument have a value. */
+struct split {
+	uint8_t argument;
+	unsigned int mask, value;
+	bool notifies; /* if they have; otherwise, if they have not */
+};
+
+/* A rule cannot say "differs under a mask", so that side takes one rule for each bit. */
+static void rules_add_split(cJSON *rules, const char *name, struct split split,
+			    bool allowed_by_default)
 {
-	for (unsigned int flag = 1; flag <= OPEN_WRITE_FLAGS; flag <<= 1)
-		if (flag & OPEN_WRITE_FLAGS)
-			rule_add_masked(rules, row, NOTIFY, flag, flag);
-	if (!allowed_by_default)
-		rule_add_masked(rules, row, ALLOW, OPEN_WRITE_FLAGS, 0);
+	bool needs_equal = split.notifies || !allowed_by_default;
+	bool needs_others = !split.notifies || !allowed_by_default;
+
+	for (unsigned int bit = 1; needs_others && bit <= split.mask; bit <<= 1)
+		if (bit & split.mask)
+			rule_add_masked(rules, name, split.notifies ? ALLOW : NOTIFY,
+					split.argument, bit, ~split.value & bit);
+	if (needs_equal)
+		rule_add_masked(rules, name, split.notifies ? NOTIFY : ALLOW, split.argument,
+				split.mask, split.value);
+}
+
+/* This notifies a few uses too many, which the keeper lets pass. */
+static struct split signal_split(const struct syscall_row *row)
+{
+	const struct argument_test test = syscall_test(row);
+	unsigned int shared = ~(test.values[0] ^ test.values[1]) & COMMAND_BITS;
+
+	if (test.gates)
+		return (struct split){ test.argument, shared, test.values[0] & shared, true };
+	return (struct split){ test.argument, SIGNAL_BITS, test.values[0], false };
 }
 
 /* Takes the call out of the rules that allow it. With keep_tests each is copied, to notify. */
@@ -128,7 +156,11 @@ static void row_gate(cJSON *section, cJSON *rules, const struct syscall_row *row
 		cJSON_AddNumberToObject(rule_add(rules, row->name, "SCMP_ACT_ERRNO"), "errnoRet",
 					ENOSYS);
 	else if (whole && row->type == CALL_OPEN && !(classes & READS))
-		rules_add_for_writes(rules, row, now.allowed_by_default);
+		rules_add_split(rules, row->name,
+				(struct split){ row->flags, OPEN_WRITE_FLAGS, 0, false },
+				now.allowed_by_default);
+	else if (whole && row->classes == SIGNALS)
+		rules_add_split(rules, row->name, signal_split(row), now.allowed_by_default);
 	else if (whole)
 		rule_add(rules, row->name, NOTIFY);
 }

@@ -65,6 +65,7 @@ static int run_create(struct run *run, struct message create, cJSON **reply, str
 	int ret = -EPIPE;
 
 	create.pid = run->child.pid;
+	create.seccomp = 1U << CLASS_SIGNAL;
 	create.info.started_by = run->by;
 	message_encode(&request, &create);
 	/* A transient collector may end between our connecting and our asking. */

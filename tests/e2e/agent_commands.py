@@ -30,10 +30,10 @@ def walk(node):
 
 
 class Shell:
-    """One `bash -c`, as root in a checkout, with no workspace declared."""
+    """One `bash -c`, as root in a checkout."""
 
-    def __init__(self, command):
-        self.cwd = "/testbed"
+    def __init__(self, command, cwd=None):
+        self.cwd = cwd or "/testbed"
         self.process = self.started(["bash", "-c", command], None)
         self.records = [{"kind": "exec", "process": self.process}]
         for node in walk(PARSER.parse(command.encode()).root_node):
@@ -85,10 +85,12 @@ def records(path):
     trajectories = collections.defaultdict(list)
     for line in path.read_text().split("\n")[:-1]:
         step = json.loads(line)
-        trajectories[f"{step['source_repo']}/{step['trajectory_id']}"].append(step["command"])
+        trajectories[f"{step['source_repo']}/{step['trajectory_id']}"].append(step)
     now = START
-    for number, (name, commands) in enumerate(trajectories.items()):
-        for command in commands:
+    for number, (name, steps) in enumerate(trajectories.items()):
+        for step in steps:
             now += datetime.timedelta(seconds=1)
             common = {"time": now.isoformat(), "sandbox": {"id": str(number), "name": name}}
-            yield from ({**common, **record} for record in Shell(command).records)
+            if workspace := step.get("workspace"):
+                common["sandbox"]["workspace"] = workspace
+            yield from ({**common, **r} for r in Shell(step["command"], workspace).records)

@@ -78,7 +78,9 @@ def test_the_wrapper_gates_a_container_from_its_first_exec(host, container):
     container.config["annotations"] = {"io.kubernetes.cri.image-name": "busybox:1"}
     process = container.start("echo x > /guarded || echo refused; /bin/rm /asked; echo $?")
     request, row = host.request(), host.sandbox(container.name)
-    assert row["gates"] == dict.fromkeys(["exec", "connect", "write", "delete"], "seccomp")
+    assert row["gates"] == dict.fromkeys(
+        ["exec", "connect", "write", "delete", "signal"], "seccomp"
+    )
     assert (row["profile"], row["labels"]) == ("production", {"via": "oci"})
     assert request["event"]["process"]["exe"] == "/bin/busybox"
     assert request["event"]["sandbox"]["container"] == {"id": container.name, "image": "busybox:1"}

@@ -56,6 +56,7 @@ CALLS = [
     ({"kind": "dns", "dns": {"name": "a.example"}}, 400301),
     ({"kind": "dns", "dns": {"name": "a.example", "answers": ["b.example", "::2"]}}, 400302),
     ({"kind": "privilege", "call": "mount"}, 100304),
+    ({"kind": "signal", "call": "kill", "signal": 15, "target": {"pid": 7, "exe": "/a"}}, 100304),
     ({"kind": "usage", "usage": {"cpu_ms": 1, "sent_bytes": 2**40}, "process": None}, 99),
     ({"kind": "result", "ref": "p-1", "result": "EPERM", "reason": "denied"}, 99),
     ({"kind": "tool", "op": "prompt", "tool": {"text": "tidy the logs"}}, 600399),
@@ -131,7 +132,7 @@ def parse_cef(line):
 )
 def test_every_kind_validates(warden, shared_data, format, schema, folder, spoil):
     records = PLAIN + FOUND + BARE + small_journal().records[:60] + small_journal().records[-20:]
-    assert len(BARE) == 20
+    assert len(BARE) == 21
     checker = schema(shared_data / folder)
     documents = [strict_json(line) for line in formatted(warden, format, records).split("\n")[:-1]]
     assert len(documents) == len(records)

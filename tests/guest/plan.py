@@ -30,6 +30,7 @@ IN_FULL_RUNS_ONLY = (
     "test_a_child_that_ends_while",
     "test_a_keeper_that_cannot_take_on",
     "test_the_keeper_takes_nothing",
+    "test_the_default_pack_asks_about_pkill",
 )
 # Of these modules only the cases below are dealt out. make guest-names runs them all.
 SAMPLED = ("test_file_names.py", "test_pipes_and_peers.py")

@@ -32,7 +32,7 @@ def test_it_is_chosen_named_and_preferred_by_run(sandbox):
     kept = sandbox.work / "kept"
     kept.touch()
     sandbox.use(rule_on("exec", kept, "deny"))
-    assert sandbox.start("cat").gates == dict.fromkeys(CLASSES, "lsm")
+    assert sandbox.start("cat").gates == dict.fromkeys([*CLASSES, "signal"], "lsm")
     done = sandbox.warden.run("rm", kept, flags=["--name", "launched"], check=False)
     assert (done.returncode, kept.exists()) == (126, True)
     (refused,) = sandbox.warden.events("--sandbox", "launched", "--findings")
