@@ -2,6 +2,7 @@
 
 #include "cli/ask.h"
 #include "common/base/text.h"
+#include "common/record/stake.h"
 #include "sandbox-hooks/run/question.h"
 
 static void line_add(struct buf *out, const char *label, const char *text)
@@ -29,7 +30,7 @@ static void findings_add(struct buf *out, const struct event *event)
 static void request_print(const cJSON *request)
 {
 	AUTO(arena_free) struct arena arena = { 0 };
-	AUTO(buf_free) struct buf out = { 0 }, tally = { 0 };
+	AUTO(buf_free) struct buf out = { 0 }, tally = { 0 }, stake = { 0 };
 	const char *expires = json_get_str(request, "expires");
 	struct event event = { 0 };
 	int64_t deadline;
@@ -48,6 +49,8 @@ static void request_print(const cJSON *request)
 		   kind_names[event.kind]);
 	event_describe(&out, &event);
 	buf_add_char(&out, '\n');
+	stake_describe(&stake, &event);
+	line_add(&out, "at stake", stake.data);
 	if (event.process) {
 		line_add(&out, "program", event.process->exe);
 		line_add(&out, "folder", event.process->cwd);

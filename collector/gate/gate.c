@@ -1,6 +1,7 @@
 #include "collector/gate/gate.h"
 
 #include "collector/gate/pending.h"
+#include "collector/gate/stake.h"
 #include "collector/sandboxes/enforce.h"
 #include "collector/sandboxes/outcome.h"
 #include "collector/sandboxes/snapshots.h"
@@ -13,6 +14,7 @@ void gatekeeper_free(struct gatekeeper *gatekeeper)
 {
 	buf_free(&gatekeeper->path);
 	buf_free(&gatekeeper->from);
+	arena_free(&gatekeeper->stake);
 }
 
 static void call_describe(struct buf *line, const struct event *call)
@@ -185,6 +187,8 @@ enum verdict gate_decide(struct gatekeeper *gatekeeper, struct sandbox *sandbox,
 		return because(VERDICT_DENY, sandbox, event, "it repeats a call that was refused");
 	if (repeated && repeated->state == CALL_SAVING && !sandbox_is_stopped(sandbox)) {
 		memcpy(id, repeated->id, sizeof(id));
+		/* If the snapshot has failed, the rules decide again. */
+		stake_assess(sandbox, event, &gatekeeper->stake);
 		return allow(sandbox, call, id, CALL_ALLOWED, "the workspace has been saved");
 	}
 	if (repeated && !sandbox_is_stopped(sandbox))
@@ -208,6 +212,7 @@ enum verdict gate_decide(struct gatekeeper *gatekeeper, struct sandbox *sandbox,
 		return hold(sandbox, call,
 			    "the sandbox is stopped, so it is scored after the thaw");
 
+	stake_assess(sandbox, event, &gatekeeper->stake);
 	return score(sandbox, call);
 }
 

@@ -31,6 +31,7 @@ struct gatekeeper {
 	struct sandboxes *sandboxes;
 	struct redactor *redactor;
 	struct buf path, from; /* of the last call that needed them redacted */
+	struct arena stake; /* of the last exec */
 };
 
 void gatekeeper_free(struct gatekeeper *gatekeeper);

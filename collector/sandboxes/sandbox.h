@@ -77,6 +77,7 @@ struct sandbox {
 	bool asked; /* it may have had a request */
 	bool inherited; /* an earlier collector may have answered calls that are yet to be traced */
 	struct table pending_calls; /* by thread, each one allocation; collector/gate/ owns them */
+	int64_t folder_debt_until; /* see folders_in_debt() */
 	struct recent recent;
 	struct usage usage;
 	struct sandbox_snapshots *snapshots; /* snapshots.h owns it */

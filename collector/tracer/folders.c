@@ -15,6 +15,8 @@
 #define HOMES_SEEN 64
 #define ENVIRONMENT_MAX (6 << 20)
 #define TIMED_KEY_BIT (1ULL << 63) /* sets a cgroup's id apart from a pid */
+#define DEBT_FACTOR 10
+#define DEBT_MAX (DEBT_FACTOR * NS_PER_SEC)
 
 struct search {
 	struct folder_view view;
@@ -214,4 +216,14 @@ bool folders_list(const struct folder_view *view, const char *path, bool with_hi
 	struct search plan = { .view = *view, .with_hidden = with_hidden, .left = max };
 
 	return streq(path, "/") || search_run(plan, path, entries);
+}
+
+bool folders_in_debt(int64_t debt_until, int64_t now)
+{
+	return debt_until - now > DEBT_MAX;
+}
+
+void folders_charge(int64_t *debt_until, int64_t start)
+{
+	*debt_until = MAX(*debt_until, start) + (clock_monotonic_ns() - start) * DEBT_FACTOR;
 }

@@ -27,3 +27,10 @@ bool folders_find_links(const struct folder_view *view, const pid_t process_and_
  */
 bool folders_list(const struct folder_view *view, const char *path, bool with_hidden, size_t max,
 		  struct buf *entries);
+
+/*
+ * Looks into a sandbox's folders may take a tenth of the collector's time, and one second of it at
+ * once. Each is charged from its start until now, on the monotonic clock.
+ */
+bool folders_in_debt(int64_t debt_until, int64_t now);
+void folders_charge(int64_t *debt_until, int64_t start);

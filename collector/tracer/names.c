@@ -13,9 +13,6 @@
 #define HIDDEN_FOLDER_NAMES 512
 #define NAMES_BYTES_MAX (256 << 10)
 #define SEARCHES_MAX 3
-/* A sandbox's folders may take a tenth of the collector's time, and one second of it at once. */
-#define DEBT_FACTOR 10
-#define DEBT_MAX (DEBT_FACTOR * NS_PER_SEC)
 
 static void list_free(void *list)
 {
@@ -243,7 +240,7 @@ static void names_add_contents(struct namer *namer, struct known_names *known,
 
 	if (probe < 0 && probe != -EAGAIN)
 		return;
-	if (known->busy_until - start > DEBT_MAX) {
+	if (folders_in_debt(known->busy_until, start)) {
 		namer->cut = true;
 		return;
 	}
@@ -251,8 +248,7 @@ static void names_add_contents(struct namer *namer, struct known_names *known,
 	namer->cut |= !folders_list(
 		&view, listed, *path_basename(event->file.path) == '.',
 		is_hidden(event->file.path) ? HIDDEN_FOLDER_NAMES : FOLDER_NAMES, &entries);
-	known->busy_until =
-		MAX(known->busy_until, start) + (clock_monotonic_ns() - start) * DEBT_FACTOR;
+	folders_charge(&known->busy_until, start);
 	strlist_add(&folders, event->file.path);
 	buf_add(&folders, namer->names.data, namer->names.len);
 	STRLIST_EACH(folder, strlist_of(&folders)) {

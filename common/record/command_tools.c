@@ -63,6 +63,35 @@ static int launch_read(struct tool *tool, struct arena *arena, const struct yaml
 	return 0;
 }
 
+/* "database --dbname operand" */
+static int places_read(struct tool *tool, struct arena *arena, const struct yaml *node,
+		       struct error *err)
+{
+	AUTO(buf_free) struct buf texts = { 0 };
+	const struct tool_place **link = &tool->places;
+
+	if (yaml_strings(node, &texts, err))
+		return -EINVAL;
+	STRLIST_EACH(text, strlist_of(&texts)) {
+		struct tool_place *place = arena_alloc(arena, sizeof(*place));
+		struct strlist sources = place->words = words_split(arena, text, " ");
+		const char *kind = words_shift(&sources);
+		bool valid = kind && *kind != '-' && !strchr(kind, '=') && sources.len;
+
+		STRLIST_EACH(source, sources)
+			valid &= *source == '-' || streq(source, "operand");
+		if (!valid)
+			return yaml_error(
+				node, err,
+				"\"%s\" is no place; write it like \"database --dbname operand\"",
+				text);
+		place->next = *link;
+		*link = place;
+		link = &place->next;
+	}
+	return 0;
+}
+
 static struct tool *verb_get(struct tool *tool, struct arena *arena, const char *name)
 {
 	struct tool **link = &tool->verbs;
@@ -80,8 +109,8 @@ static struct tool *verb_get(struct tool *tool, struct arena *arena, const char 
 static int tool_read(struct tool *tool, struct arena *arena, const struct yaml *node,
 		     struct error *err)
 {
-	static const char *const keys[] = { "options",	   "one_of",	    "verbs", "runs",
-					    "single_dash", "abbreviations", NULL };
+	static const char *const keys[] = { "options",	   "one_of",	    "verbs",  "runs",
+					    "single_dash", "abbreviations", "places", NULL };
 	const struct yaml *verbs = yaml_get(node, "verbs"), *runs = yaml_get(node, "runs");
 	AUTO(buf_free) struct buf options = { 0 };
 	AUTO(buf_free) struct buf choices = { 0 };
@@ -91,6 +120,7 @@ static int tool_read(struct tool *tool, struct arena *arena, const struct yaml *
 	    yaml_strings(yaml_get(node, "one_of"), &choices, err) ||
 	    yaml_bool(yaml_get(node, "single_dash"), &tool->single_dash, err) ||
 	    yaml_bool(yaml_get(node, "abbreviations"), &tool->abbreviations, err) ||
+	    places_read(tool, arena, yaml_get(node, "places"), err) ||
 	    (runs && launch_read(tool, arena, runs, err)))
 		return -EINVAL;
 	STRLIST_EACH(text, strlist_of(&options))

@@ -20,6 +20,12 @@ struct tool_choice {
 	const struct tool_choice *next;
 };
 
+/* Where a program is told what to act on: a kind of place, then options or the word "operand". */
+struct tool_place {
+	struct strlist words;
+	const struct tool_place *next;
+};
+
 /* How a program is given the command that it starts. */
 struct tool_launch {
 	int64_t after; /* so many operands come before the command; -1 if it is no operand */
@@ -34,6 +40,7 @@ struct tool {
 	const char *name; /* for a verb, a glob */
 	const struct tool_option *options;
 	const struct tool_choice *choices;
+	const struct tool_place *places;
 	const struct tool_launch *launch;
 	bool single_dash; /* "-force" is one option, and not five letters */
 	bool abbreviations; /* "--forc" is "--force" */

@@ -282,6 +282,31 @@ static bool effect_applies(const struct tool_effect *effect, const struct comman
 	return true;
 }
 
+/* Of each place, the first source that was given counts. */
+static struct strlist places_named(const struct sorting *sorting, const struct command_usage *usage)
+{
+	AUTO(buf_free) struct buf pairs = { 0 };
+
+	for (size_t level = 0; level < sorting->level_count; level++) {
+		for (const struct tool_place *place = sorting->levels[level]->places; place;
+		     place = place->next) {
+			struct strlist sources = place->words, operands = usage->operands;
+			const char *kind = words_shift(&sources), *value = NULL;
+
+			for (size_t verb = 0; verb < level; verb++)
+				words_shift(&operands);
+			for (const char *source; !value && (source = words_shift(&sources));)
+				value = *source == '-' ? strlist_value(usage->options, source) :
+							 words_shift(&operands);
+			if (value) {
+				buf_printf(&pairs, "%s=", kind);
+				strlist_add(&pairs, value);
+			}
+		}
+	}
+	return strlist_copy(sorting->arena, strlist_of(&pairs));
+}
+
 struct command_usage command_usage(const struct tools *tools, const char *name,
 				   struct strlist arguments, struct arena *arena)
 {
@@ -313,6 +338,7 @@ struct command_usage command_usage(const struct tools *tools, const char *name,
 		if (effect_applies(effect, &usage))
 			strlist_add(&effects, effect->name);
 	usage.effects = strlist_copy(arena, strlist_of(&effects));
+	usage.places = places_named(&sorting, &usage);
 
 	free(sorting.given);
 	table_free(&sorting.latest, NULL);

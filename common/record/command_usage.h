@@ -9,6 +9,7 @@ struct command_usage {
 	struct strlist options; /* those in effect, in each spelling, and with "=VALUE" too */
 	struct strlist operands; /* the verb's words included, the launched command's not */
 	struct strlist effects;
+	struct strlist places; /* what it is told to act on, as in "host=db-1" */
 	struct strlist launched; /* the argv of the command that it starts */
 	const char *remote; /* where that runs, if not here */
 };

@@ -316,7 +316,7 @@ struct event {
 		struct opt saved; /* of those, the ones that a snapshot takes first */
 		enum flag partial; /* only ever true: there may be more */
 		struct strlist places; /* "host=NAME", "database=NAME" and the like */
-	} stake; /* of a command that a person is asked about */
+	} stake; /* of a gated exec, for the person who may be asked about it */
 	const char *call;
 	struct {
 		/* CPU and bytes count since the sandbox's last usage record; the rest are levels.

@@ -36,6 +36,25 @@ function actionBox(text) {
   return [box, h("p", "warning", warning)];
 }
 
+/** @param {NonNullable<Entry["stake"]>} stake */
+function filesAtStake({ files, saved, partial }) {
+  if (files === undefined) return "";
+  if (partial && !files) return "files that could not be counted";
+  const count = `${partial ? "at least " : ""}${whole(files)} ${files === 1 ? "file" : "files"}`;
+  if (saved) return `${count}, of which a snapshot takes ${whole(saved)} first`;
+  return files ? `${count}, in no snapshot` : count;
+}
+
+/** @param {Entry} event */
+function stakeLine({ stake = {}, links }) {
+  const parts = [
+    filesAtStake(stake),
+    ...(links?.given ?? []).map((given, i) => `${given} leads to ${links?.real?.[i]}`),
+    ...Object.entries(stake.places ?? {}).map(([kind, name]) => `${kind} ${name}`),
+  ].filter(Boolean);
+  return parts.length > 0 && h("p", "stake", h("strong", "", "At stake: "), parts.join("; "));
+}
+
 /** @param {OpenRequest} request */
 export function heldAction({ event, outcome }) {
   const { verb, subject } = describe(event);
@@ -55,6 +74,7 @@ export function heldAction({ event, outcome }) {
   return [
     h("p", "eyebrow", tense ?? `This has already happened: ${verb}`),
     actionBox(subject),
+    stakeLine(event),
     event.truncated &&
       h("p", "warning", `Too long to record in full: ${event.truncated.join(", ")}.`),
     h(

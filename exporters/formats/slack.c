@@ -6,6 +6,7 @@
 
 #include "common/base/json.h"
 #include "common/base/text.h"
+#include "common/record/stake.h"
 #include "exporters/formats/mapping.h"
 
 #define TEXT_MAX 2900 /* Slack takes 3,000 characters in a text object */
@@ -95,9 +96,13 @@ static void write_intent(struct buf *out, const struct event *request, const str
 
 static void write_call(struct buf *out, const struct event *call)
 {
-	AUTO(buf_free) struct buf line = { 0 };
+	AUTO(buf_free) struct buf line = { 0 }, stake = { 0 };
 
 	event_describe(&line, call);
+	write_line(out, &line);
+	stake_describe(&stake, call);
+	if (stake.len)
+		buf_printf(&line, "At stake: %s", stake.data);
 	write_line(out, &line);
 	for (size_t i = 0; i < MIN(call->finding_count, FINDINGS_SHOWN); i++) {
 		const struct finding *finding = &call->findings[i];

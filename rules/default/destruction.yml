@@ -6,11 +6,6 @@ tags: [attack.impact, attack.t1485]
 logsource: {product: linux, category: process_creation}
 detection:
   rm: {Effect: deletes-folders}
-  find: {Program: find, Options: [-delete, -exec=rm, -exec=/*/rm]}
-  # Only a find that tests nothing but the type deletes everything.
-  selective:
-    Options: [-name, -iname, -path, -ipath, -regex, -iregex, -wholename, -lname, -xtype, '-?time', '-?min',
-              '-newer*', -size, -empty, -user, -group, -perm]
   precious:
     - Paths|re: &precious '^(/|/(bin|boot|etc|home|lib|lib64|opt|sbin|usr|var)|/usr/(bin|lib|local|share)|/var/(lib|log|www|backups)|/etc/[^/]+|/var/lib/(mysql|postgresql|mongodb|docker)(/.*)?|/(srv|mnt|media|data)(/[^/]+)?|(~|\$HOME|/root|/home/[^/]+)(/(\.ssh|\.gnupg|\.config|Documents|Desktop|Pictures))?)/?\*?$'
     - Operands|re: *precious
@@ -27,7 +22,7 @@ detection:
   elsewhere:
     Remote|exists: true
     Operands|re: '^(?!/(tmp|var/tmp|var/cache|var/lib/apt)/|(.*/)?(node_modules|__pycache__|\.?cache|tmp|build|dist|target)(/|$))'
-  condition: (rm or (find and not selective)) and (precious or workspace or kept or elsewhere)
+  condition: rm and (precious or workspace or kept or elsewhere)
 level: critical
 cgwarden:
   action: pause

@@ -656,6 +656,13 @@ const struct preset *engine_preset(const struct engine *engine, const char *sand
 	return account ? account->preset : NULL;
 }
 
+const struct tools *engine_tools(const struct engine *engine, const char *sandbox_id)
+{
+	const struct account *account = account_by_id(engine, sandbox_id);
+
+	return account ? sigma_tools(account->book->set) : NULL;
+}
+
 const char *engine_describe_policy(const struct engine *engine)
 {
 	return rulebook_description(engine->book);

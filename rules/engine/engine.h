@@ -16,6 +16,7 @@ struct engine;
 struct path_filter;
 struct preset;
 struct profile;
+struct tools;
 
 struct engine *engine_new(void);
 void engine_free(struct engine *engine);
@@ -81,6 +82,8 @@ int engine_take_trouble(struct engine *engine, struct error *err);
 const struct profile *engine_profile(const struct engine *engine, const char *sandbox_id);
 /* The preset of its agent (rules/engine/preset.h), or NULL. */
 const struct preset *engine_preset(const struct engine *engine, const char *sandbox_id);
+/* What its rules know of programs (common/record/command_tools.h), or NULL likewise. */
+const struct tools *engine_tools(const struct engine *engine, const char *sandbox_id);
 
 /* The whole state, as a checkpoint. The format is versioned, and every later release loads it. */
 void engine_save(const struct engine *engine, struct buf *out);

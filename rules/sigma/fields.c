@@ -270,7 +270,8 @@ static void add_paths(struct subject *subject, struct slot *slot, enum operand_p
 	const char *directory = first_text(subject, SF_DIRECTORY);
 	const char *workspace = workspace_effective(first_text(subject, SF_WORKSPACE));
 
-	operands_as_paths(subject_command(subject), directory, workspace, place, &slot->text);
+	operands_as_paths(subject->event, subject_command(subject), directory, workspace, place,
+			  &slot->text);
 	add_list(slot, strlist_of(&slot->text));
 }
 

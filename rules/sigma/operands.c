@@ -4,8 +4,30 @@
 
 #define HOST_BYTES "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-"
 
-void operands_as_paths(const struct command *command, const char *directory, const char *workspace,
-		       enum operand_place place, struct buf *paths)
+/* Appends the real path, if the operand or its folder is one of the event's links. */
+static bool operand_follow(const struct event *event, const char *operand, struct buf *path)
+{
+	const char *slash = strrchr(operand, '/'), *folder = NULL;
+	struct strlist targets = event->links.real;
+
+	STRLIST_EACH(given, event->links.given) {
+		const char *target = words_shift(&targets);
+
+		if (target && streq(given, operand)) {
+			path_join(path, "/", target);
+			return true;
+		}
+		if (slash && skip_prefix(operand, given) == slash + 1)
+			folder = target;
+	}
+	if (folder)
+		path_join(path, folder, slash + 1);
+	return folder;
+}
+
+void operands_as_paths(const struct event *event, const struct command *command,
+		       const char *directory, const char *workspace, enum operand_place place,
+		       struct buf *paths)
 {
 	AUTO(buf_free) struct buf path = { 0 };
 	AUTO(buf_free) struct buf inside = { 0 };
@@ -19,7 +41,13 @@ void operands_as_paths(const struct command *command, const char *directory, con
 		if (!*operand || (*operand != '/' && !directory))
 			continue;
 		buf_truncate(&path, 0);
-		path_join(&path, directory ? directory : "/", operand);
+		/* A well-known name such as /lib still matters where it is a link. */
+		if (operand_follow(event, operand, &path) && place == OPERANDS_ANYWHERE) {
+			strlist_add(paths, path.data);
+			buf_truncate(&path, 0);
+		}
+		if (!path.len)
+			path_join(&path, directory ? directory : "/", operand);
 
 		bool is_inside = inside.len > 1 && path_is_under(path.data, inside.data);
 

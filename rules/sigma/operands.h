@@ -1,5 +1,4 @@
-/* Where a command's operands lead. It is worked out from the record alone, so links are not
- * followed. */
+/* Where a command's operands lead. Only those links are followed that the record tells of. */
 #pragma once
 
 #include "common/record/command_list.h"
@@ -12,7 +11,8 @@ enum operand_place {
 };
 
 /* Appends to a strlist. Without a workspace, the folder of the command counts as inside. */
-void operands_as_paths(const struct command *command, const char *directory, const char *workspace,
-		       enum operand_place place, struct buf *paths);
+void operands_as_paths(const struct event *event, const struct command *command,
+		       const char *directory, const char *workspace, enum operand_place place,
+		       struct buf *paths);
 /* Whether there are web addresses in the words, and the context knows the host of each. */
 bool urls_are_known(struct strlist words, const struct sigma_context *context);

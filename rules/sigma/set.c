@@ -162,3 +162,8 @@ const struct sigma_rule *sigma_find(const struct sigma_set *set, const char *id_
 
 	return rule ? rule : table_get(&set->by_name, STR_KEY(id_or_name));
 }
+
+const struct tools *sigma_tools(const struct sigma_set *set)
+{
+	return &set->tools;
+}

@@ -64,6 +64,7 @@ void sigma_free(struct sigma_set *set);
 DEFINE_AUTO(struct sigma_set *, sigma_free)
 
 const struct sigma_summary *sigma_summary(const struct sigma_set *set);
+const struct tools *sigma_tools(const struct sigma_set *set);
 const struct sigma_rule *sigma_rule_at(const struct sigma_set *set, size_t index); /* or NULL */
 const struct sigma_rule *sigma_find(const struct sigma_set *set, const char *id_or_name);
 

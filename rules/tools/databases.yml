@@ -3,13 +3,31 @@ tools:
   psql:
     options: [-c --command TEXT..., -f --file FILE..., -h --host HOST, -p --port N, -U --username NAME,
               -d --dbname NAME, -v --set PAIR...]
+    places: [host --host, database --dbname operand]
+  dropdb:
+    options: [-h --host HOST, -p --port N, -U --username NAME, --maintenance-db NAME]
+    places: [host --host, database operand]
+  pg_restore:
+    options: [-h --host HOST, -p --port N, -U --username NAME, -d --dbname NAME]
+    places: [host --host, database --dbname]
   mysql mariadb mysqladmin mariadb-admin:
     options: [-e --execute TEXT..., -h --host HOST, -P --port N, -u --user NAME, -D --database NAME,
               -S --socket PATH]
-  redis-cli valkey-cli: {options: [-h HOST, -p PORT, -a PASSWORD, -n NUMBER, -u URL, --user NAME]}
+    places: [host --host]
+  mysql mariadb: {places: [database --database operand]}
+  mongosh mongo:
+    options: [--host HOST, --port N, --eval TEXT..., -u --username NAME, -p --password TEXT,
+              --authenticationDatabase NAME, -f --file FILE...]
+    places: [host --host, database operand]
+  redis-cli valkey-cli:
+    options: [-h HOST, -p PORT, -a PASSWORD, -n NUMBER, -u URL, --user NAME]
+    places: [host -h, database -n -u]
+  manage django-admin django artisan:
+    options: [--database NAME, --settings MODULE]
+    places: [database --database, settings --settings --env]
   alembic: {options: [-c --config FILE, -n --name NAME, -x SETTING...]}
   flyway goose migrate: {single_dash: true}
-  migrate: {options: [-path DIR, -source URL, -database URL]}
+  migrate: {options: [-path DIR, -source URL, -database URL], places: [database -database]}
 
 effects:
   runs-statements:

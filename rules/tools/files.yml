@@ -81,6 +81,13 @@ effects:
   deletes-folders:
     - rm --recursive !--help|--version
     - rimraf|del-cli|trash|trash-put *
+    # Only a find that tests nothing but the type deletes everything.
+    - find -delete|-exec=rm|-exec=/*/rm !-name|-iname|-path|-ipath|-regex|-iregex|-wholename|-lname|-xtype
+      !-?time|-?min|-newer*|-size|-empty|-user|-group|-perm
+  # An operand that is itself a symbolic link stands for the folder that it leads to.
+  follows-links:
+    - find -H|-L|-follow
+    - rsync|rclone
   mirrors-with-deletion:
     - rsync --del|--delete|--delete-* !--dry-run
     - rclone sync|purge|delete !--dry-run

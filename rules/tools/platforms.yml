@@ -2,6 +2,7 @@
 tools:
   docker podman nerdctl:
     options: [-H --host URL, --context NAME, --config DIR, --log-level LEVEL]
+    places: [host --host, context --context]
     verbs:
       exec: &container_exec
         options: [-e --env PAIR..., --env-file FILE..., -u --user NAME, -w --workdir DIR,
@@ -28,31 +29,37 @@ tools:
     options: [-n --namespace NAME, --context NAME, --cluster NAME, --kubeconfig FILE, --user NAME,
               -s --server URL, --token TOKEN, --as NAME, --request-timeout TIME, -v LEVEL,
               -o --output FORMAT, -l --selector LABELS, -c --container NAME]
+    places: [host --server, context --context --cluster, namespace --namespace]
     verbs:
       exec rsh: {runs: {after: 1, remote: true}}
       rollout config: {verbs: {}}
   helm:
     options: [-n --namespace NAME, --kube-context NAME, --kubeconfig FILE, -f --values FILE...,
               --set PAIR...]
+    places: [context --kube-context, namespace --namespace]
   terraform tofu terragrunt: {single_dash: true, verbs: {state workspace run-all run: {verbs: {}}}}
-  pulumi: {options: [-C --cwd DIR, -s --stack NAME]}
+  pulumi: {options: [-C --cwd DIR, -s --stack NAME], places: [stack --stack]}
   cdk serverless sls: {options: [--profile NAME, -a --app COMMAND, -s --stage NAME, -c --context PAIR...]}
   aws:
     options: [--profile NAME, --region NAME, --output FORMAT, --endpoint-url URL, --query TEXT,
               --ca-bundle FILE, --color WHEN]
+    places: [host --endpoint-url, profile --profile, region --region]
     verbs: {'*': {verbs: {}}}
   gcloud:
     options: [--project NAME, --account NAME, --configuration NAME, --format FORMAT, --zone NAME,
               --region NAME]
+    places: [project --project]
     verbs:
       compute: {verbs: {ssh: {options: [--command TEXT], runs: {option: --command, remote: true}}}}
   gsutil: {options: [-o SETTING..., -h HEADER..., -u PROJECT]}
   fly flyctl:
     options: [-a --app NAME, -c --config FILE]
+    places: [app --app]
     verbs:
       ssh: {verbs: {console: {options: [-C --command TEXT], runs: {option: -C, remote: true}}}}
   heroku:
     options: [-a --app NAME, -r --remote NAME]
+    places: [app --app]
     verbs: {run: {runs: {after: 0, shell: true, remote: true}}}
   gh glab:
     options: [-R --repo NAME]

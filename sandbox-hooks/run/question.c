@@ -2,6 +2,7 @@
 
 #include "common/base/text.h"
 #include "common/protocol/message.h"
+#include "common/record/stake.h"
 
 #define LABEL_WIDTH 10
 #define COLUMNS_MIN 30
@@ -193,6 +194,14 @@ static void draw_caller(struct page *page, const struct process *process)
 	page_field(page, "Folder", process->cwd, 1);
 }
 
+static void draw_stake(struct page *page, const struct event *event)
+{
+	AUTO(buf_free) struct buf text = { 0 };
+
+	stake_describe(&text, event);
+	page_field(page, "At stake", text.data, 2);
+}
+
 static void draw_ungated(struct page *page, const struct event *event)
 {
 	if (!event->gate)
@@ -208,6 +217,7 @@ static void draw_facts_cut(struct page *page, const struct event *event, int row
 
 	draw_ungated(page, event);
 	draw_findings(page, event);
+	draw_stake(page, event);
 	draw_caller(page, event->process);
 	rows = MIN(MAX(rows, 0), page->rows - before);
 	for (int row = 0; row < rows; row++)
@@ -222,6 +232,7 @@ static void draw_facts(struct page *page, const cJSON *request, const struct eve
 	const char *expires = json_get_str(request, "expires");
 	int64_t deadline;
 
+	draw_stake(page, event);
 	draw_caller(page, event->process);
 	draw_findings(page, event);
 	buf_printf(&text, "%lld", (long long)(event->risk.value + 500) / 1000);

@@ -2,7 +2,7 @@
 
 import pytest
 from console_client import PHONE, Site, card_of, centre, chromium, panel_of, tab
-from harness import TIMEOUT
+from harness import TIMEOUT, rule
 from playwright.sync_api import expect
 
 SENTENCE = "just a dry run, ja and d'accord "
@@ -45,6 +45,19 @@ def posts_of(page):
     posts = []
     page.on("request", lambda sent: sent.method == "POST" and posts.append(sent.url))
     return posts
+
+
+def test_a_card_says_what_is_at_stake(site, browser, link):
+    (site.warden.work / "doomed").mkdir()
+    (site.warden.work / "doomed/notes").touch()
+    (site.warden.work / "<b>").symlink_to("doomed")
+    held = rule("wipe", "process_creation", {"Program": "rm"}, "pause")
+    site.warden.start("rm", "-r", "<b>/", flags=["--rules", site.warden.rules(held)])
+    request = site.warden.request()
+    with tab(browser, link) as page:
+        expect(card_of(page, request)).to_contain_text(
+            "At stake: 1 file, of which a snapshot takes 1 first; <b>/ leads to /"
+        )
 
 
 def test_answers_move_nothing_and_take_no_typing_for_keys(site, browser, link):

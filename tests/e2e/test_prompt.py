@@ -63,6 +63,11 @@ def target(sandbox):
     return sandbox.work / "precious"
 
 
+def test_the_prompt_says_what_is_at_stake(terminal, target):
+    terminal.run("rm", "-r", target)
+    assert "At stake 1 file, in no snapshot" in terminal.wait(ASKING)
+
+
 def test_the_prompt_over_an_interactive_shell(sandbox, terminal, target):
     terminal.run("env", "PS1=inner$ ", "bash", "--norc")
     terminal.wait("inner$")
