@@ -185,7 +185,7 @@ static void call_take_answer(struct call_outcome *call, const struct event *answ
 	call->asked = true;
 	call->answer.op = answer->op;
 	call->answer.time = answer->time;
-	call->answer.by = xstrdup(answer->by);
+	call->answer.by = event_answered_by(answer);
 	call->answer.reason = xstrdup(answer->reason);
 	if (terms.grants) {
 		call->answer.scope = xstrdup(terms.scope);

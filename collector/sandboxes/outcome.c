@@ -117,10 +117,12 @@ static void consequences_carry_out(struct sandbox *sandbox, const struct event *
 		sandbox_notify(sandbox, &(struct notice){ NOTICE_VOTE, .id = cause->request,
 							  .by = cause->by });
 	} else if (is_answer(cause)) {
+		AUTO(free) char *by = event_answered_by(cause);
+
 		answer_remember(sandbox, cause);
 		sandbox_notify(sandbox,
 			       &(struct notice){ NOTICE_ANSWERED, .id = cause->request,
-						 .answer = op_names[cause->op], .by = cause->by });
+						 .answer = op_names[cause->op], .by = by });
 	}
 	if (sandbox->state != before) {
 		quarantine_update(sandbox, before, cause);

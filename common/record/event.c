@@ -374,6 +374,15 @@ static void report_describe(struct buf *out, const struct event *event)
 		buf_printf(out, event->op == OP_PROMPT ? "%s" : " \"%s\"", event->tool.text);
 }
 
+char *event_answered_by(const struct event *answer)
+{
+	struct buf names = { 0 };
+
+	STRLIST_EACH(name, answer->approvers)
+		buf_printf(&names, "%s%s", names.len ? " and " : "", name);
+	return names.len ? buf_take(&names) : xstrdup(answer->by);
+}
+
 static void note_describe(struct buf *out, const struct event *event)
 {
 	if (event->kind == KIND_CONFIG && (event->op == OP_START || event->op == OP_STOP))

@@ -388,6 +388,8 @@ void event_subject(struct buf *out, const struct event *event);
 void event_action(struct buf *out, const struct event *event);
 /* Appends one line for a person, safe for a terminal, without the kind: "write /etc/hosts". */
 void event_describe(struct buf *out, const struct event *event);
+/* Who gave an answer, as in "A and B" if it took several people; NULL for nobody. Free it. */
+char *event_answered_by(const struct event *answer);
 
 /* Appends the native record, without a newline, as a value of common/base/json.h. */
 void event_to_json(struct buf *out, const struct event *event);

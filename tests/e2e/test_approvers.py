@@ -43,7 +43,11 @@ def test_two_people_approve_and_a_vote_outlasts_the_collector(site):
     last = site.user("second", "approver").post(f"requests/{request['id']}/approve")
     assert last.json == {"ok": True, "by": "second", "needed": 2, "approvers": ["first", "second"]}
     assert child.wait(TIMEOUT) == 0 and made.exists()
-    assert "still held: it needs 2 different people to approve; so far first" in child.stderr.read()
+    told = child.stderr.read()
+    assert "still held: it needs 2 different people to approve; so far first" in told
+    assert "approved by first and second" in told
+    report = site.warden.cli("report", request["sandbox"]["id"], "-o", "-")
+    assert "first and second" in report.stdout
     assert [(r["op"], r.get("by"), r.get("approvers")) for r in approvals(site, request)] == [
         ("request", None, None),
         ("vote", "first", ["first"]),
