@@ -25,7 +25,8 @@ KERNEL_OPTIONS = (
 class Guest:
     """Boots a guest whose files are in `folder`, or goes on with one that is running there."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, packages=()):
+        self.fetch = [ROOT / "tests/system/fetch", *packages]
         self.pid_file, self.console = folder / "pid", folder / "console.log"
         self.is_new = not self.pid_file.exists()
         self.received = b""
@@ -35,7 +36,7 @@ class Guest:
         self.output = os.open(folder / "shell.out", os.O_RDONLY)
 
     def boot(self, folder):
-        image = Path(subprocess.check_output(ROOT / "tests/system/fetch", text=True).strip())
+        image = Path(subprocess.check_output(self.fetch, text=True).strip())
         folder.mkdir(exist_ok=True)
         for name in ("shell.in", "shell.out"):
             (folder / name).unlink(missing_ok=True)
