@@ -218,6 +218,7 @@ int programs_load(struct tracer *tracer, const struct tracer_options *options, s
 			error_set(err, code, "cannot attach the lsm gate: %s", strerror(-code));
 		if (!code || is_shortage(code) || tracer->lsm_in_use)
 			return code;
+		log_line("going on without the lsm gate: %s", err->text);
 	} else if (tracer->lsm_in_use) {
 		return error_set(
 			err, -EPERM,
