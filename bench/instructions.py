@@ -23,8 +23,8 @@ NO_SNAPSHOTS = {"extends": "production", "snapshots": {"enabled": False}}
 
 
 def instructions_so_far() -> int:
-    cpu = next(line for line in Path("/proc/schedstat").open() if line.startswith("cpu0 "))
-    return int(cpu.split()[7])
+    # The seventh number of a CPU is the time for which it has run tasks.
+    return int(Path("/proc/schedstat").read_text().partition("\ncpu0 ")[2].split()[6])
 
 
 @contextlib.contextmanager

@@ -14,7 +14,17 @@ import undo
 import way_back
 from rig import RULE_FLAGS, SIGMA
 
-PARTS = ["overhead", "instructions", "latency", "turns", "record", "way-back", "snapshots", "memory", "soak"]
+PARTS = [
+    "overhead",
+    "instructions",
+    "latency",
+    "turns",
+    "record",
+    "way-back",
+    "snapshots",
+    "memory",
+    "soak",
+]
 
 
 def main() -> None:

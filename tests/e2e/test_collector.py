@@ -72,7 +72,9 @@ def test_an_idle_collector_costs_system_calls_nothing_and_misses_none_later(ward
     else:
         warden.configure({"sandboxes": [{"cgroup": f"{cgroups.parent}/*"}]})
         warden.cli("reload")
-        subprocess.run(cgroups.argv(cgroups.make("late"), *command), capture_output=True, check=True)
+        subprocess.run(
+            cgroups.argv(cgroups.make("late"), *command), capture_output=True, check=True
+        )
     assert warden.events("--kind", "open", "--where", "file.path=/etc/passwd")
 
 
@@ -239,3 +241,13 @@ print(reach("127.0.0.12"))
     inside = cgroups.argv(cgroups.make("box"), "/usr/bin/python3", "-c", script)
     job = warden.spawn(["unshare", "-m", "sh", "-c", own_resolver, "sh", *inside])
     assert job.communicate(timeout=60)[0].split() == ["0", "1"]
+
+
+def test_rules_check_names_a_rule_that_a_profile_lets_defeat_the_kernels_filter(warden):
+    slow = rule("by-program", "file_event", {"Program": "sed"})
+    quick = rule("by-path", "file_event", {"TargetFilename|endswith": ".pem"}, "deny")
+    flags = ["--rules", warden.rules(slow, quick)]
+    assert len(warden.json("rules", "check", *flags)) == 1
+    warden.configure({"profiles": {"strict": {"rules": {"by-program": "pause"}}}})
+    named, _ = warden.json("rules", "check", *flags)
+    assert "profile strict, rule by-program makes every open for writing wait" in named["note"]

@@ -12,7 +12,7 @@ import agent_commands
 import judgement
 import pytest
 import yaml
-from harness import BINARY, ROOT, TIMEOUT, json_lines, rule, wait_for
+from harness import BINARY, ROOT, TIMEOUT, json_lines, wait_for
 
 STOPPING = {"throttle", "pause", "deny", "suspend", "kill"}
 
@@ -225,13 +225,3 @@ def test_the_manual_lists_every_rule_that_acts(warden):
     manual = (ROOT / "docs/rules.md").read_text()
     listed = warden.json("rules", "list")
     assert [r["name"] for r in listed if not r["silent"] and f"`{r['name']}`" not in manual] == []
-
-
-def test_check_names_a_rule_that_a_profile_lets_defeat_the_kernels_filter(warden):
-    slow = rule("by-program", "file_event", {"Program": "sed"})
-    quick = rule("by-path", "file_event", {"TargetFilename|endswith": ".pem"}, "deny")
-    flags = ["--rules", warden.rules(slow, quick)]
-    assert len(warden.json("rules", "check", *flags)) == 1
-    warden.configure({"profiles": {"strict": {"rules": {"by-program": "pause"}}}})
-    named, _ = warden.json("rules", "check", *flags)
-    assert "profile strict, rule by-program makes every open for writing wait" in named["note"]
