@@ -11,13 +11,15 @@ PKG_CONFIG := PKG_CONFIG_SYSROOT_DIR=$(SYSROOT) \
 .PHONY: sysroot native
 sysroot:
 	@scripts/install-packages scripts/cross-packages.txt
-	@scripts/debian-root $(SYSROOT) $(ARCH) $$(grep -o '\blib[^ ]*-dev\b' scripts/build-packages.txt)
+	@$(AS_ROOT) scripts/debian-root $(SYSROOT) $(ARCH) $$(grep -o '\blib[^ ]*-dev\b' scripts/build-packages.txt)
 
-$(OBJECTS) $(BUILD)/embedded.o: | sysroot
+$(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard */*.c */*/*.c */*/*/*.c)) $(BUILD)/embedded.o: | sysroot
 
 # The manual pages are printed by the program, so one must be built that runs here.
 native:
 	@$(MAKE) --no-print-directory ARCH=$(NATIVE_ARCH) all
 
+NATIVE_BINARY := build/cgwarden
+CROSS_DEB_FLAGS := --host-arch=$(ARCH) --no-check-builddeps
 install deb: native
 endif

@@ -26,3 +26,16 @@ guest-names:
 $(GUEST_BOOTS): guest-%: guest-build
 	@CGWARDEN_TEST_SCALE=$(GUEST_SCALE) CGWARDEN_TEST_FULL=$(GUEST_FULL) \
 		$(AS_ROOT) tests/guest/run $(subst -, ,$*) $(GUEST_TESTS)
+
+# On 6.12, one boot's share of the tests. Debian's 6.1 for arm64 cannot attach the lsm gate, so there
+# the seccomp gate is tried. With GUEST_FULL=1 the first boot runs every test.
+.PHONY: guest-arm64
+FULL_PARTS += guest-arm64
+ARM64_RUN = CGWARDEN_TEST_ARCH=arm64 CGWARDEN_TEST_SCALE=$(GUEST_SCALE) $(AS_ROOT) tests/guest/run
+guest-arm64:
+	@scripts/install-packages tests/guest/arm64-emulator.txt
+	@$(MAKE) --no-print-directory -j$(JOBS) ARCH=arm64 all
+	@$(ARM64_RUN) prepare
+	@CGWARDEN_TEST_FULL=$(GUEST_FULL) $(ARM64_RUN) 6.12 bpf_lsm $(GUEST_TESTS)
+	@CGWARDEN_TEST_WAYS=run $(ARM64_RUN) 6.1 fmod_ret \
+		-k '(test_every_alias or test_refused_calls and -c]) and not watched'

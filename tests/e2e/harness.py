@@ -1,6 +1,7 @@
 """Drives the built binary as a user would, and cleans up after it."""
 
 import contextlib
+import ctypes
 import itertools
 import json
 import os
@@ -21,6 +22,8 @@ RELEASE = "3daeb22"
 SCALE = float(os.environ.get("CGWARDEN_TEST_SCALE", "1"))
 GATE = os.environ.get("CGWARDEN_TEST_GATE")
 GUEST = os.environ.get("CGWARDEN_TEST_GUEST")
+ARCH = os.environ.get("CGWARDEN_TEST_ARCH", "arm64" if os.uname().machine == "aarch64" else "amd64")
+COMPILER = tuple(os.environ.get("CGWARDEN_TEST_CC", "cc").split())
 TIMEOUT = float(os.environ.get("CGWARDEN_TEST_TIMEOUT", "120"))
 
 
@@ -309,15 +312,31 @@ class Listener:
         self.socket.close()
 
 
-def program(name, *flags):
+def program(name, *flags, compiler=COMPILER):
     """Builds tests/programs/NAME.c, if need be, and returns the executable."""
     source = ROOT / "tests/programs" / f"{name}.c"
-    built = ROOT / "build/programs" / "".join((name, *flags))
+    built = BINARY.parent / "programs" / "".join((name, *flags))
     if not built.exists() or built.stat().st_mtime < source.stat().st_mtime:
         built.parent.mkdir(parents=True, exist_ok=True)
         compile_flags = ["-O2", "-Wall", "-Wextra", "-Werror", "-D_GNU_SOURCE", "-pthread"]
-        subprocess.run(["cc", *compile_flags, *flags, "-o", built, source], check=True)
+        subprocess.run([*compiler, *compile_flags, *flags, "-o", built, source], check=True)
     return built
+
+
+def call_number(name):
+    """That of a system call on this architecture."""
+    number = ctypes.CDLL("libseccomp.so.2").seccomp_syscall_resolve_name(name.encode())
+    assert number >= 0, f"{ARCH} has no {name}"
+    return number
+
+
+def program_32_bit():
+    """tests/programs/calls32.c. The compiler for arm64 has no 32-bit mode, but its linker has."""
+    bare = ("-nostdlib", "-static", "-fno-stack-protector")
+    if ARCH == "amd64":
+        return program("calls32", "-m32", *bare)
+    linker = "--ld-path=aarch64-linux-gnu-ld"
+    return program("calls32", *bare, compiler=("clang-16", "--target=armv7-linux-gnueabi", linker))
 
 
 def released_binary():

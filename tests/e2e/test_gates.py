@@ -7,7 +7,7 @@ import os
 import socket
 
 import pytest
-from harness import TIMEOUT, Listener, is_frozen, rule, scaled, wait_for
+from harness import ARCH, TIMEOUT, Listener, is_frozen, rule, scaled, wait_for
 from sandboxes import (
     CLASSES,
     LANGUAGES,
@@ -55,7 +55,7 @@ def test_every_alias_is_gated(sandbox, action, result):
     print(file=process.stdin, flush=True)
     report = json.loads(outcomes(process)[0])
     assert report["results"] == dict.fromkeys(report["results"], result)
-    assert len(report["results"]) == 36
+    assert len(report["results"]) == {"amd64": 36, "arm64": 22}[ARCH]
     assert report["unchanged"] == (action == "deny")
 
 

@@ -9,7 +9,18 @@ import socket
 from pathlib import Path
 
 import pytest
-from harness import BINARY, GUEST, TIMEOUT, Listener, program, rule, scaled, wait_for
+from harness import (
+    ARCH,
+    BINARY,
+    GUEST,
+    TIMEOUT,
+    Listener,
+    call_number,
+    program,
+    rule,
+    scaled,
+    wait_for,
+)
 from sandboxes import CLASSES, PROGRAMS, PYTHON, attempt, outcomes, rule_on, sandbox_fixtures
 
 pytestmark = pytest.mark.guest
@@ -64,7 +75,7 @@ def test_a_file_without_a_name_is_one_write_inside_its_folder(warden):
 
 def test_bad_arguments_get_the_kernels_own_errors(sandbox):
     script = """
-import ctypes, errno, os, socket
+import ctypes, errno, os, socket, sys
 libc = ctypes.CDLL(None, use_errno=True)
 open("plain", "w").close()
 open("orphan", "w").write("#!/no/such/interpreter")
@@ -74,23 +85,27 @@ for name in ("orphan", "itself", "text"):
     os.chmod(name, 0o755)
 huge = (ctypes.c_char_p * 2)(b"x" * 200000, None)
 tcp = socket.socket()
+execve, openat, unlinkat, ftruncate, renameat, connect = map(int, sys.argv[1:])
 for call in [
-    *((59, name, None, None) for name in b"none plain . plain/x orphan itself text".split()),
-    (59, b"", None, None), (59, 8, None, None),
-    (59, b"/bin/true", 8, None), (59, b"/bin/true", huge, None),
-    (2, 8, 1), (2, b"", 1), (2, b"x" * 5000, 1), (2, b"x" * 300, 1),
-    (257, 999, b"x", 1), (257, 0, b"x", 1),
-    (87, b"none"), (87, b"."), (77, 999, 0), (82, b"none", b"other"),
-    (42, 999, b"x" * 16, 16), (42, 0, b"\\2\\0" * 8, 16), (42, tcp.fileno(), 8, 16),
-    (42, tcp.fileno(), b"\\2\\0", 2), (42, tcp.fileno(), b"x" * 200, 200),
+    *((execve, name, None, None) for name in b"none plain . plain/x orphan itself text".split()),
+    (execve, b"", None, None), (execve, 8, None, None),
+    (execve, b"/bin/true", 8, None), (execve, b"/bin/true", huge, None),
+    *((openat, -100, name, 1) for name in (8, b"", b"x" * 5000, b"x" * 300)),
+    (openat, 999, b"x", 1), (openat, 0, b"x", 1),
+    (unlinkat, -100, b"none", 0), (unlinkat, -100, b".", 0), (ftruncate, 999, 0),
+    (renameat, -100, b"none", -100, b"other"),
+    (connect, 999, b"x" * 16, 16), (connect, 0, b"\\2\\0" * 8, 16), (connect, tcp.fileno(), 8, 16),
+    (connect, tcp.fileno(), b"\\2\\0", 2), (connect, tcp.fileno(), b"x" * 200, 200),
 ]:
     libc.syscall(*(ctypes.c_long(a) if isinstance(a, int) else a for a in call))
     print(errno.errorcode[ctypes.get_errno()])
 """
+    calls = ("execve", "openat", "unlinkat", "ftruncate", "renameat", "connect")
+    argv = [*PYTHON, "-c", script, *map(call_number, calls)]
     sandbox.use(gate=[])
-    bare = outcomes(sandbox.start(*PYTHON, "-c", script))
+    bare = outcomes(sandbox.start(*argv))
     sandbox.use()
-    assert outcomes(sandbox.start(*PYTHON, "-c", script)) == bare
+    assert outcomes(sandbox.start(*argv)) == bare
     assert {"ENOENT", "EACCES", "ELOOP", "ENOEXEC", "EFAULT", "E2BIG", "EBADF"} < set(bare)
 
 
@@ -125,10 +140,11 @@ for name in ("closed/none", "shared/none"):
 
 
 def test_ways_round_the_filter_do_not_exist(sandbox):
-    script = """
+    by_handle = call_number("open_by_handle_at")
+    script = f"""
 import ctypes
 libc = ctypes.CDLL(None, use_errno=True)
-for call in ((425, 1, bytes(120)), (304, -100, bytes(16), 0), (0x40000000 + 39,)):
+for call in ((425, 1, bytes(120)), ({by_handle}, -100, bytes(16), 0), (0x40000000 + 39,)):
     print(libc.syscall(*call) == -1 and ctypes.get_errno())
 """
     sandbox.use()
@@ -143,7 +159,11 @@ def keeper_of(warden):
 def keeper_is_asking(keeper):
     """One of its threads polls one descriptor without a timeout: for the verdict."""
     calls = (path.read_text().split() for path in Path(f"/proc/{keeper}/task").glob("*/syscall"))
-    return any(call[0] == "7" and call[2] == "0x1" and call[3].endswith("ffff") for call in calls)
+    name, forever = ("poll", "ffff") if ARCH == "amd64" else ("ppoll", "0x0")
+    number = str(call_number(name))
+    return any(
+        call[0] == number and call[2] == "0x1" and call[3].endswith(forever) for call in calls
+    )
 
 
 @contextlib.contextmanager

@@ -12,7 +12,7 @@ import subprocess
 import threading
 
 import pytest
-from harness import TIMEOUT, program, rule, scaled, wait_for
+from harness import TIMEOUT, call_number, program, program_32_bit, rule, scaled, wait_for
 from tracing import PROFILES, PYTHON, get, python, titles, tracer_fixtures
 
 shared, tracer = tracer_fixtures()
@@ -372,7 +372,7 @@ def test_a_deep_path_is_whole_up_to_path_max_and_flagged_beyond(tracer):
 
 @guest
 def test_a_32_bit_program(tracer, listener):
-    built = program("calls32", "-m32", "-nostdlib", "-static", "-fno-stack-protector")
+    built = program_32_bit()
     records = tracer.entered(built, str(listener.port), profile="standard")
     work = tracer.work
     assert records.under(work).values("kind", "file.path") == [
@@ -391,16 +391,16 @@ def test_a_32_bit_program(tracer, listener):
 
 @guest
 def test_calls_that_need_privilege_are_reported_also_when_they_fail(tracer):
-    source = """
+    source = f"""
         import ctypes, os
         syscall = ctypes.CDLL(None).syscall
         os.setuid(65534)
-        syscall(165, b"none", b"target", b"tmpfs", 0, 0)
-        syscall(101, 16, os.getpid(), 0, 0)
-        syscall(101, 2, os.getpid(), 0, 0)
-        syscall(308, -1, 0)
-        syscall(321, -1, 0, 0)
-        syscall(313, -1, b"", 0)
+        syscall({call_number("mount")}, b"none", b"target", b"tmpfs", 0, 0)
+        syscall({call_number("ptrace")}, 16, os.getpid(), 0, 0)
+        syscall({call_number("ptrace")}, 2, os.getpid(), 0, 0)
+        syscall({call_number("setns")}, -1, 0)
+        syscall({call_number("bpf")}, -1, 0, 0)
+        syscall({call_number("finit_module")}, -1, b"", 0)
     """
     calls = tracer.run(*python(source)).where("privilege")
     assert calls.values("call") == ["mount", "ptrace", "setns", "bpf", "module_load"]

@@ -9,7 +9,7 @@ import platform
 from pathlib import Path
 
 import pytest
-from harness import GUEST, program
+from harness import GUEST, program, program_32_bit
 
 BOOTS = [("6.1", "bpf_lsm"), ("6.12", "fmod_ret"), ("6.1", "fmod_ret"), ("6.12", "bpf_lsm")]
 # By the start of a test's name.
@@ -48,7 +48,7 @@ LAST = ("test_5000_gated_opens", "test_a_build_asks_about")
 def programs_build():
     for name in ("attempt", "interrupted", "lsm_calls", "workload"):
         program(name)
-    program("calls32", "-m32", "-nostdlib", "-static", "-fno-stack-protector")
+    program_32_bit()
 
 
 def this_boot():
@@ -83,3 +83,9 @@ def pytest_terminal_summary(terminalreporter, exitstatus):
     outcomes = set(terminalreporter.stats) - {"", "deselected", "warnings"}
     if GUEST and exitstatus == 0 and outcomes == {"passed"}:
         terminalreporter.write_line("guest tests passed on {} with {}".format(*this_boot()))
+
+
+def pytest_runtest_logreport(report):
+    """At once, since a guest that crashes or runs out of time never prints pytest's summary."""
+    if GUEST and report.failed:
+        print(f"\n{report.nodeid} failed:\n{report.longreprtext}", flush=True)

@@ -12,11 +12,26 @@ enum {
 };
 enum {
 	SOCKET = 1,
-	CONNECT = 3,
-	SENDMSG = 370
+	CONNECT = 3
 };
 
-static long call(long number, long first, long second, long third)
+#ifdef __arm__
+#define SENDMSG 296
+
+static long raw_call(long number, long first, long second, long third)
+{
+	register long r7 __asm__("r7") = number, r0 __asm__("r0") = first;
+	register long r1 __asm__("r1") = second, r2 __asm__("r2") = third;
+
+	__asm__ volatile("svc #0" : "+r"(r0) : "r"(r7), "r"(r1), "r"(r2) : "memory");
+	return r0;
+}
+
+__asm__(".globl _start; _start: mov r0, sp; bl begin");
+#else
+#define SENDMSG 370
+
+static long raw_call(long number, long first, long second, long third)
 {
 	long result;
 
@@ -24,16 +39,29 @@ static long call(long number, long first, long second, long third)
 			 : "=a"(result)
 			 : "a"(number), "b"(first), "c"(second), "d"(third)
 			 : "memory");
-	if (result < 0)
-		__asm__ volatile("int $0x80" : : "a"(EXIT), "b"(-result));
 	return result;
+}
+
+__asm__(".globl _start; _start: push %esp; call begin");
+#endif
+
+static long call(long number, long first, long second, long third)
+{
+	long result = raw_call(number, first, second, third);
+
+	return result < 0 ? raw_call(EXIT, -result, 0, 0) : result;
 }
 
 static long socket_call(long which, long first, long second, long third)
 {
+#ifdef __arm__
+	/* It has no socketcall(), but numbers those calls in the same order. */
+	return call(280 + which, first, second, third);
+#else
 	long arguments[] = { first, second, third };
 
 	return call(SOCKETCALL, which, (long)arguments, 0);
+#endif
 }
 
 __attribute__((used)) static void begin(char **stack)
@@ -57,5 +85,3 @@ __attribute__((used)) static void begin(char **stack)
 	call(SENDMSG, socket_call(SOCKET, 2, 2, 0), (long)message, 0);
 	call(EXECVE, (long)"/bin/true", (long)argv, 0);
 }
-
-__asm__(".globl _start; _start: push %esp; call begin");
