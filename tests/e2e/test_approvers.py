@@ -138,6 +138,7 @@ def test_a_replay_counts_the_votes_under_its_own_profile(warden):
     assert [risks(people) for people in (1, 2, 3)] == [[30, 0, 0], [30, 30, 0], [30, 30, 30]]
 
 
+@pytest.mark.full
 def test_the_card_stays_open_until_the_second_person(site):
     child, request, _ = hold(site)
     with chromium() as browser, tab(browser, site.link("on-call")) as page:
