@@ -114,7 +114,13 @@ function nothingRuns() {
     "div",
     "empty",
     h("h2", "", "No sandbox is running"),
-    h("p", "quiet", "Start one with ", h("code", "", "sudo cgwarden run -- COMMAND")),
+    h(
+      "p",
+      "quiet",
+      "Start one with ",
+      h("code", "", "sudo cgwarden run -- COMMAND"),
+      session.hub && " on a host",
+    ),
   );
 }
 

@@ -8,6 +8,8 @@ import { tell } from "./notice.js";
 const CHANGES_SHOWN = 50;
 const PATCH_LINES_SHOWN = 500;
 const PREVIEWED = 8;
+const ON_THE_HOST =
+  "A hub cannot reach a workspace. Use cgwarden diff and cgwarden undo on the host.";
 /** @type {Record<string, string>} */
 const CAUSES = {
   start: "at the start",
@@ -54,9 +56,12 @@ export class SnapshotPanel {
     /** @type {Snapshot[]} */
     this.snapshots = [];
     this.loading = new AbortController();
-    this.choice = h("select", { "aria-label": "Snapshot", change: () => this.compare() });
+    this.choice = h("select", {
+      "aria-label": "Snapshot",
+      change: () => session.hub || this.compare(),
+    });
     const compare = h("button", { click: () => this.compare() }, "Compare with now");
-    this.controls = h("div", "filters", this.choice, compare);
+    this.controls = h("div", "filters", this.choice, !session.hub && compare);
     this.body = h("div");
     this.node = panel("Snapshots", this.controls, this.body);
     this.node.classList.add("snapshots");
@@ -98,6 +103,7 @@ export class SnapshotPanel {
     this.node.hidden = false;
     this.controls.hidden = !this.snapshots.length;
     if (!this.snapshots.length) fill(this.body, note(problem));
+    else if (session.hub) fill(this.body, note(ON_THE_HOST));
     else if (!hadSome || this.choice.value !== chosen) fill(this.body);
   }
 
