@@ -4,8 +4,6 @@
 #include <poll.h>
 #include <stdio.h>
 
-#define VALUES_MAX 12
-
 /* libpq's messages run over several lines, of which the first has the cause. */
 static int unreachable(struct db *db, struct error *err)
 {
@@ -53,8 +51,13 @@ int db_connect(struct db *db, struct error *err)
 		db_close(db);
 		return error_set(err, -EIO, "the database must be created with the encoding UTF8");
 	}
-	/* Compiling a statement takes longer than any of ours runs. */
-	settings = xprintf("set jit = off; set client_min_messages = error; "
+	/*
+	 * To compile a statement, or to plan it for each set of values, takes longer than it runs.
+	 * A plan that is kept must use the indexes, also if its table was still empty when it was
+	 * made.
+	 */
+	settings = xprintf("set jit = off; set plan_cache_mode = force_generic_plan; "
+			   "set enable_seqscan = off; set client_min_messages = error; "
 			   "set statement_timeout = %d",
 			   db->patient ? 0 : 30000);
 	result = PQexec(db->connection, settings);
@@ -64,6 +67,7 @@ int db_connect(struct db *db, struct error *err)
 void db_close(struct db *db)
 {
 	PQfinish(MOVE(db->connection));
+	table_free(&db->prepared, free);
 }
 
 static int result_check(struct db *db, const PGresult *result, struct error *err)
@@ -85,17 +89,33 @@ static int result_check(struct db *db, const PGresult *result, struct error *err
 	return error_set(err, -EBUSY, "the hub's database failed: %s", message);
 }
 
+static int prepare(struct db *db, const char *sql, struct error *err)
+{
+	AUTO(PQclear) PGresult *result = NULL;
+	AUTO(free) char *name = NULL;
+	int code = db_connect(db, err);
+
+	if (code || table_get(&db->prepared, STR_KEY(sql)))
+		return code;
+	name = xprintf("s%zu", db->prepared.count);
+	result = PQprepare(db->connection, name, sql, 0, NULL);
+	code = result_check(db, result, err);
+	if (!code)
+		table_put(&db->prepared, STR_KEY(sql), MOVE(name));
+	return code;
+}
+
 int db_query(struct db *db, const char *sql, struct db_values values, PGresult **rows,
 	     struct error *err)
 {
-	int lengths[VALUES_MAX] = { 0 }, binary[VALUES_MAX] = { 0 };
-	const char *items[VALUES_MAX] = { 0 };
+	int lengths[DB_VALUES_MAX] = { 0 }, binary[DB_VALUES_MAX] = { 0 };
+	const char *items[DB_VALUES_MAX] = { 0 };
 	AUTO(PQclear) PGresult *result = NULL;
-	int count = values.count, code = db_connect(db, err);
+	int count = values.count, code = prepare(db, sql, err);
 
 	if (code)
 		return code;
-	assert(count < VALUES_MAX);
+	assert(count < DB_VALUES_MAX);
 	for (int i = 0; i < count; i++)
 		items[i] = values.items[i];
 	if (values.bytes) {
@@ -103,8 +123,8 @@ int db_query(struct db *db, const char *sql, struct db_values values, PGresult *
 		lengths[count] = (int)values.bytes->len;
 		binary[count++] = true;
 	}
-	result = PQexecParams(db->connection, sql, count, NULL, items, lengths, binary,
-			      values.binary_result);
+	result = PQexecPrepared(db->connection, table_get(&db->prepared, STR_KEY(sql)), count,
+				items, lengths, binary, values.binary_result);
 	code = result_check(db, result, err);
 	if (!code && rows)
 		*rows = MOVE(result);

@@ -11,6 +11,7 @@
 #include <libpq-fe.h>
 
 #include "common/base/buf.h"
+#include "common/base/table.h"
 
 DEFINE_AUTO(PGresult *, PQclear)
 
@@ -18,9 +19,12 @@ DEFINE_AUTO(PGresult *, PQclear)
 struct db {
 	const char *url;
 	PGconn *connection;
+	struct table prepared; /* the name of each statement on this connection, by its text */
 	bool serves; /* its errors go to clients, who are not to learn where the database is */
 	bool patient; /* its statements may take longer than 30 s */
 };
+
+#define DB_VALUES_MAX 12
 
 struct db_values {
 	const char *const *items; /* text; NULL is SQL's null */
@@ -37,7 +41,7 @@ struct db_values {
 int db_connect(struct db *db, struct error *err);
 void db_close(struct db *db);
 
-/* rows may be NULL. */
+/* The connection keeps the plan, so sql must be one of a fixed few texts. rows may be NULL. */
 int db_query(struct db *db, const char *sql, struct db_values values, PGresult **rows,
 	     struct error *err);
 /* Appends the first cell. -ENOENT if there is no row: the caller then says what was not found. */

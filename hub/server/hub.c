@@ -26,11 +26,7 @@
 #define LARGE_BODY (256 << 10)
 #define BODY_BYTES_MAX (48 << 20)
 #define HTTP_THREADS 2
-
-static bool is_from_host(const struct visit *visit)
-{
-	return skip_prefix(visit->path, LINK_PATH "/");
-}
+#define HOST_IDLE_S 3u
 
 static bool is_page_file(const char *path)
 {
@@ -46,7 +42,7 @@ static int admit(struct visit *visit)
 	const struct route *route = route_find(hub_routes, visit->path, &exchange->id);
 	int code = guard_origin(exchange);
 
-	if (!code && is_from_host(visit))
+	if (!code && visit->from_host)
 		code = link_admit(visit, route);
 	else if (!code && !route->open)
 		code = access_admit(visit, route->role);
@@ -60,7 +56,7 @@ static int serve(struct visit *visit)
 {
 	int code = visit->admitted ? 0 : admit(visit);
 
-	if (!code && is_from_host(visit))
+	if (!code && visit->from_host)
 		code = link_check_body(visit);
 	return code ?: visit->exchange.route->handle(&visit->exchange);
 }
@@ -79,7 +75,7 @@ static enum lane lane_of(const struct visit *visit)
 {
 	if (visit->exchange.body.len > LARGE_BODY)
 		return LANE_LARGE;
-	if (is_from_host(visit))
+	if (visit->from_host)
 		return LANE_HOSTS;
 	return skip_prefix(visit->path, SIGN_IN_PATH "/") ? LANE_SIGN_IN : LANE_PEOPLE;
 }
@@ -98,6 +94,8 @@ static void reserve_body(struct visit *visit)
 	struct exchange *exchange = &visit->exchange;
 
 	exchange->refusal = visit->code;
+	if (!exchange->refusal && !exchange->route->open)
+		exchange_trust(exchange);
 	if (exchange->refusal || body_size(exchange) <= LARGE_BODY)
 		return;
 	visit->reserved = MIN(body_size(exchange), exchange->body_max);
@@ -115,7 +113,20 @@ static struct visit *visit_new(struct hub *hub, struct MHD_Connection *connectio
 	visit->hub = hub;
 	visit->method = method;
 	visit->path = path;
+	visit->from_host = skip_prefix(path, LINK_PATH "/");
 	return visit;
+}
+
+/* A host reports once a minute, and to keep that connection open would double the hub's memory. */
+static void idle_limit_set(struct visit *visit)
+{
+	struct exchange *exchange = &visit->exchange;
+
+	if (visit->from_host && exchange->out.len < CONNECTION_BYTES)
+		MHD_set_connection_option(exchange->connection, MHD_CONNECTION_OPTION_TIMEOUT,
+					  HOST_IDLE_S);
+	else if (visit->admitted && !exchange->route->open)
+		exchange_trust(exchange);
 }
 
 /* Called for the headers, for each piece of the body, at its end, and after each resumption. */
@@ -128,7 +139,7 @@ static enum MHD_Result on_request(void *hub, struct MHD_Connection *connection, 
 
 	switch (visit->phase) {
 	case VISIT_NEW:
-		if (is_from_host(visit) && body_size(exchange) >= CONSOLE_MAX_BODY) {
+		if (visit->from_host && body_size(exchange) >= CONSOLE_MAX_BODY) {
 			visit->phase = VISIT_ADMITTING;
 			return submit(visit, LANE_HOSTS, admit);
 		}
@@ -149,8 +160,7 @@ static enum MHD_Result on_request(void *hub, struct MHD_Connection *connection, 
 			return exchange_respond(exchange, serve(visit));
 		return submit(visit, lane_of(visit), serve);
 	case VISIT_SERVING:
-		if (visit->admitted && !exchange->route->open)
-			exchange_trust(exchange);
+		idle_limit_set(visit);
 		return exchange_respond(exchange, visit->code);
 	}
 	return MHD_NO;
@@ -195,7 +205,12 @@ static int listen_and_serve(struct hub *hub, struct error *err)
 	};
 
 	workers_start(hub);
-	return server_start(&hub->console, MHD_USE_EPOLL_INTERNAL_THREAD | MHD_ALLOW_SUSPEND_RESUME,
+	/*
+	 * With epoll, libmicrohttpd 0.9.75 spins for as long as any TLS handshake is under way.
+	 * poll() costs little here, since a connection that waits is suspended, and so not among
+	 * those polled.
+	 */
+	return server_start(&hub->console, MHD_USE_POLL_INTERNAL_THREAD | MHD_ALLOW_SUSPEND_RESUME,
 			    on_request, options, err);
 }
 

@@ -31,17 +31,24 @@ int listing_reply(struct visit *visit, const char *query, struct db_values value
 	int64_t limit = LISTING_DEFAULT_LIMIT;
 	AUTO(PQclear) PGresult *rows = NULL;
 	AUTO(free) char *bounded = NULL;
+	const char *items[DB_VALUES_MAX];
+	char limit_text[24];
 	int code, count = 0;
 
 	if (given && (int_parse(given, &limit) || limit < 1 || limit > LISTING_MAX_LIMIT))
 		return error_set(&exchange->error, -EINVAL, "limit: give a number from 1 to %d",
 				 LISTING_MAX_LIMIT);
+	/* The limit is one more value. */
+	memcpy(items, values.items, values.count * sizeof(*items));
+	items[values.count++] = db_number(limit_text, limit);
+	values.items = items;
 	/* Rows beyond either bound come back as nulls, which is how a next page is known of. */
-	bounded = xprintf("select case when row_number() over earlier <= %lld and "
-			  "coalesce(sum(octet_length(item::text)) over earlier, 0) < %d "
-			  "then item end, place from (%s limit %lld) listed (item, place) "
-			  "window earlier as (rows between unbounded preceding and 1 preceding)",
-			  (long long)limit, LISTING_BYTES, query, (long long)limit + 1);
+	bounded =
+		xprintf("select case when row_number() over earlier <= $%d::bigint and "
+			"coalesce(sum(octet_length(item::text)) over earlier, 0) < %d "
+			"then item end, place from (%s limit $%d::bigint + 1) listed (item, place) "
+			"window earlier as (rows between unbounded preceding and 1 preceding)",
+			values.count, LISTING_BYTES, query, values.count);
 	code = db_query(visit->db, bounded, values, &rows, &exchange->error);
 	if (code)
 		return code;

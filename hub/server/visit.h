@@ -63,7 +63,7 @@ struct visit {
 		VISIT_RECEIVING,
 		VISIT_SERVING
 	} phase;
-	bool admitted;
+	bool from_host, admitted;
 	size_t reserved; /* of hub->body_bytes */
 
 	const char *grants; /* of a person or a token: JSON, for the SQL function hosts_for() */

@@ -73,9 +73,9 @@ class SimulatedHost:
         result = {"status": 200, "body": {"ok": True, "by": call["by"]}}
         return result, self.record("approval", op=verb, by=call["by"], **about)
 
-    def seal(self, seq, key=None):
+    def seal(self, seq, key=None, signed=None):
         """A record with a seal of a chain value that no other has."""
-        fields = self.journal + struct.pack("<qqqqB", 1, seq, time.time_ns(), 1, 0)
+        fields = self.journal + struct.pack("<qqqqB", 1, seq, signed or time.time_ns(), 1, 0)
         fields += secrets.token_bytes(32)
         signature = (key or self.journal_key).sign(b"cgwarden seal 1\0" + fields)
         text = "cgwseal1:" + (fields + signature).hex()

@@ -500,7 +500,9 @@ def test_a_silent_host_is_an_alert_until_it_is_back_and_old_things_expire():
         user = hub.user("ops", "operator")
         gone, stopped = enrolled(hub, "gone"), enrolled(hub, "stopped")
         stopped.status["stopping"] = True
-        stopped.report(stopped.record("gap"), stopped.seal(1))
+        # Three in each of two hours, long ago.
+        seals = [stopped.seal(n, signed=n * 1200 * 10**9) for n in range(3, 9)]
+        stopped.report(stopped.record("gap"), *seals)
         request = gone.ask("make")
         wait_for(lambda: "alert: gone: has not been heard from" in hub.log.read_text())
         assert [(a["host"], a["kind"]) for a in hub.json("alerts")] == [("gone", "silent")]
@@ -509,13 +511,18 @@ def test_a_silent_host_is_an_alert_until_it_is_back_and_old_things_expire():
         hub.stop()
 
         fleet.database.sql("update records set received = received - interval '31 days'")
+        fleet.database.sql("update seals set received = received - interval '2 days'")
         hub = fleet.hub()
-        gone.port, user.port = hub.port, hub.port
+        gone.port = stopped.port = user.port = hub.port
         gone.glance()
         assert hub.json("alerts") == []
         wait_for(lambda: user.get("events") == [], "the records to expire")
         assert listed(user, request)
-        assert hub.cli("seals", "stopped").stdout
+        stopped.report(*seals)
+        assert hub.cli("seals", "stopped").stdout.split() == [
+            seals[n]["detail"]["seal"] for n in (0, 3, 5)
+        ]
+        assert hub.json("alerts") == []
 
 
 def test_without_its_database_the_hub_says_so_and_loses_nothing_it_acknowledged():

@@ -105,10 +105,12 @@ create table seals (
 	chain text,
 	signed timestamptz not null,
 	received timestamptz not null default now(),
+	lasting boolean not null, -- the first of its hour; the others are kept for only a day
 	seal text not null, -- as "cgwarden verify --seals" reads it
 	primary key (host, journal, seq, chain)
 );
 create index on seals (received);
+create index on seals (received) where not lasting;
 
 create table bundles (
 	id bigint generated always as identity primary key,
@@ -156,6 +158,8 @@ create table rollouts (
 	labels jsonb not null,
 	hosts bigint[] -- null: all that have the labels, also those that enrol later
 );
+
+create index on rollouts (serial);
 
 create table alerts (
 	id bigint generated always as identity primary key,

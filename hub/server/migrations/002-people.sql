@@ -12,12 +12,25 @@ create function stamp(moment timestamptz) returns text language sql stable
 return to_char(moment at time zone 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"');
 
 -- The strongest role that the grants give on a host with these labels, as an enum role; or null.
-create function role_on(grants jsonb, labels jsonb) returns integer language sql immutable
-return (select max(array_position('{viewer,approver,operator}', item ->> 'role')) - 1
-	from jsonb_array_elements(grants) item where labels @> (item -> 'labels'));
+-- Functions on busy paths are in PL/pgSQL, which keeps its plans: one in SQL is planned at each use,
+-- unless it is a plain expression.
+create function role_on(grants jsonb, labels jsonb) returns integer language plpgsql immutable as $$
+declare
+	best integer;
+begin
+	for i in 0 .. jsonb_array_length(grants) - 1 loop
+		if labels @> (grants -> i -> 'labels') then
+			best := greatest(best,
+				array_position('{viewer,approver,operator}', grants -> i ->> 'role') - 1);
+		end if;
+	end loop;
+	return best;
+end $$;
 
-create function strongest_role(grants jsonb) returns integer language sql immutable
-return (select max(role_on(grants, item -> 'labels')) from jsonb_array_elements(grants) item);
+create function strongest_role(grants jsonb) returns integer language plpgsql immutable as $$
+begin
+	return (select max(role_on(grants, item -> 'labels')) from jsonb_array_elements(grants) item);
+end $$;
 
 -- Everything that a person is shown is joined with this. The first test only saves time.
 create function hosts_for(grants jsonb) returns setof hosts language sql stable as $$
@@ -40,9 +53,12 @@ language sql immutable
 return strpos(lower(words || ' ' || replace(coalesce(labels::text, ''), '": "', '=')),
 	lower(wanted)) > 0;
 
-create function policy_for(host_id bigint, host_labels jsonb) returns bigint language sql stable
-return (select max(serial) from rollouts
-	where host_labels @> labels and (hosts is null or host_id = any (hosts)));
+create function policy_for(host_id bigint, host_labels jsonb) returns bigint
+language plpgsql stable as $$
+begin
+	return (select max(serial) from rollouts
+		where host_labels @> labels and (hosts is null or host_id = any (hosts)));
+end $$;
 
 -- What a host has made of the policy that is meant for it.
 create function policy_state(status jsonb, wanted bigint) returns text language sql immutable

@@ -75,18 +75,22 @@ declare
 	arrived seals := jsonb_populate_record(null::seals, item);
 	known text := (select journal from hosts where id = host_id);
 	earlier seals;
-	oldest seals;
+	previous seals;
 begin
-	select * into oldest from seals where host = host_id and journal = arrived.journal
-		order by seq limit 1;
-	if arrived.seq < oldest.seq and arrived.signed < oldest.signed then
-		return; -- it was sent again, and the hub has let it expire
-	end if;
 	select * into earlier from seals
 		where host = host_id and journal = arrived.journal and seq >= arrived.seq
 		order by seq limit 1;
-	insert into seals (host, journal, seq, chain, signed, seal)
-		values (host_id, arrived.journal, arrived.seq, arrived.chain, arrived.signed, arrived.seal)
+	select * into previous from seals
+		where host = host_id and journal = arrived.journal and seq < arrived.seq
+		order by seq desc limit 1;
+	if arrived.seq < earlier.seq and arrived.signed < earlier.signed
+		and (previous.seq is null or arrived.signed < now() - interval '1 day') then
+		return; -- it was sent again, and the hub has let it expire
+	end if;
+	insert into seals (host, journal, seq, chain, signed, seal, lasting)
+		values (host_id, arrived.journal, arrived.seq, arrived.chain, arrived.signed, arrived.seal,
+			earlier.seq is not null
+			or date_trunc('hour', previous.signed) is distinct from date_trunc('hour', arrived.signed))
 		on conflict do nothing;
 	if found and earlier.seq is not null then
 		perform raise_alert(host_id, 'seals', format(
