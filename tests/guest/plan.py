@@ -69,12 +69,13 @@ def share_of(items, boot):
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
-    if config.option.keyword:
+    # Some tests are collected only in a guest.
+    if config.option.keyword or not GUEST:
         return
     for start in IN_EVERY_BOOT + IN_FULL_RUNS_ONLY + SAMPLES:
         if not any(item.name.startswith(start) for item in items):
             raise pytest.UsageError(f"{__file__} names {start}, which is no guest test")
-    if GUEST and not os.environ.get("CGWARDEN_TEST_FULL"):
+    if not os.environ.get("CGWARDEN_TEST_FULL"):
         items[:] = share_of(items, this_boot())
     items.sort(key=lambda item: item.name.startswith(LAST))
 
