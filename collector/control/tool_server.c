@@ -342,11 +342,14 @@ int tool_server_open(struct tool_server *server, struct error *err)
 	struct sandboxes *all = server->intake->sandboxes;
 	const char *state = all->options->state;
 	AUTO(free) char *real_state = realpath(state, NULL);
+	AUTO(free) char *folder = xprintf("%s/" TOOL_FOLDER, state);
 	int ret = redactor_new(all->settings->config->redact, &server->redactor, err);
 
 	if (ret)
 		return ret;
 	ret = jobs_init(&server->readings, all->loop);
+	if (!ret)
+		ret = dir_make(folder, 0755);
 	if (!ret)
 		ret = socket_listen_at(state, TOOL_SOCKET);
 	if (ret < 0)

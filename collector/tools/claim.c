@@ -2,6 +2,7 @@
 
 #include <openssl/sha.h>
 
+#include "common/base/text.h"
 #include "common/linux/process.h"
 #include "common/record/injection.h"
 

@@ -38,6 +38,8 @@ size_t utf8_control(const char *text, size_t len, uint32_t *point);
 void text_add_visible(struct buf *out, const char *text, size_t len);
 /* The same for argv, with shell quotes where an argument needs them. */
 void text_add_command(struct buf *out, struct strlist argv);
+/* Appends the text; beyond max bytes, only its start and its end. Returns whether it was cut. */
+bool text_add_ends(struct buf *out, const char *text, size_t max);
 
 /* The index of word in a NULL-terminated list, ignoring case; -1 if it is not there. */
 int word_index(const char *word, const char *const *words);

@@ -17,14 +17,18 @@ union fd_message {
 /* A socket address holds 108 bytes; a longer one is reached through the folder's descriptor. */
 static int socket_at(const char *dir, const char *name, bool listening)
 {
-	AUTO(close) int dir_fd = open(dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	AUTO(close) int fd = dir_fd < 0 ? -1 : socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	AUTO(close) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
 	const int room = sizeof(address.sun_path);
+	bool fits = snprintf(address.sun_path, room, "%s/%s", dir, name) < room;
+	AUTO(close) int dir_fd = -1;
 
 	if (fd < 0)
 		return -errno;
-	if (snprintf(address.sun_path, room, "%s/%s", dir, name) >= room)
+	/* Only if need be, since a hook's every open is a record. */
+	if ((listening || !fits) && (dir_fd = open(dir, O_PATH | O_DIRECTORY | O_CLOEXEC)) < 0)
+		return -errno;
+	if (!fits)
 		snprintf(address.sun_path, room, "/proc/self/fd/%d/%s", dir_fd, name);
 	if (!listening)
 		return connect(fd, (struct sockaddr *)&address, sizeof(address)) ? -errno :

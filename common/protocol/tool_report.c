@@ -100,28 +100,6 @@ int tool_report_read(cJSON *object, struct tool_report *out, struct error *err)
 	return 0;
 }
 
-bool text_add_ends(struct buf *out, const char *text, size_t max)
-{
-	static const char gap[] = " [cut] ";
-	size_t len = strlen(text), head, tail;
-
-	if (len <= max) {
-		buf_add(out, text, len);
-		return false;
-	}
-	head = (max - strlen(gap)) / 2;
-	tail = len - head;
-	/* Neither cut may fall inside a UTF-8 character. */
-	while (head && (text[head] & 0xc0) == 0x80)
-		head--;
-	while ((text[tail] & 0xc0) == 0x80)
-		tail++;
-	buf_add(out, text, head);
-	buf_add_str(out, gap);
-	buf_add_str(out, text + tail);
-	return true;
-}
-
 static void strings_shorten(cJSON *value, size_t max)
 {
 	cJSON *child;

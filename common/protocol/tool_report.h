@@ -1,5 +1,5 @@
 /*
- * What an agent's harness reports of itself, and how that travels on STATE/tools.sock.
+ * What an agent's harness reports of itself, and how that travels on STATE/tools/socket.
  *
  * A connection carries one report and one reply, each a JSON object and a newline. A report has the
  * form that "cgwarden hook generic" reads. That form is fixed, because a hook outlives an upgrade
@@ -16,7 +16,9 @@
 #include "common/base/json.h"
 #include "common/record/event.h"
 
-#define TOOL_SOCKET "tools.sock"
+/* It has a folder to itself, which a container can be given without the rest of the state. */
+#define TOOL_FOLDER "tools"
+#define TOOL_SOCKET TOOL_FOLDER "/socket"
 #define TOOL_REPORT_MAX (1 << 20) /* bytes on the socket */
 #define TOOL_NAME_MAX 256 /* also of an id */
 #define TOOL_VIA_MCP "mcp"
@@ -51,8 +53,6 @@ int tool_report_read(cJSON *object, struct tool_report *out, struct error *err);
 /* Appends the report and a newline, within TOOL_REPORT_MAX. It may shorten the input for that. */
 void tool_report_write(struct buf *out, const struct tool_report *report);
 
-/* Appends the text; beyond max bytes, only its start and its end. Returns whether it was cut. */
-bool text_add_ends(struct buf *out, const char *text, size_t max);
 /*
  * Appends the value as JSON of at most max bytes, and returns whether it was cut. Long strings lose
  * their middle first, in the value itself, so that one of them cannot push the others out. If that

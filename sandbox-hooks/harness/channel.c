@@ -52,7 +52,7 @@ void channel_free(struct channel *channel)
 static int exchange_once(const struct channel *channel, const struct buf *request, cJSON **reply)
 {
 	const char *name = path_basename(channel->socket);
-	AUTO(free) char *folder = xstrndup(channel->socket, name - channel->socket);
+	AUTO(free) char *folder = xstrndup(channel->socket, MAX(name - channel->socket - 1, 0));
 	AUTO(close) int fd = socket_connect_at(folder, name);
 	AUTO(buf_free) struct buf in = { 0 };
 
