@@ -4,6 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
+import hooks
 import instructions
 import latency
 import memory
@@ -18,6 +19,7 @@ PARTS = [
     "overhead",
     "instructions",
     "latency",
+    "hooks",
     "turns",
     "record",
     "way-back",
@@ -44,6 +46,7 @@ def main() -> None:
         "overhead": lambda scratch: overhead.run(scratch, args.rounds, args.scale, args.work),
         "instructions": lambda _: instructions.run(),
         "latency": latency.run,
+        "hooks": hooks.run,
         "turns": turns.run,
         "record": lambda scratch: record.run(scratch, args.rounds, args.scale),
         "way-back": lambda scratch: way_back.run(scratch, args.rounds, args.scale),
