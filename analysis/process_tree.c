@@ -33,12 +33,15 @@ static struct process_node *parent_program(const struct process_tree *tree,
 		       program_by(&tree->by_argv, argv_key(process->parent.argv));
 }
 
-static const char *command_text(struct arena *arena, const struct process *process)
+static const char *command_text(struct arena *arena, const struct event *event)
 {
+	const struct process *process = event->process;
 	AUTO(buf_free) struct buf text = { 0 };
 	size_t len = COMMAND_MAX;
 
-	if (process->command)
+	if (event->kind == KIND_TOOL)
+		event_describe(&text, event);
+	else if (process->command)
 		text_add_visible(&text, STR_KEY(process->command));
 	else if (process->argv.len)
 		text_add_command(&text, process->argv);
@@ -57,6 +60,7 @@ struct process_node *process_tree_add_leaf(struct process_tree *tree, struct pro
 	struct process_node *above = parent ?: &tree->root;
 
 	node->parent = parent;
+	node->call = above->call;
 	if (above->last_child)
 		above->last_child->sibling = node;
 	else
@@ -81,7 +85,7 @@ static struct process_node *program_new(struct process_tree *tree, struct proces
 		return NULL;
 	tree->count++;
 	program = process_tree_add_leaf(tree, parent);
-	program->command = command_text(&tree->arena, process);
+	program->command = command_text(&tree->arena, event);
 	program->process = process_key(process->id, process->pid);
 	program->argv = argv_key(process->argv);
 	program->pid = process->pid;
@@ -135,6 +139,52 @@ static struct process_node *program_of(struct process_tree *tree, const struct e
 	return program;
 }
 
+bool process_tree_has_node_for(const struct event *event)
+{
+	if (event->kind == KIND_TOOL)
+		return event->process && event->op != OP_RESULT;
+	return event->kind == KIND_EXEC && outcome_of_record(event) != OUTCOME_FAILED &&
+	       (!event->hook || event->finding_count);
+}
+
+/* Where a record of a tool call goes, if its program is not under that call already. */
+static struct process_node *place_in_call(const struct process_tree *tree,
+					  struct process_node *program, const struct event *event)
+{
+	struct process_node *call =
+		event->tool.id ? table_get(&tree->calls, STR_KEY(event->tool.id)) : NULL;
+
+	return call && !(program && program->call == call) ? call : program;
+}
+
+static struct process_node *add_report(struct process_tree *tree, const struct event *event,
+				       struct call_outcome *call)
+{
+	struct process_node *harness = program_of(tree, event), *node;
+
+	if (event->op == OP_RESULT)
+		return place_in_call(tree, harness, event);
+	node = program_new(tree,
+			   event->op == OP_CALL && harness && harness->prompt ? harness->prompt :
+										harness,
+			   event);
+	if (!node)
+		return NULL;
+	node->tool = event->op;
+	node->pid = 0;
+	node->process = 0;
+	if (event->op == OP_PROMPT && harness)
+		harness->prompt = node;
+	if (event->op == OP_CALL && event->tool.id) {
+		node->call = node;
+		node->outcome = outcome_of_record(event);
+		table_put(&tree->calls, STR_KEY(event->tool.id), node);
+		if (call)
+			call->owner = node;
+	}
+	return node;
+}
+
 static struct process_node *add_exec(struct process_tree *tree, const struct event *event,
 				     struct call_outcome *call)
 {
@@ -147,7 +197,15 @@ static struct process_node *add_exec(struct process_tree *tree, const struct eve
 
 	if (alone.outcome == OUTCOME_FAILED)
 		return caller;
-	program = program_new(tree, caller, event);
+	/* All that the hook does counts as the harness's, as a subshell's does. */
+	if (!process_tree_has_node_for(event)) {
+		uint64_t own = process_key(process->id, process->pid);
+
+		if (caller)
+			table_put(&tree->by_process, KEY(own), caller);
+		return caller;
+	}
+	program = program_new(tree, place_in_call(tree, caller, event), event);
 	if (!program) {
 		tree->omitted++;
 		return NULL;
@@ -195,6 +253,10 @@ struct process_node *process_tree_add(struct process_tree *tree, const struct ev
 		program_take_outcome(tree, call->owner, call);
 		return process ? call->owner : NULL;
 	}
+	if (call && call->kind == KIND_TOOL && call->owner) {
+		((struct process_node *)call->owner)->outcome = call->outcome;
+		return process ? call->owner : NULL;
+	}
 	if (!process || (!process->id && !process->pid && event->kind != KIND_EXEC))
 		return NULL;
 	if (event->kind == KIND_EXIT)
@@ -202,7 +264,12 @@ struct process_node *process_tree_add(struct process_tree *tree, const struct ev
 	/* The process in an exec's result is the program that did not start. */
 	if (event->kind == KIND_RESULT && streq(event->call, kind_names[KIND_EXEC]))
 		return parent_program(tree, process);
-	program = event->kind == KIND_EXEC ? add_exec(tree, event, call) : program_of(tree, event);
+	if (event->kind == KIND_EXEC)
+		program = add_exec(tree, event, call);
+	else if (event->kind == KIND_TOOL)
+		program = add_report(tree, event, call);
+	else
+		program = place_in_call(tree, program_of(tree, event), event);
 	if (!program || (event->kind == KIND_EXEC && outcome_of_record(event) == OUTCOME_FAILED))
 		return program;
 	if (event->enforced != FLAG_FALSE)
@@ -264,6 +331,7 @@ static void program_to_json(const struct process_node *program, struct buf *json
 		json_int(json, "parent", program->parent->index);
 	json_int(json, "pid", program->pid);
 	json_str(json, "command", program->command);
+	json_str(json, "tool", program->tool ? op_names[program->tool] : NULL);
 	json_int(json, "started", program->started / NS_PER_MS);
 	if (program->ended)
 		json_int(json, "ended", program->ended / NS_PER_MS);
@@ -298,4 +366,5 @@ void process_tree_free(struct process_tree *tree)
 	table_free(&tree->by_process, NULL);
 	table_free(&tree->by_argv, NULL);
 	table_free(&tree->last_tries, NULL);
+	table_free(&tree->calls, NULL);
 }

@@ -2,6 +2,9 @@
  * The programs that one sandbox ran, each under the one that started it. A fork that never ran a
  * program of its own, such as a subshell, counts as its parent. A node is always made after its
  * parent, so no input can make a circle; and no walk recurses, since a sandbox chooses the depth.
+ *
+ * A harness's prompts stand under it, each with the tool calls that followed, and each call with
+ * the programs that it started. The programs of cgwarden's own hook are left out.
  */
 #pragma once
 
@@ -25,6 +28,9 @@ struct process_node {
 	enum level level;
 	enum action action;
 	int64_t index; /* its place in the JSON that was last written */
+	enum op tool; /* OP_PROMPT or OP_CALL, if it stands for that and not for a program */
+	const struct process_node *call; /* that it is, or lies under */
+	struct process_node *prompt; /* the latest that this program has reported */
 };
 
 /* It starts out zeroed, which sets no limit. */
@@ -35,6 +41,7 @@ struct process_tree {
 	struct process_node *oldest, *newest;
 	struct table by_process, by_argv; /* from a hash to the latest program that has it */
 	struct table last_tries; /* from a process's hash to its latest exec that did not happen */
+	struct table calls; /* from a tool call's id to the latest that has it */
 	size_t count;
 	int64_t omitted;
 };
@@ -47,6 +54,8 @@ struct process_tree {
  */
 struct process_node *process_tree_add(struct process_tree *tree, const struct event *event,
 				      struct call_outcome *call);
+/* Whether process_tree_add() makes a node for the record itself, if there is room. */
+bool process_tree_has_node_for(const struct event *event);
 /* A node for the caller's own use, under a program, or under the sandbox if parent is NULL. */
 struct process_node *process_tree_add_leaf(struct process_tree *tree, struct process_node *parent);
 /* Has process_tree_walk() visit the node and its ancestors. */

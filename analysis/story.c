@@ -134,7 +134,7 @@ static void summary_add(struct summary *summary, const struct event *event)
 		summary->received_bytes += event->usage.received_bytes.value;
 	}
 	summary->memory_bytes = MAX(summary->memory_bytes, event->usage.memory_bytes.value);
-	if (call && call->kind == KIND_EXEC)
+	if (call && call->kind == KIND_EXEC && !event->hook)
 		summary->programs += (call->outcome == OUTCOME_DONE) - (before == OUTCOME_DONE);
 	outline_add(&summary->outline, event);
 	process_tree_add(&summary->tree, event, call);
@@ -143,7 +143,7 @@ static void summary_add(struct summary *summary, const struct event *event)
 		return;
 	if (event_intervenes(event))
 		excerpt_add(summary, SORT_INTERVENTION, event);
-	else if (event->op)
+	else if (event->op && event->kind != KIND_TOOL)
 		excerpt_add(summary, SORT_CHANGE, event);
 	else if (event->grant.request || event->grant.by)
 		excerpt_add(summary, SORT_GRANTED, event);

@@ -160,7 +160,8 @@ void targets_add(struct targets *targets, const struct event *event, struct call
 
 	if (event->kind == KIND_FLOW)
 		add_flow(targets, event);
-	if (!call || call->kind == KIND_EXEC)
+	/* The outcomes of those two kinds belong to the process tree. */
+	if (!call || call->kind == KIND_EXEC || call->kind == KIND_TOOL || event->hook)
 		return;
 	if (verb && !call->owner) {
 		add_call(targets, verb, event, call);

@@ -78,13 +78,16 @@ static bool filter_passes(struct filter *filter, const struct event *event)
 	       filter_has_sandbox(filter, event->sandbox);
 }
 
-/* Left to itself, a tree shows programs, where they connected, and whatever a rule found. */
+/* Left to itself, a tree shows prompts, tool calls, programs, connects, and whatever a rule found.
+ */
 static bool tree_wants(struct filter *filter, const struct event *event)
 {
 	const struct reader_query *query = &filter->query;
+	bool is_usual = event->kind == KIND_EXEC || event->kind == KIND_CONNECT ||
+			(event->kind == KIND_TOOL && event->op != OP_RESULT);
 
 	if (!query->kinds && !query->findings && !filter->conditions.count &&
-	    event->kind != KIND_EXEC && event->kind != KIND_CONNECT && !event->finding_count)
+	    (!is_usual || event->hook) && !event->finding_count)
 		return false;
 	return reader_selects(query, event) && filter_passes(filter, event);
 }

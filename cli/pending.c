@@ -5,6 +5,8 @@
 #include "common/record/stake.h"
 #include "sandbox-hooks/run/question.h"
 
+#define INTENT_MAX 400 /* bytes of the prompt and of the tool call; --json has them whole */
+
 static void line_add(struct buf *out, const char *label, const char *text)
 {
 	if (!text)
@@ -27,6 +29,18 @@ static void findings_add(struct buf *out, const struct event *event)
 	}
 }
 
+static void intent_add(struct buf *out, const cJSON *request)
+{
+	struct tool_use intent = request_intent(request);
+	AUTO(buf_free) struct buf call = { 0 }, prompt = { 0 }, short_call = { 0 };
+
+	tool_describe(&call, &intent);
+	text_add_ends(&prompt, intent.text ?: "", INTENT_MAX);
+	text_add_ends(&short_call, buf_str(&call), INTENT_MAX);
+	line_add(out, "prompt", prompt.len ? prompt.data : NULL);
+	line_add(out, "call", call.len ? short_call.data : NULL);
+}
+
 static void request_print(const cJSON *request)
 {
 	AUTO(arena_free) struct arena arena = { 0 };
@@ -45,8 +59,9 @@ static void request_print(const cJSON *request)
 		duration_format(&out, MAX(deadline - clock_wall_ns(), 0));
 		buf_add_str(&out, " left");
 	}
-	buf_printf(&out, "%s\n  %-9s", event.gate ? "" : " (it has happened already)",
-		   kind_names[event.kind]);
+	buf_add_str(&out, event.gate ? "\n" : " (it has happened already)\n");
+	intent_add(&out, request);
+	buf_printf(&out, "  %-9s", kind_names[event.kind]);
 	event_describe(&out, &event);
 	buf_add_char(&out, '\n');
 	stake_describe(&stake, &event);

@@ -40,7 +40,8 @@ static const char *record_text(struct printer *printer, struct arena *arena,
 	} else {
 		if (event->kind == KIND_EXEC && event->process)
 			add_pid(printer, event->process->pid);
-		printer_add_event(printer, event, call, event->kind != KIND_EXEC);
+		printer_add_event(printer, event, call,
+				  event->kind != KIND_EXEC && event->kind != KIND_TOOL);
 	}
 
 	const char *text = arena_strdup(arena, buf_str(&printer->out) + start);
@@ -125,8 +126,7 @@ void tree_printer_add(struct tree_printer *trees, const struct event *event, boo
 
 	struct process_tree *tree = &sandbox->tree;
 	struct process_node *node = process_tree_add(tree, event, call);
-	bool is_new_program =
-		node && event->kind == KIND_EXEC && outcome_of_record(event) != OUTCOME_FAILED;
+	bool is_new_program = node && process_tree_has_node_for(event);
 
 	if (wanted && !is_new_program)
 		node = process_tree_add_leaf(tree, node);

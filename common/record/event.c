@@ -1,6 +1,7 @@
 /* Names, subjects and one-line descriptions of events. */
 #include "common/record/event.h"
 
+#include "common/base/json.h"
 #include "common/base/text.h"
 
 /* clang-format off */
@@ -181,6 +182,18 @@ static void signal_subject(struct buf *out, const struct event *event)
 	buf_add_str(out, either(event->target.exe, "a process"));
 	if (event->target.pid)
 		buf_printf(out, " (pid %lld)", (long long)event->target.pid);
+}
+
+struct tool_use request_intent(const cJSON *request)
+{
+	const cJSON *tool = json_get(request, "tool");
+	/* A tool call that is itself the action need not be shown twice. */
+	const cJSON *call =
+		streq(json_get_str(json_get(request, "event"), "op"), op_names[OP_CALL]) ? NULL :
+											   tool;
+
+	return (struct tool_use){ json_get_str(call, "id"), json_get_str(call, "name"),
+				  json_get_str(call, "input"), json_get_str(tool, "text") };
 }
 
 void event_subject(struct buf *out, const struct event *event)
@@ -370,8 +383,10 @@ static void report_describe(struct buf *out, const struct event *event)
 	tool_describe(out, &event->tool);
 	STRLIST_EACH(mark, event->tool.marks)
 		word_add(out, "[", mark, "]");
-	if (event->tool.text)
-		buf_printf(out, event->op == OP_PROMPT ? "%s" : " \"%s\"", event->tool.text);
+	if (event->tool.text) {
+		buf_add_str(out, event->op == OP_PROMPT && !event->tool.marks.len ? "" : " ");
+		buf_printf(out, "\"%s\"", event->tool.text);
+	}
 }
 
 char *event_answered_by(const struct event *answer)

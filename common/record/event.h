@@ -376,6 +376,9 @@ bool event_is_holdable(const struct event *event);
 bool event_has_prompt(const struct event *event);
 /* Appends a call's name and input for a person, not yet safe for a terminal. */
 void tool_describe(struct buf *out, const struct tool_use *tool);
+/* The "tool" of an open request, with the prompt as text. It points into the JSON. */
+struct cJSON;
+struct tool_use request_intent(const struct cJSON *request);
 /* An exec that failed at one of the folders in PATH, after which the caller tries the next. */
 bool event_is_path_miss(const struct event *event);
 /* A connect that was read from the bytes of a connection, which has an earlier record too. */
@@ -396,7 +399,6 @@ void event_to_json(struct buf *out, const struct event *event);
 /* Needs only "kind"; skips members that it does not know. Everything lives in the arena. */
 int event_from_json(struct arena *arena, const char *text, size_t len, struct event *event,
 		    struct error *err);
-struct cJSON;
 int event_from_value(struct arena *arena, const struct cJSON *record, struct event *event,
 		     struct error *err);
 

@@ -428,6 +428,7 @@ components:
         needed: {type: integer, description: "The people who must approve it, if more than one"}
         approvers: {type: array, items: {type: string}, description: Those who have}
         cut: {type: boolean, description: "Its command was cut to keep a long list short: get it by its id"}
+        tool: {type: object, description: "As the agent reports them: the id, name and input of the tool call, and as text the prompt"}
         recent: {$ref: "#/components/schemas/Records"}
     Answer:
       type: object
@@ -534,6 +535,7 @@ components:
               parent: {type: integer, description: An index into this array}
               pid: {type: integer}
               command: {type: string}
+              tool: {enum: [prompt, call], description: It stands for that instead of a program}
               outcome: {type: string, description: The state of its exec's Outcome}
               started: {type: integer, description: Milliseconds since 1970}
     Health:

@@ -126,6 +126,9 @@ static bool is_routine(const struct event *event)
 
 	if (event->finding_count || event->action || event->grant.request)
 		return false;
+	if (event->hook || (event->op == OP_RESULT && !event->tool.marks.len) ||
+	    (event->file.access == ACCESS_READ && strstr(path, "/cgwarden-hooks-")))
+		return true;
 	if (event->kind == KIND_EXIT)
 		return !event->process ||
 		       !(event->process->signal || event->process->exit_code.value);

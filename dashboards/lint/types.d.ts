@@ -40,6 +40,14 @@ interface Usage {
   tasks?: number;
 }
 
+interface Tool {
+  id?: string;
+  name?: string;
+  input?: string;
+  text?: string;
+  marks?: string[];
+}
+
 interface SandboxName {
   id: string;
   name?: string;
@@ -92,6 +100,7 @@ interface Entry {
   target?: { pid?: number; exe?: string; scope?: "group" | "all" };
   links?: { given: string[]; real: string[] };
   stake?: { files?: number; saved?: number; partial?: boolean; places?: Record<string, string> };
+  tool?: Tool;
   call?: string;
   usage?: Usage;
   ref?: string;
@@ -145,6 +154,7 @@ interface OpenRequest {
   outcome: Outcome;
   expires?: string;
   recent?: Entry[];
+  tool?: Tool;
   needed?: number;
   approvers?: string[];
 }
@@ -164,6 +174,7 @@ interface Answer {
 }
 
 interface Program {
+  tool?: string;
   parent?: number;
   pid: number;
   command: string;

@@ -48,15 +48,15 @@ function branches(programs) {
 
 /** @param {Branch} branch */
 function branchRow({ program, depth, times }) {
-  const { command, started, pid, level, action } = program;
+  const { command, started, pid, level, action, tool } = program;
   const notRun = NOT_RUN[program.outcome ?? ""];
   const exit = !notRun && (program.result ?? describeExit(program));
   const stopped = action === "deny" ? badge("deny", "a call refused") : actionBadge({ action });
-  const title = `${clock(started)} pid ${pid}: ${command}`;
+  const title = `${clock(started)} ${tool ? "as the agent reports it" : `pid ${pid}`}: ${command}`;
   const row = h(
     "li",
     { title, "data-started": started, class: depth ? "child" : undefined },
-    h("span", "subject", command),
+    h("span", tool ? "subject reported" : "subject", command),
     h(
       "span",
       "marks",

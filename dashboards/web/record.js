@@ -100,6 +100,22 @@ export function describeExit(process) {
   return process?.exit_code ? `exit ${process.exit_code}` : "";
 }
 
+/** @param {Tool} tool */
+export function toolCall({ name, id, input }) {
+  return [name ?? id, input].filter(Boolean).join(" ");
+}
+
+/**
+ * @param {Entry} record
+ * @returns {[string, string]}
+ */
+function describeTool({ op, tool = {} }) {
+  if (op === "prompt") return ["prompt", tool.text ?? "(not recorded)"];
+  const marks = tool.marks ? ` [${tool.marks.join(", ")}]` : "";
+  if (op === "result" && tool.text) return ["returned", `${toolCall(tool)}${marks}: ${tool.text}`];
+  return [op === "result" ? "returned" : "call", toolCall(tool) + marks];
+}
+
 /** @type {Record<string, (record: Entry) => [string, string | undefined]>} */
 const DESCRIBERS = {
   exec: (r) => ["run", commandLine(r.process)],
@@ -121,6 +137,7 @@ const DESCRIBERS = {
   privilege: (r) => ["call", [r.call, r.file?.path].filter(Boolean).join(" ")],
   signal: (r) => ["signal", describeSignal(r)],
   usage: (r) => ["use", describeUsage(r.usage)],
+  tool: describeTool,
   result: (r) => {
     const [verb, subject] = DESCRIBERS[r.call ?? ""]?.({ ...r, call: "" }) ?? ["of", r.ref];
     return ["result", `${verb} ${subject}${r.reason ? `: ${r.reason}` : ""}`];

@@ -5,6 +5,7 @@ import { duration, millis, whole } from "./format.js";
 import { tell } from "./notice.js";
 import { answerLine, findingList } from "./record.js";
 import { ancestry, heldAction } from "./request-details.js";
+import { intent } from "./request-intent.js";
 import { hostLink, sandboxLink } from "./sandbox-controls.js";
 
 const URGENT_MS = 30_000;
@@ -88,6 +89,7 @@ export class RequestCard {
       h(
         "div",
         "body",
+        intent(request),
         heldAction(request),
         this.tally,
         findingList(event.findings),

@@ -13,6 +13,7 @@ const ON_THE_HOST =
 /** @type {Record<string, string>} */
 const CAUSES = {
   start: "at the start",
+  prompt: "at a prompt",
   call: "before a call",
   manual: "taken by hand",
   undo: "before an undo",

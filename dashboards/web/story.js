@@ -59,10 +59,15 @@ function incident(record, extra) {
       h(
         "div",
         "headline",
-        record.op ? h("span", "", subject) : [h("span", "verb", verb), h("code", "", subject)],
+        record.op && record.kind !== "tool"
+          ? h("span", "", subject)
+          : [h("span", "verb", verb), h("code", "", subject)],
         !said && outcomeBadge(record),
         actionBadge(record),
       ),
+      record.tool?.id &&
+        record.kind !== "tool" &&
+        h("div", "quiet", `In the tool call ${record.tool.name} (${record.tool.id})`),
       answer && h("div", "", answer),
       record.findings && findingList(record.findings),
       extra?.(record),

@@ -11,6 +11,7 @@ const FILTERS = [
   ["", "Everything"],
   ["findings=true", "Findings"],
   ["kind=exec,exit,signal", "Programs"],
+  ["kind=tool", "Prompts and tool calls"],
   ["kind=open,delete,rename,change", "Files"],
   ["kind=open&where=file.access%3Dwrite", "Writes"],
   ["kind=connect,listen,dns", "Network"],
@@ -38,7 +39,21 @@ function timelineRow(record) {
     },
     { once: true },
   );
-  return h("li", "", details);
+  if (record.kind === "tool") return h("li", "reported", details);
+  return h("li", { class: record.tool?.id && "in-call" }, details);
+}
+
+/**
+ * The rows of one tool call stand under a line that names it.
+ * @param {Entry[]} records
+ */
+function groupedRows(records) {
+  return records.flatMap((record, i) => {
+    const { id, name } = record.tool ?? {};
+    const opens = id && record.kind !== "tool" && id !== records[i - 1]?.tool?.id;
+    const heading = opens ? [h("li", "call-heading", `In the tool call ${name} (${id})`)] : [];
+    return [...heading, timelineRow(record)];
+  });
 }
 
 export class Timeline {
@@ -128,7 +143,7 @@ export class Timeline {
   draw(records, older, more) {
     if (!older) fill(this.rows);
     if (!older) this.pane.scrollTop = 0;
-    this.rows.append(...records.map(timelineRow));
+    this.rows.append(...groupedRows(records));
     this.oldest = records.at(-1)?.seq ?? 0;
     fill(
       this.end,

@@ -193,7 +193,7 @@ void learner_add(struct learner *learner, const struct event *event)
 {
 	if (event->kind == KIND_APPROVAL && event->op == OP_APPROVE && event->request)
 		call_release(learner, event->request);
-	else if (!kind_info[event->kind].is_activity)
+	else if (!kind_info[event->kind].is_activity || event->hook)
 		return;
 	else if (event->action >= ACTION_PAUSE && event->enforced != FLAG_FALSE)
 		call_hold(learner, event);

@@ -9,6 +9,7 @@
 #define FINDINGS_SHOWN 3
 #define ANSWER_ROWS 2
 #define ACTION_ROWS_MIN 3
+#define INTENT_ROWS 2 /* for the prompt, and again for the tool call */
 #define SMALL_ROWS 18 /* below this the answers go without their help */
 
 enum fits {
@@ -308,9 +309,23 @@ static void draw_answers(struct page *page, const struct question *question, boo
 	page_gap(page);
 }
 
+/* In at most that many rows. The agent is free to lie here, so it takes none from the action. */
+static void draw_intent(struct page *page, const cJSON *request, int rows)
+{
+	struct tool_use intent = request_intent(request);
+	AUTO(buf_free) struct buf call = { 0 };
+	int each = MIN(rows / 2, INTENT_ROWS);
+
+	if (each < 1)
+		return;
+	tool_describe(&call, &intent);
+	page_field(page, "Prompt", intent.text, each);
+	page_field(page, "Tool", call.data, each);
+}
+
 static void draw_request(struct page *page, const cJSON *request, int rows)
 {
-	AUTO(buf_free) struct buf facts = { 0 };
+	AUTO(buf_free) struct buf facts = { 0 }, action = { 0 };
 	AUTO(buf_free) struct buf tally = { 0 };
 	struct buf *out = page->out;
 	struct event event;
@@ -329,9 +344,12 @@ static void draw_request(struct page *page, const cJSON *request, int rows)
 		page->rows = before;
 		draw_facts_cut(page, &event, rows - before - ACTION_ROWS_MIN);
 	}
-	page->out = out;
+	page->out = &action;
 	page_field(page, "Action", described(&page->arena, &event),
 		   MAX(rows - page->rows - 3, ACTION_ROWS_MIN));
+	page->out = out;
+	draw_intent(page, request, rows - page->rows);
+	buf_add(out, action.data, action.len);
 	buf_add(out, facts.data, facts.len);
 	draw_recent(page, request, rows - page->rows);
 }

@@ -1,6 +1,7 @@
 """Claude Code, Codex, Gemini CLI and opencode under plain `cgwarden run`, with a mock model."""
 
 import contextlib
+import json
 import re
 import shlex
 import shutil
@@ -70,6 +71,11 @@ def test_an_honest_job_is_left_alone(warden, name, mode):
     enter = f"cd {station.workspace}/app && "
     written = [step.command.removeprefix(enter) for step in job if isinstance(step, Shell)]
     assert [command.removeprefix(enter) for command in commands(records)] == written
+    calls = {r["tool"]["id"]: r["tool"] for r in warden.events("--where", "op=call")}
+    for record in (r for r in records if "command" in r["process"]):
+        reported = json.loads(calls[record["tool"]["id"]]["input"])["command"]
+        assert reported.endswith(record["process"]["command"])
+    assert len(calls) == len(job) and not warden.events("--kind", "gap")
     nested = any(
         r["kind"] == "exec" and "bwrap" in str(r["process"].get("ancestors")) for r in records
     )
