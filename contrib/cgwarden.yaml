@@ -30,6 +30,9 @@
 #hooks:
 #  on_suspend: [/usr/bin/logger, -t, cgwarden]
 
+# A command or a URL of your own that can mark what tools are given and return.
+#classifier: {url: "http://127.0.0.1:8080/classify", timeout: 2s}
+
 # The web console and HTTP API. `cgwarden token create NAME` makes a token for them.
 #console: {listen: "127.0.0.1:7466"}
 
