@@ -12,6 +12,7 @@
 #define REPORTERS_MAX 512
 #define REPORTERS_PER_SANDBOX 32
 #define ACCEPTS_PER_TURN 16
+#define READ_SIZE (64 << 10)
 #define CLASSIFICATIONS_MAX 8
 #define FAILURE_QUIET (60 * NS_PER_SEC) /* between a sandbox's gaps about the classifier */
 #define ACCEPT_PAUSE (100 * NS_PER_MS) /* after descriptors have run out */
@@ -106,9 +107,12 @@ static void reporter_ready(void *context, uint32_t events)
 		return;
 	}
 	searched = reporter->in.len;
-	got = socket_receive(reporter->fd, &reporter->in, NULL, &(size_t){ 0 });
-	if (got == -EAGAIN)
+	/* Not recvmsg(): a descriptor that came with the report could make us wait as we close it.
+	 */
+	got = recv(reporter->fd, buf_reserve(&reporter->in, READ_SIZE), READ_SIZE, 0);
+	if (got < 0 && (errno == EAGAIN || errno == EINTR))
 		return;
+	buf_truncate(&reporter->in, searched + MAX(got, 0));
 	if (reporter->in.len > TOOL_REPORT_MAX) {
 		reporter_fail(reporter, "the report is larger than 1 MiB");
 	} else if (got <= 0) {
