@@ -367,7 +367,7 @@ def test_a_watched_cgroup_can_report_too(served, cgroups):
     script = (
         PRELUDE + 'input(); say(call("c1", name="launch", input="/etc/x")); tool("c2", "touch a")'
     )
-    env = served.env | {"CGWARDEN_HOOK": f"{BINARY}-hook"}
+    env = served.env | {"CGWARDEN_HOOK": f"{BINARY} hook"}
     session, folder = Session(served), cgroups.make("job")
     argv = cgroups.argv(folder, *PYTHON, "-c", script)
     session.process = served.spawn(argv, env=env, cwd=session.work, stdin=subprocess.PIPE)
