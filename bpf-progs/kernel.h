@@ -30,9 +30,14 @@
 #define AF_UNIX 1
 #define AF_INET 2
 #define AF_INET6 10
+#define AF_VSOCK 40
 #define SOCK_STREAM 1
+#define SOCK_RAW 3
 #define IPPROTO_TCP 6
 #define IPPROTO_UDP 17
+#define IPPROTO_SCTP 132
+#define IPPROTO_UDPLITE 136
+#define IPPROTO_RAW 255
 #define MSG_FASTOPEN 0x20000000
 #define SIGKILL 9
 #define SIGCONT 18
@@ -282,7 +287,12 @@ struct in6_addr {
 	__u8 bytes[16];
 };
 
+typedef struct {
+	__s64 counter;
+} atomic64_t;
+
 struct sock_common {
+	atomic64_t skc_cookie;
 	__u32 skc_daddr, skc_rcv_saddr;
 	__u16 skc_dport, skc_num;
 	unsigned short skc_family;
@@ -299,7 +309,12 @@ struct sock {
 	__u16 sk_type, sk_protocol;
 	int sk_err;
 	struct pid *sk_peer_pid;
+	struct socket *sk_socket;
 	struct sock_cgroup_data sk_cgrp_data;
+};
+
+struct tcp_sock {
+	__u32 write_seq;
 };
 
 struct socket {

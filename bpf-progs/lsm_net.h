@@ -17,7 +17,9 @@ LSM_HOOK(socket_connect, security_socket_connect)
 	struct address address = address_of_kind(BPF_CORE_READ(socket, sk));
 	int caller = connect_caller(index);
 
-	if (caller == FOR_KERNEL || (address.family != AF_INET && address.family != AF_INET6) ||
+	if (caller == FOR_KERNEL ||
+	    (address.family != AF_INET && address.family != AF_INET6 &&
+	     address.family != AF_VSOCK) ||
 	    address_from_name(&address, address_of((void *)context[1]), context[2], false, false))
 		return GATE_PASS;
 	if (caller == FOR_SYSCALL)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "bpf-progs/arch.h"
+#include "bpf-progs/connections.h"
 #include "bpf-progs/path.h"
 
 #define UNIX_NAME_BYTES 108
@@ -24,7 +25,7 @@ static __always_inline void address_set_ip4(struct address *address, __u32 ip4)
 	__builtin_memcpy(address->ip, mapped, sizeof(mapped));
 }
 
-/* Reads an IP socket address into one that has the socket's family. */
+/* Reads an IP or vsock address into one that has the socket's family. */
 __noinline int address_from_name(struct address *address, __u64 name, __u32 len, int sending,
 				 int user)
 {
@@ -32,6 +33,9 @@ __noinline int address_from_name(struct address *address, __u64 name, __u32 len,
 
 	if (!address || len < 8 || span_read(&given, 8, name, user))
 		return -EFAULT;
+	if (address->family == AF_VSOCK)
+		return given.family == AF_VSOCK ? span_read(address->ip, 8, name + 4, user) :
+						  -EINVAL;
 	/* With no family a connect undoes itself, but an IPv4 datagram is sent all the same. */
 	if (given.family == AF_INET || (!given.family && sending && address->family == AF_INET))
 		address_set_ip4(address, given.ip4);
@@ -170,7 +174,12 @@ __noinline int trace_destination(struct scratch *s, __u64 sock, __u64 name, __u3
 			address_from_sock(&address, (void *)sock, true);
 		else if (err)
 			return 0;
-	} else {
+		if (connects)
+			put_connection(s, sock_cookie(sock));
+		else if (connection_is_by_packet(sock_cookie(sock)))
+			return 0; /* its packet is recorded as it is decided */
+	} else if (address.family != AF_VSOCK ||
+		   address_from_name(&address, name, len, false, true)) {
 		return 0;
 	}
 	PUT_STRUCT(s, PART_ADDRESS, address);
@@ -316,6 +325,7 @@ int on_tcp_state(__u64 *context)
 {
 	if ((int)context[1] == BPF_TCP_SYN_SENT)
 		handshake_end(address_of((void *)context[0]), (int)context[2] == BPF_TCP_CLOSE);
+	connection_follow_state(address_of((void *)context[0]), (int)context[2]);
 	return 0;
 }
 

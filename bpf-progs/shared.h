@@ -11,6 +11,8 @@
 
 #include <linux/types.h>
 
+#include "bpf-progs/shared_connections.h"
+
 #define LAYOUT 1
 #define SLOTS_MAX 8192
 #define PATTERNS_MAX 32
@@ -47,6 +49,8 @@ enum record_type {
 	RECORD_CONNECT_FAILED, /* ADDRESS: a connect that did not wait for its handshake */
 	RECORD_INTERRUPTED, /* no event: a thread was stopped so that its exec can be restarted */
 	RECORD_SIGNAL, /* EXE and TASK the target; value: the signal. Without TASK, no event */
+	RECORD_CONNECTION, /* CONNECTION: it is closing or has closed */
+	RECORD_OUTGOING, /* CONNECTION, ADDRESS, DATA; value: their offset, or a packet's length */
 	RECORD_TYPES,
 };
 
@@ -87,6 +91,7 @@ enum record_flag {
 	RECORD_THREAD_LOST = 1 << 6, /* an exec by a second thread, whose id cannot be told */
 	RECORD_PEER_INSIDE = 1 << 7, /* where a Unix socket was made, if there is no TASK */
 	RECORD_PEER_OUTSIDE = 1 << 8,
+	RECORD_STREAM = 1 << 9, /* DNS over TCP; value: the cookie << 32 | the sequence number */
 	RECORD_TO_GROUP = 1 << 14, /* a signal for the target's process group */
 	RECORD_TO_ALL = 1 << 15,
 };
@@ -126,6 +131,7 @@ enum part_tag {
 	PART_FS_PATH, /* from the top of the file system, whose number is in DEVICE */
 	PART_DEVICE,
 	PART_PIPES,
+	PART_CONNECTION, /* see shared_connections.h; a traced connect has it too */
 	PART_TAGS,
 };
 
@@ -141,15 +147,6 @@ enum part_flag {
 struct part {
 	__u8 tag, flags;
 	__u16 len;
-};
-
-/* The name of a Unix socket is a PATH, or DATA if it is abstract. */
-struct address {
-	__u8 ip[16]; /* IPv4 is mapped */
-	__u16 port;
-	__u16 family;
-	__u16 protocol;
-	__u16 reserved;
 };
 
 struct task_id {
@@ -392,6 +389,14 @@ static inline __u64 digest_address(const __u64 secret[3], const struct address *
 	return digest_word(secret, digest, address->port) | 1;
 }
 
+/* The id under which a socket's packets to one address are released. */
+static inline __u64 packet_release_id(const __u64 secret[3], __u64 connection_id,
+				      const struct address *address)
+{
+	return digest_word(secret, digest_address(secret, address), connection_id);
+}
+
+_Static_assert(COPY_BYTES <= PATH_BYTES, "a part has room for a packet's copy");
 _Static_assert(sizeof(struct record) == 64, "layout");
 _Static_assert(sizeof(struct part) == 4, "layout");
 _Static_assert(sizeof(struct address) == 24, "layout");

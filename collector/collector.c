@@ -38,6 +38,7 @@ struct collector {
 	struct recorder recorder;
 	struct sandboxes sandboxes;
 	struct gatekeeper gatekeeper;
+	struct egress egress;
 	struct intake intake;
 	struct listeners listeners;
 	struct service service;
@@ -68,8 +69,10 @@ static void parts_wire(struct collector *collector)
 				   .notify = notices_send,
 				   .notify_context = &collector->server.clients };
 	collector->gatekeeper.sandboxes = all;
-	collector->intake =
-		(struct intake){ .gatekeeper = &collector->gatekeeper, .sandboxes = all };
+	collector->intake = (struct intake){ .gatekeeper = &collector->gatekeeper,
+					     .sandboxes = all,
+					     .egress = &collector->egress };
+	egress_init(&collector->egress, all);
 	collector->listeners.state = collector->service.state = collector->options->state;
 	collector->reloader = (struct reloader){ .sandboxes = all,
 						 .service = &collector->service,
@@ -176,7 +179,10 @@ static int collector_start(struct collector *collector, struct error *err)
 	cpu_raise_priority();
 	snapshots_start(all);
 	ret = takeover_run(all, &collector->intake, &collector->reloader, err);
-	return ret ? ret : server_open(&collector->server, err);
+	if (ret)
+		return ret;
+	egress_resume(&collector->egress);
+	return server_open(&collector->server, err);
 }
 
 static void readiness_announce(const struct collector_options *options)
@@ -318,6 +324,7 @@ static int64_t parts_poll(struct collector *collector)
 	jobs_poll(&collector->readings);
 	sooner(&next, tool_server_poll(&collector->tool_server, now));
 	timer = outcome_run_timers(all);
+	egress_poll(&collector->egress);
 	if (timer)
 		sooner(&next, now + timer);
 	sooner(&next, sandboxes_switch_phases(all, now));
@@ -408,6 +415,7 @@ static void parts_close(struct collector *collector)
 	server_close(&collector->server, !collector->state_lost);
 	tool_server_close(&collector->tool_server, !collector->state_lost);
 	recorder_close(&collector->recorder);
+	egress_free(&collector->egress);
 	tracer_close(collector->sandboxes.tracer);
 	sandboxes_free(&collector->sandboxes);
 	listeners_close(&collector->listeners);

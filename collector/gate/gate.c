@@ -1,5 +1,7 @@
 #include "collector/gate/gate.h"
 
+#include "collector/egress/flows.h"
+#include "collector/egress/lists.h"
 #include "collector/gate/pending.h"
 #include "collector/gate/stake.h"
 #include "collector/sandboxes/enforce.h"
@@ -153,6 +155,9 @@ static enum verdict allow(struct sandbox *sandbox, struct traced *call, const ch
 		return hold(sandbox, call, "the workspace is being saved first");
 	}
 	pending_add(&sandbox->pending_calls, call, id, state);
+	flows_note_allowed(sandbox, call);
+	call->is_lenient = event->kind == KIND_CONNECT && !lists_have_egress(sandbox);
+	strncpy(call->id, id, sizeof(call->id) - 1);
 	return because(VERDICT_ALLOW, sandbox, event, why);
 }
 
@@ -204,6 +209,10 @@ enum verdict gate_decide(struct gatekeeper *gatekeeper, struct sandbox *sandbox,
 		strncpy(id, recalled.request->event->id, sizeof(id) - 1);
 		if (recalled.verdict == VERDICT_DENY)
 			return refuse(sandbox, call, id, recalled.why);
+		/* What was approved is the name that the person saw, whatever was looked up since.
+		 */
+		if (event->kind == KIND_CONNECT)
+			event->net.host = recalled.request->event->net.host;
 		return allow(sandbox, call, id, CALL_APPROVED, "a person approved it");
 	}
 	if (!is_gated(sandbox, event))
@@ -211,9 +220,56 @@ enum verdict gate_decide(struct gatekeeper *gatekeeper, struct sandbox *sandbox,
 	if (sandbox_is_stopped(sandbox))
 		return hold(sandbox, call,
 			    "the sandbox is stopped, so it is scored after the thaw");
+	if (connect_is_probe(sandbox, call))
+		event->net.probe = FLAG_TRUE;
 
 	stake_assess(sandbox, event, &gatekeeper->stake);
 	return score(sandbox, call);
+}
+
+static void proceed_record(struct sandbox *sandbox, const struct event *call, const char *id)
+{
+	outcome_record(sandbox,
+		       &(struct event){ .kind = KIND_APPROVAL,
+					.op = OP_PROCEED,
+					.time = call->time,
+					.request = id },
+		       NULL);
+}
+
+enum verdict gate_decide_bytes(struct sandbox *sandbox, struct traced *call, const char *error)
+{
+	struct event *event = &call->event;
+	struct decision decision;
+
+	event->sandbox = sandbox->info;
+	if (sandbox->state == STATE_KILLED)
+		return because(VERDICT_DENY, sandbox, event, "the sandbox has been killed");
+	/* It is scored after the thaw. A snapshot has nothing to fear from it, though. */
+	if (sandbox->state == STATE_PAUSED || sandbox->state == STATE_SUSPENDED ||
+	    sandbox_awaits_journal(sandbox))
+		return VERDICT_HOLD;
+
+	bool answered = sandbox->asked && engine_recall(sandbox->all->engine, event, &decision);
+
+	if (answered) {
+		strncpy(call->id, decision.request->event->id, sizeof(call->id) - 1);
+	} else {
+		decision.verdict = outcome_record(sandbox, event, call->id);
+		decision.why = sandbox->why;
+	}
+	if (decision.verdict == VERDICT_DENY) {
+		gate_report_refusal(sandbox, event, call->id, decision.why);
+		return VERDICT_DENY;
+	}
+	if (decision.verdict == VERDICT_HOLD)
+		return because(VERDICT_HOLD, sandbox, event, "the rules ask about its bytes");
+	if (error)
+		result_record(sandbox, event, call->id, error, NULL);
+	else if (answered)
+		proceed_record(sandbox, event, call->id);
+	return because(VERDICT_ALLOW, sandbox, event,
+		       answered ? "a person approved it" : "no rule stops it");
 }
 
 enum verdict gate_decide_seccomp(struct gatekeeper *gatekeeper, const char *sandbox_id,
@@ -273,12 +329,7 @@ static bool call_end(struct sandbox *sandbox, const struct traced *call)
 	if (!succeeded)
 		result_record(sandbox, &call->event, ended.id, call->event.result, NULL);
 	else if (ended.state == CALL_APPROVED)
-		outcome_record(sandbox,
-			       &(struct event){ .kind = KIND_APPROVAL,
-						.op = OP_PROCEED,
-						.time = call->event.time,
-						.request = ended.id },
-			       NULL);
+		proceed_record(sandbox, &call->event, ended.id);
 	return true;
 }
 
@@ -301,7 +352,7 @@ void gate_observe(struct gatekeeper *gatekeeper, struct sandbox *sandbox, struct
 		event->kind = KIND_PRIVILEGE;
 		event->call = "exec_mismatch";
 	}
-	outcome_record(sandbox, event, NULL);
+	outcome_record(sandbox, event, call->id);
 	if (event->kind != KIND_PRIVILEGE || sandbox->uses_io_uring ||
 	    !streq(event->call, "io_uring") || !streq(event->result, "ok"))
 		return;
@@ -322,6 +373,8 @@ void gate_inherit(struct sandbox *sandbox, const struct event *record)
 	const struct traced call = { .tid = (uint32_t)record->thread, .event = *record };
 	bool stopped = record->action >= ACTION_PAUSE && record->enforced != FLAG_FALSE;
 
+	if (event_is_from_bytes(record))
+		return;
 	if (record->kind == KIND_EXIT && record->process)
 		pending_forget(&sandbox->pending_calls, (uint32_t)record->process->pid);
 	else if (record->gate && stopped)

@@ -42,6 +42,12 @@ enum verdict gate_decide(struct gatekeeper *gatekeeper, struct sandbox *sandbox,
 /* The same for a keeper's question, about a call from the listener of the sandbox with that id. */
 enum verdict gate_decide_seccomp(struct gatekeeper *gatekeeper, const char *sandbox_id,
 				 const struct message *ask);
+/*
+ * The same for a destination that was read from bytes which the kernel holds. No thread waits and
+ * no trace follows, so a held one is the caller's to bring again, once the sandbox is not stopped.
+ * error is how it has ended if it is too late to let it go on, or NULL.
+ */
+enum verdict gate_decide_bytes(struct sandbox *sandbox, struct traced *call, const char *error);
 /* Records that the call with that id was refused, and tells whoever attends the sandbox. */
 void gate_report_refusal(struct sandbox *sandbox, const struct event *call, const char *id,
 			 const char *why);

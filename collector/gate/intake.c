@@ -84,6 +84,17 @@ static void on_forked(void *context, uint64_t cgroup_id, const char *parent_id,
 		join_fork(sandbox, parent_id, child_id);
 }
 
+static void on_connection(void *context, const struct traced_connection *traced)
+{
+	struct intake *intake = context;
+	struct sandboxes *all = intake->sandboxes;
+	struct sandbox *sandbox = sandbox_by_cgroup(all, traced->connection.cgroup_id);
+
+	all->recorder->ring_time = traced->time + all->recorder->ahead;
+	if (sandbox)
+		egress_take(intake->egress, sandbox, traced);
+}
+
 void intake_listen(struct intake *intake)
 {
 	const struct sandboxes *all = intake->sandboxes;
@@ -101,7 +112,8 @@ static uint64_t backlog(const struct tracer *tracer)
 
 static bool drain(struct intake *intake, bool always)
 {
-	const struct tracer_sink sink = { intake, on_call, on_appeared, on_removed, on_forked };
+	const struct tracer_sink sink = { intake,     on_call,	 on_appeared,
+					  on_removed, on_forked, on_connection };
 	struct sandboxes *all = intake->sandboxes;
 	struct tracer *tracer = all->tracer;
 	uint64_t start = tracer_consumed(tracer), until = tracer_produced(tracer);

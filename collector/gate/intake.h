@@ -5,11 +5,13 @@
  */
 #pragma once
 
+#include "collector/egress/egress.h"
 #include "collector/gate/gate.h"
 
 struct intake {
 	struct gatekeeper *gatekeeper;
 	struct sandboxes *sandboxes;
+	struct egress *egress;
 	bool behind; /* as of the start of this stretch of the ring */
 	bool slowed_any;
 	/*

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "collector/egress/flows.h"
 #include "collector/sandboxes/container_names.h"
 #include "collector/sandboxes/enforce.h"
 #include "collector/sandboxes/gate_choice.h"
@@ -239,12 +240,12 @@ void sandbox_learn_resolvers(struct sandbox *sandbox, pid_t pid)
 	AUTO(buf_free) struct buf own = { 0 }, hosts = { 0 }, detail = { 0 }, gates = { 0 };
 
 	sandbox->resolvers_known = true;
-	process_resolvers(&own, NULL, pid);
-	process_resolvers(&hosts, NULL, 0);
-	if (streq(own.data, "[]") || streq(own.data, hosts.data))
+	process_resolvers(&own, pid);
+	process_resolvers(&hosts, 0);
+	if (skip_prefix(own.data, "\"resolvers\":[]") || streq(own.data, hosts.data))
 		return;
 	json_open(&detail, NULL);
-	json_raw(&detail, "resolvers", own.data);
+	buf_add_str(&detail, own.data);
 	json_close(&detail);
 	gates_to_pairs(sandbox->gates, &gates);
 	recorder_note(sandbox->all->recorder, &(struct event){ .kind = KIND_SANDBOX,
@@ -328,6 +329,7 @@ void sandbox_end(struct sandbox *sandbox, const char *reason, const char *by)
 
 	if (sandbox->cgroup_id) {
 		usage_report_lost(sandbox);
+		flows_sample(sandbox);
 		usage_sample_last(sandbox);
 	}
 	recorder_note(all->recorder, &(struct event){ .kind = KIND_SANDBOX,
@@ -345,6 +347,7 @@ void sandbox_end(struct sandbox *sandbox, const char *reason, const char *by)
 	sandbox->state = STATE_RUNNING;
 	sandbox->traits.enforcing = sandbox->lagging = false;
 	sandbox->thaw_seq = 0;
+	flows_forget(sandbox);
 	snapshots_forget(sandbox);
 	sandbox_enforce(sandbox);
 	witness_remove(sandbox);

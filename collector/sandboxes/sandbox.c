@@ -19,7 +19,7 @@ void start_detail_write(struct buf *json, const struct start_detail *detail, uns
 	json_int(json, "owner", detail->owner);
 	classes_to_json(json, "seccomp", detail->filtered);
 	classes_to_json(json, "ungated", ungated);
-	process_resolvers(json, "resolvers", 0);
+	process_resolvers(json, 0);
 	json_close(json);
 }
 

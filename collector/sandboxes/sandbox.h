@@ -82,6 +82,7 @@ struct sandbox {
 	struct usage usage;
 	struct sandbox_snapshots *snapshots; /* snapshots.h owns it */
 	struct sandbox_tools *tools; /* collector/tools/ owns it; NULL until there is a harness */
+	struct flows *flows; /* collector/egress/flows.h owns it */
 };
 
 struct sandboxes {

@@ -1,5 +1,6 @@
 #include "collector/sandboxes/usage.h"
 
+#include "collector/egress/flows.h"
 #include "collector/sandboxes/outcome.h"
 #include "common/linux/cgroup.h"
 #include "common/linux/process.h"
@@ -65,6 +66,7 @@ static void usage_record(struct sandbox *sandbox, struct usage now)
 {
 	struct event record = { .kind = KIND_USAGE };
 	struct usage before = sandbox->usage;
+	AUTO(free) char *sent_to = flows_take_busiest(sandbox);
 
 	traffic_read(sandbox, &now);
 	record.usage.cpu_ms = OPT(now.cpu_us / 1000 - before.cpu_us / 1000);
@@ -72,6 +74,7 @@ static void usage_record(struct sandbox *sandbox, struct usage now)
 	record.usage.received_bytes = OPT(now.received_bytes - before.received_bytes);
 	record.usage.memory_bytes = OPT(now.memory_bytes);
 	record.usage.tasks = OPT(now.tasks);
+	record.usage.sent_to = sent_to;
 	/* An idle sandbox gets no record, after its first. */
 	if (before.sampled && !record.usage.cpu_ms.value && !record.usage.sent_bytes.value &&
 	    !record.usage.received_bytes.value)
@@ -112,8 +115,10 @@ static void round_record(void *context)
 		struct sandbox *sandbox =
 			sandbox_by_cgroup(round->all, round->samples[i].cgroup_id);
 
-		if (recording && sandbox && !sandbox->dormant)
+		if (recording && sandbox && !sandbox->dormant) {
+			flows_sample(sandbox);
 			usage_record(sandbox, round->samples[i].usage);
+		}
 		free(round->samples[i].cgroup);
 	}
 	free(MOVE(round->samples));

@@ -34,7 +34,9 @@ static int attachment_new(struct tracer *tracer, int cgroup_fd, const char *path
 	attachment->cgroup_id = cgroup_id(cgroup_fd);
 	attachment->path = xstrdup(path);
 	bpf_object__for_each_program(program, tracer->object) {
-		if (!program_is_for_cgroups(program))
+		/* keep_held is attached only where it is needed; see connections.h. */
+		if (!program_is_for_cgroups(program) ||
+		    streq(bpf_program__name(program), "keep_held"))
 			continue;
 		int fd = bpf_link_create(bpf_program__fd(program), cgroup_fd,
 					 bpf_program__expected_attach_type(program), NULL);

@@ -1,6 +1,8 @@
 /* Reading the ring, and handing its records on. */
 #include <time.h>
 
+#include "collector/tracer/connections.h"
+#include "collector/tracer/dns_stream.h"
 #include "collector/tracer/restart.h"
 #include "collector/tracer/state.h"
 
@@ -107,6 +109,29 @@ static void call_deliver(const struct drain *drain, struct enrolment *enrolment,
 	traced.size = size;
 	traced.event.time = tracer->boot_time + (int64_t)record->head->time;
 	drain->sink->call(drain->sink->context, &traced);
+	if (record->parts[PART_CONNECTION].data && enrolment->slot)
+		connection_deliver(tracer, record, &traced, drain->sink);
+}
+
+/* Makes a record of each answer that this segment completes. */
+static void dns_segment_deliver(const struct drain *drain, struct enrolment *enrolment,
+				const struct parsed *record, size_t size)
+{
+	const struct part_view *segment = &record->parts[PART_DATA];
+	AUTO(buf_free) struct buf answers = { 0 };
+	struct parsed answer = *record;
+
+	dns_stream_add(&enrolment->dns_streams, record->head->value >> 32,
+		       (uint32_t)record->head->value, cursor_over(segment->data, segment->len),
+		       segment->len == COPY_BYTES, &answers);
+	for (struct cursor in = cursor_over(answers.data, answers.len);
+	     cursor_left(&in) && enrolment->slot; size = 0) {
+		size_t len = 0;
+
+		answer.parts[PART_DATA].data = cursor_blob(&in, &len);
+		answer.parts[PART_DATA].len = len;
+		call_deliver(drain, enrolment, &answer, size);
+	}
 }
 
 static struct enrolment *enrolment_known(const struct tracer *tracer, uint64_t cgroup_id)
@@ -138,6 +163,10 @@ static void record_deliver(const struct drain *drain, const struct parsed *recor
 	}
 	if (enrolment && head->type == RECORD_REMOVED)
 		drain->sink->removed(drain->sink->context, head->cgroup_id, time);
+	else if (enrolment && (head->type == RECORD_CONNECTION || head->type == RECORD_OUTGOING))
+		connection_deliver(tracer, record, NULL, drain->sink);
+	else if (enrolment && head->type == RECORD_DNS && head->flags & RECORD_STREAM)
+		dns_segment_deliver(drain, enrolment, record, size);
 	else if (enrolment)
 		call_deliver(drain, enrolment, record, size);
 }

@@ -1,4 +1,5 @@
 /* Enrolling and forgetting sandboxes, and their counters. */
+#include "collector/tracer/dns_stream.h"
 #include "collector/tracer/state.h"
 #include "common/linux/cgroup.h"
 #include "common/linux/process.h"
@@ -73,6 +74,7 @@ void enrolment_free(void *value)
 	attachment_free(enrolment->attachment);
 	table_free(&enrolment->processes, proc_free);
 	hosts_free(&enrolment->hosts);
+	table_free(&enrolment->dns_streams, dns_stream_free);
 	known_names_free(&enrolment->names);
 	free(enrolment->path);
 	free(enrolment);
@@ -271,6 +273,7 @@ void tracer_forget(struct tracer *tracer, uint64_t cgroup_id)
 
 	if (!enrolment)
 		return;
+	connections_forget(tracer, enrolment);
 	table_remove(&tracer->enrolments, KEY(cgroup_id));
 	bpf_map_delete_elem(tracer->maps.enrolled, &cgroup_id);
 	slot_free(MOVE(enrolment->slot));

@@ -11,8 +11,11 @@
 
 struct hosts {
 	struct table names;
+	struct table answers; /* a set of addresses, each followed by a name */
 };
 
 void hosts_add(struct hosts *hosts, const uint8_t ip[IP_BYTES], uint32_t pid, const char *name);
 const char *hosts_name(const struct hosts *hosts, const uint8_t ip[IP_BYTES], uint32_t pid);
+/* Whether any lookup of that name has given the address. */
+bool hosts_has(const struct hosts *hosts, const uint8_t ip[IP_BYTES], const char *name);
 void hosts_free(struct hosts *hosts);

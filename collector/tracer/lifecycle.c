@@ -106,6 +106,10 @@ static int maps_open(struct tracer *tracer)
 	tracer->maps.patterns = map_fd(tracer, "patterns");
 	tracer->maps.threads = map_fd(tracer, "threads");
 	tracer->maps.calls = map_fd(tracer, "calls");
+	tracer->maps.connections = map_fd(tracer, "connections");
+	tracer->maps.releases = map_fd(tracer, "releases");
+	tracer->maps.socket_counts = map_fd(tracer, "socket_counts");
+	tracer->maps.admissions = map_fd(tracer, "admissions");
 	tracer->shared = map_memory(map_fd(tracer, "shared_state"), sizeof(struct shared_state));
 	tracer->slots = map_memory(map_fd(tracer, "slots"), SLOTS_BYTES);
 	if (!tracer->shared || !tracer->slots)
@@ -158,6 +162,23 @@ int tracer_open(const struct tracer_options *options, struct tracer **out, struc
 	return 0;
 }
 
+static int added_maps_pin(struct tracer *tracer, struct error *err)
+{
+	struct bpf_map *map;
+
+	bpf_object__for_each_map(map, tracer->object) {
+		const char *name = bpf_map__name(map);
+		int code = pins_map_is_required(name) ?
+				   0 :
+				   pins_put_map(&tracer->pins, name, bpf_map__fd(map));
+
+		if (code && code != -EEXIST)
+			return error_set(err, code, "cannot pin the map %s in %s: %s", name,
+					 tracer->pins.dir, strerror(-code));
+	}
+	return 0;
+}
+
 int tracer_start(struct tracer *tracer, struct error *err)
 {
 	if (!tracer->taking_over)
@@ -167,6 +188,8 @@ int tracer_start(struct tracer *tracer, struct error *err)
 
 	if (!code)
 		code = attachments_cover_all(tracer, err);
+	if (!code)
+		code = added_maps_pin(tracer, err);
 	if (code)
 		return code;
 	__atomic_store_n(&tracer->shared->generation, tracer->settings.generation,

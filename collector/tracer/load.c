@@ -148,6 +148,10 @@ static int maps_reuse(struct tracer *tracer, struct error *err)
 		if (!map_is_shared(map))
 			continue;
 		AUTO(close) int fd = pins_get_map(&tracer->pins, bpf_map__name(map));
+
+		/* A map that the last release did not have starts empty, and is pinned later. */
+		if (fd == -ENOENT && !pins_map_is_required(bpf_map__name(map)))
+			continue;
 		int code = fd < 0 ? fd : bpf_map__reuse_fd(map, fd);
 
 		if (code)

@@ -10,6 +10,8 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
+#include "common/base/text.h"
+
 #define COMPLETE_MARK "map_board" /* shared_state, which is pinned last and removed first */
 
 static bool is_bpffs(const char *path)
@@ -124,6 +126,14 @@ const char *pins_map_name(const char *name)
 		if (streq(name, pinned_as[i][0]))
 			return pinned_as[i][1];
 	return name;
+}
+
+bool pins_map_is_required(const char *name)
+{
+	static const char *const added[] = { "connections", "releases", "socket_counts",
+					     "admissions", NULL };
+
+	return word_index(name, added) < 0;
 }
 
 static char *map_path(const struct pins *pins, const char *name)

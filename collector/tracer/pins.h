@@ -33,6 +33,8 @@ void pins_remove_own_links(const struct pins *pins);
 
 /* Pins outlive an upgrade, so a map is pinned under the name that it had in release 0.1.0. */
 const char *pins_map_name(const char *name);
+/* False for a map that release 0.1.0 did not have. */
+bool pins_map_is_required(const char *name);
 int pins_put_map(const struct pins *pins, const char *name, int fd);
 int pins_get_map(const struct pins *pins, const char *name);
 

@@ -51,7 +51,7 @@ static const char *const detail_names[DETAIL_COUNT] = {
 static const uint16_t part_sizes[PART_TAGS] = {
 	[PART_ADDRESS] = sizeof(struct address), [PART_TASK] = sizeof(struct task_id),
 	[PART_ASK] = sizeof(struct call_key),	 [PART_DEVICE] = sizeof(uint32_t),
-	[PART_PIPES] = sizeof(struct pipes),
+	[PART_PIPES] = sizeof(struct pipes),	 [PART_CONNECTION] = sizeof(struct connection),
 };
 
 void decoder_free(struct decoder *decoder)
@@ -505,23 +505,6 @@ static bool decode_change(struct decoding *d)
 	return decode_file(d);
 }
 
-static const char *protocol_name(unsigned int protocol)
-{
-	static const struct {
-		unsigned int number;
-		const char *name;
-	} names[] = {
-		{ IPPROTO_TCP, "tcp" },	    { IPPROTO_MPTCP, "tcp" }, { IPPROTO_UDP, "udp" },
-		{ IPPROTO_UDPLITE, "udp" }, { IPPROTO_ICMP, "icmp" }, { IPPROTO_ICMPV6, "icmp" },
-		{ IPPROTO_SCTP, "sctp" },
-	};
-
-	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-		if (names[i].number == protocol)
-			return names[i].name;
-	return "raw";
-}
-
 /* As ss shows it: "@" stands for each NUL. */
 static const char *abstract_name(struct buf *text, const struct part_view *name)
 {
@@ -580,11 +563,23 @@ static bool decode_socket(struct decoding *d)
 			event->net.peer.inside = FLAG_FALSE;
 		return true;
 	}
-	event->net.protocol = protocol_name(address.protocol);
+	if (address.family == AF_VSOCK) {
+		uint32_t words[2];
+
+		memcpy(words, address.ip, sizeof(words));
+		event->net.protocol = "vsock";
+		event->net.host = vsock_format(words[1], d->decoder->ip);
+		event->net.port = OPT(words[0]);
+		return true;
+	}
+	d->traced->sending = address.sending;
+	event->net.protocol = ip_protocol_name(address.protocol);
 	event->net.ip = ip_format(address.ip, d->decoder->ip);
 	event->net.port = OPT(address.port);
 	if (event->kind != KIND_LISTEN)
 		event->net.host = hosts_name(d->tables->hosts, address.ip, d->head->pid);
+	if (event->net.host)
+		event->net.named_by = NAMED_BY_DNS;
 	return true;
 }
 

@@ -41,6 +41,8 @@ struct enrolment {
 	struct attachment *attachment; /* NULL under a pattern's attachment */
 	struct table processes; /* by pid */
 	struct hosts hosts;
+	struct table dns_streams; /* answers over TCP that are not whole yet; dns_stream.h */
+	bool keeps_held; /* keep_held is attached to its cgroup */
 	struct known_names names;
 	uint64_t removed_at; /* a removal that found no room is due at this position */
 	struct enrolment *next_forgotten;
@@ -56,6 +58,7 @@ struct tracer {
 	struct settings settings;
 	struct {
 		int enrolled, members, patterns, threads, calls;
+		int connections, releases, socket_counts, admissions;
 	} maps;
 	struct shared_state *shared;
 	struct slot *slots;
@@ -141,6 +144,14 @@ void member_remove(struct tracer *tracer, const struct enrolment *enrolment,
 void enrolment_free(void *value);
 void enrolments_free_forgotten(struct tracer *tracer);
 union gates gates_for_kernel(struct tracer *tracer, const struct tracer_gates *gates);
+
+/* connections.c */
+void connection_deliver(struct tracer *tracer, const struct parsed *record,
+			const struct traced *connect, const struct tracer_sink *sink);
+/* Tells the connect hook how the call was allowed. */
+int admission_store(struct tracer *tracer, const struct traced *traced);
+/* Before the slot is freed. */
+void connections_forget(struct tracer *tracer, struct enrolment *enrolment);
 
 /* patterns.c */
 void patterns_appeared(struct tracer *tracer, uint64_t cgroup_id, const char *path, int64_t time,

@@ -41,7 +41,13 @@ struct traced {
 	struct event event;
 	struct exec_identity exec;
 	bool killed; /* an exec that was not the one allowed */
+	bool sending; /* a connect that is a datagram's send */
+	/* The callback fills these in. */
+	char id[EVENT_ID_SIZE]; /* of its record */
+	bool is_lenient; /* a connect whose bytes need wait only if they could hold a name */
 };
+
+struct traced_connection; /* connections.h */
 
 struct tracer_sink {
 	void *context;
@@ -55,6 +61,8 @@ struct tracer_sink {
 	/* A fork makes no event. The ids are those of struct process. */
 	void (*forked)(void *context, uint64_t cgroup_id, const char *parent_id,
 		       const char *child_id);
+	/* A connection was made, has bytes to send, or ends. It follows its connect. */
+	void (*connection)(void *context, const struct traced_connection *traced);
 };
 
 /* Counters since enrolment. They outlive the cgroup, until tracer_forget(). */

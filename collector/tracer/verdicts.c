@@ -74,6 +74,8 @@ static void expect_address(struct tracer *tracer, const struct enrolment *enrolm
 		return;
 	event->net.ip = ip_format(address.ip, tracer->decoder.ip);
 	event->net.host = hosts_name(&enrolment->hosts, address.ip, proc->pid);
+	if (event->net.host)
+		event->net.named_by = NAMED_BY_DNS;
 	tracer->last.expected.allowed = digest_address(tracer->shared->secret, &address);
 }
 
@@ -176,6 +178,9 @@ int tracer_answer(struct tracer *tracer, const struct traced *traced, enum verdi
 	uint64_t value = call_value(key, verdict == VERDICT_ALLOW ? CALL_ALLOWED : CALL_DENIED);
 	int code;
 
+	/* If this fails the connection is only treated more strictly. */
+	if (verdict == VERDICT_ALLOW && traced->event.kind == KIND_CONNECT && !traced->sending)
+		admission_store(tracer, traced);
 	if (traced->event.gate == GATE_SECCOMP)
 		return verdict == VERDICT_ALLOW ? expectation_store(tracer, traced->tid) : 0;
 	if (verdict == VERDICT_ALLOW && traced->event.kind == KIND_EXEC) {

@@ -201,17 +201,35 @@ static FILE *process_file_open(pid_t pid, const char *name)
 	return fd < 0 ? NULL : fdopen(fd, "r");
 }
 
-void process_resolvers(struct buf *out, const char *key, pid_t pid)
+void process_resolvers(struct buf *out, pid_t pid)
 {
 	AUTO(fclose)
 	FILE *file = pid ? process_file_open(pid, RESOLV_CONF) : fopen(RESOLV_CONF, "re");
-	char line[256], address[64];
+	AUTO(buf_free) struct buf domains = { 0 };
+	char line[1024], address[64], *rest;
 
-	json_open_array(out, key);
-	for (int i = 0; file && i < RESOLV_CONF_LINES && fgets(line, sizeof(line), file); i++)
+	json_open_array(out, "resolvers");
+	for (int i = 0; file && i < RESOLV_CONF_LINES && fgets(line, sizeof(line), file); i++) {
 		if (sscanf(line, " nameserver %63[0-9a-fA-F.:]", address) == 1)
 			json_str(out, NULL, address);
+
+		char *word = strtok_r(line, " \t\r\n", &rest);
+
+		if (!streq(word, "search") && !streq(word, "domain"))
+			continue;
+		buf_truncate(&domains, 0); /* the last such line counts */
+		while ((word = strtok_r(NULL, " \t\r\n", &rest)) && !strchr("#;", word[0])) {
+			size_t len = strlen(word);
+
+			if (word[len - 1] == '.')
+				word[len - 1] = '\0';
+			if (word[0])
+				strlist_add(&domains, word);
+		}
+	}
 	json_close_array(out);
+	if (domains.len)
+		json_list(out, "search", strlist_of(&domains));
 }
 
 int64_t process_status(pid_t pid, const char *key)

@@ -26,10 +26,10 @@ int64_t process_pipe(pid_t pid, int fd);
 /* The first number of a line such as "PPid:" in /proc/PID/status, or a negative errno. */
 int64_t process_status(pid_t pid, const char *key);
 /*
- * Writes the name servers of a process's /etc/resolv.conf, or of ours for a pid of 0, as a JSON
- * array. It is empty if reading the file could block.
+ * Writes the name servers of a process's /etc/resolv.conf, or of ours for a pid of 0, as the JSON
+ * member "resolvers", and any search domains as "search". Both are empty if reading could block.
  */
-void process_resolvers(struct buf *out, const char *key, pid_t pid);
+void process_resolvers(struct buf *out, pid_t pid);
 /* Whether it sees cgroup v2 mounted for writing. */
 bool process_has_writable_cgroupfs(pid_t pid);
 

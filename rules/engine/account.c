@@ -41,7 +41,7 @@ static struct strlist resolvers_read(struct arena *arena, const char *detail)
 {
 	AUTO(cJSON_Delete) cJSON *object = NULL;
 	AUTO(buf_free) struct buf list = { 0 };
-	const cJSON *resolvers, *item;
+	const cJSON *resolvers, *domains, *item;
 
 	if (!detail || json_parse(detail, strlen(detail), &object, NULL))
 		return (struct strlist){ 0 };
@@ -49,6 +49,10 @@ static struct strlist resolvers_read(struct arena *arena, const char *detail)
 	cJSON_ArrayForEach(item, resolvers)
 		if (cJSON_IsString(item))
 			strlist_add(&list, item->valuestring);
+	domains = json_get(object, "search");
+	cJSON_ArrayForEach(item, domains)
+		if (cJSON_IsString(item) && list.len)
+			strlist_add(&list, arena_printf(arena, ".%s", item->valuestring));
 	return strlist_copy(arena, strlist_of(&list));
 }
 

@@ -1,18 +1,18 @@
 #include "rules/engine/allow.h"
 
 #include <ctype.h>
+#include <strings.h>
 
 #include "common/base/text.h"
 #include "common/linux/ip.h"
 
 #define WORKSPACE "$WORKSPACE"
-#define MAPPED_BITS 96 /* of the prefix that maps IPv4 into IPv6 */
 #define HOST_MAX 256
 #define HOST_BYTES "abcdefghijklmnopqrstuvwxyz0123456789.-_"
 #define DNS_PORT 53
 
-const char *const allow_keys[] = { "exec",     "write",	    "egress", "sockets",
-				   "loopback", "otherwise", NULL };
+const char *const allow_keys[] = { "exec",     "write",	    "egress",  "sockets",
+				   "loopback", "otherwise", "proxies", NULL };
 
 /* Writing to these devices leaves nothing behind. */
 static const char *const harmless_devices[] = {
@@ -31,16 +31,6 @@ static bool address_within(const uint8_t address[16], const uint8_t network[16],
 
 	return memcmp(address, network, (size_t)whole) == 0 &&
 	       (!rest || (address[whole] ^ network[whole]) >> (8 - rest) == 0);
-}
-
-/* The unspecified address counts: a connection to it reaches this host. */
-static bool address_is_loopback(const uint8_t address[16])
-{
-	static const uint8_t any4[16] = { [10] = 0xff, 0xff }, any6[16];
-	static const uint8_t loopback4[16] = { [10] = 0xff, 0xff, 127 };
-
-	return address_within(address, loopback4, MAPPED_BITS + 8) ||
-	       address_within(address, any4, 128) || address_within(address, any6, 127);
 }
 
 static int path_entry_parse(struct arena *arena, const struct yaml *node, enum allow_kind kind,
@@ -152,7 +142,7 @@ static int list_parse(struct arena *arena, const struct yaml *node, enum allow_k
 		return yaml_error(
 			node, err,
 			"\"%s\" has no entries; write [] to allow nothing, or remove the key to set no list",
-			allow_keys[kind]);
+			node->key);
 	for (size_t i = 0; i < count; i++, item = item->next) {
 		int ret;
 
@@ -160,7 +150,7 @@ static int list_parse(struct arena *arena, const struct yaml *node, enum allow_k
 			return yaml_error(
 				item, err,
 				"\"%s\" takes a list of plain values; quote one that holds [, { or \": \"",
-				allow_keys[kind]);
+				node->key);
 		entries[i].written = item->text;
 		ret = kind == ALLOW_EGRESS ? egress_entry_parse(arena, item, &entries[i], err) :
 					     path_entry_parse(arena, item, kind, &entries[i], err);
@@ -193,6 +183,8 @@ int allow_parse(struct arena *arena, const struct yaml *node, struct allow *allo
 
 		if (!ret && kind >= 0 && kind < ALLOW_KINDS)
 			ret = list_parse(arena, list, kind, &allow->lists[kind], err);
+		else if (!ret && streq(list->key, "proxies"))
+			ret = list_parse(arena, list, ALLOW_EGRESS, &allow->proxies, err);
 	}
 	if (!ret)
 		ret = yaml_bool(yaml_get(node, "loopback"), &allow->loopback, err);
@@ -215,7 +207,7 @@ enum allow_kind allow_kind_of(const struct event *event)
 	case KIND_CHANGE:
 		return event->file.path ? ALLOW_WRITE : ALLOW_KINDS;
 	case KIND_CONNECT:
-		if (event->net.ip || event->net.host)
+		if (event->net.ip || event->net.host || event->net.via)
 			return ALLOW_EGRESS;
 		return event->net.path ? ALLOW_SOCKETS : ALLOW_KINDS;
 	default:
@@ -333,8 +325,7 @@ static bool egress_entry_matches(const struct allow_entry *entry, const struct d
 		return to->has_address &&
 		       address_within(to->address, entry->network, entry->prefix_bits);
 	if (streq(entry->glob, "localhost"))
-		return to->has_address ? address_is_loopback(to->address) :
-					 streq(to->host, "localhost");
+		return to->has_address ? ip_is_loopback(to->address) : streq(to->host, "localhost");
 	return glob_match(entry->glob, to->host);
 }
 
@@ -350,19 +341,119 @@ static bool is_resolver(const struct destination *to, struct strlist resolvers)
 	return false;
 }
 
+/* The host as a program would have written it, if it ends in one of the search domains. */
+static bool search_domain_remove(struct destination *to, const char *domain)
+{
+	size_t len = strlen(to->host), domain_len = strlen(domain);
+
+	if (domain[0] != '.' || len <= domain_len ||
+	    strcasecmp(to->host + len - domain_len, domain) != 0)
+		return false;
+	to->host[len - domain_len] = '\0';
+	return true;
+}
+
+static bool entry_is_exact(const struct allow_entry *entry)
+{
+	return entry->glob ? !strpbrk(entry->glob, "*?") : entry->prefix_bits == 128;
+}
+
+static bool list_matches(const struct allow_list *list, const struct destination *to, bool exactly)
+{
+	for (size_t i = 0; i < list->count; i++)
+		if (egress_entry_matches(&list->entries[i], to) &&
+		    (!exactly || entry_is_exact(&list->entries[i])))
+			return true;
+	return false;
+}
+
+static bool destination_listed(const struct allow_list *list, const struct destination *to,
+			       const struct allow_context *context, bool exactly)
+{
+	STRLIST_EACH(domain, context->resolvers) {
+		struct destination written = *to;
+
+		if (search_domain_remove(&written, domain) && list_matches(list, &written, exactly))
+			return true;
+	}
+	return list_matches(list, to, exactly);
+}
+
+struct event allow_hop_of(const struct event *event, struct buf *text)
+{
+	struct event hop = { .kind = KIND_CONNECT,
+			     .net = { .protocol = event->net.protocol,
+				      .host = event->net.lookup } };
+	const char *port;
+
+	buf_truncate(text, 0);
+	buf_add_str(text, event->net.via);
+	hop.net.ip = endpoint_split(text->data, &port);
+	hop.net.port.set = port && !int_parse(port, &hop.net.port.value);
+	return hop;
+}
+
+bool allow_is_hop(const struct allow *allow, const struct event *connect,
+		  const struct allow_context *context)
+{
+	struct destination to;
+
+	if (!allow->proxies.count ||
+	    (connect->net.protocol && !streq(connect->net.protocol, "tcp")))
+		return false;
+	destination_read(connect, &to);
+	return destination_listed(&allow->proxies, &to, context, false);
+}
+
+static bool proxied_permitted(const struct allow *allow, const struct event *event,
+			      const struct allow_context *context)
+{
+	const struct allow_list *list = &allow->lists[ALLOW_EGRESS];
+	AUTO(buf_free) struct buf text = { 0 };
+	const struct event hop = allow_hop_of(event, &text);
+	struct destination proxy, to;
+
+	destination_read(&hop, &proxy);
+	destination_read(event, &to);
+	/* A wide entry such as 10.0.0.0/8 does not undo what "proxies" says of one host in it. */
+	if (destination_listed(list, &proxy, context, allow_is_hop(allow, &hop, context)))
+		return true;
+	/* Only a proxy on this host has the same loopback as the sandbox. */
+	if (allow->loopback && proxy.has_address && ip_is_loopback(proxy.address) &&
+	    (to.has_address ? ip_is_loopback(to.address) : streq(to.host, "localhost")))
+		return true;
+	return (to.has_address || to.host[0]) && list_matches(list, &to, false);
+}
+
+/* Whether a name from the bytes is the one that was looked up, less a search domain. */
+static bool claim_is_lookup(const struct event *event, const struct destination *to,
+			    const struct allow_context *context)
+{
+	const char *rest = to->host[0] ? skip_prefix(event->net.lookup, to->host) : NULL;
+
+	return rest && (!*rest || (*rest == '.' && strlist_has(context->resolvers, rest)));
+}
+
 static bool egress_permitted(const struct allow *allow, const struct event *event,
 			     const struct allow_context *context)
 {
-	const struct allow_list *list = &allow->lists[ALLOW_EGRESS];
 	struct destination to;
 
+	if (event->net.via)
+		return proxied_permitted(allow, event, context);
 	destination_read(event, &to);
-	if (allow->loopback && to.has_address && address_is_loopback(to.address))
+	/*
+	 * The connect itself has been decided, so a claimed name can open nothing. It matters only
+	 * where the address was let in under a name, and the sandbox now asks it for another.
+	 */
+	if (event_is_from_bytes(event) &&
+	    (!event->net.lookup || claim_is_lookup(event, &to, context)))
 		return true;
-	for (size_t i = 0; i < list->count; i++)
-		if (egress_entry_matches(&list->entries[i], &to))
-			return true;
-	return is_resolver(&to, context->resolvers);
+	if (allow->loopback && to.has_address && ip_is_loopback(to.address))
+		return true;
+	return destination_listed(&allow->lists[ALLOW_EGRESS], &to, context, false) ||
+	       is_resolver(&to, context->resolvers) ||
+	       (!event_is_from_bytes(event) && allow_is_hop(allow, event, context));
 }
 
 bool allow_is_harmless(const struct event *event)
@@ -370,8 +461,8 @@ bool allow_is_harmless(const struct event *event)
 	if (event->kind == KIND_OPEN)
 		return file_is_harmless(event);
 	/* getaddrinfo() connects to port 0 to learn the route; nothing can be sent there. */
-	return event->kind == KIND_CONNECT && event->net.port.set && !event->net.port.value &&
-	       streq(event->net.protocol, "udp");
+	return event->kind == KIND_CONNECT && streq(event->net.protocol, "udp") &&
+	       ((event->net.port.set && !event->net.port.value) || event->net.probe == FLAG_TRUE);
 }
 
 void allow_destination(struct buf *out, const struct event *event)

@@ -35,13 +35,14 @@ struct allow_list {
 
 struct allow {
 	struct allow_list lists[ALLOW_KINDS];
+	struct allow_list proxies; /* hops, behind which the egress list applies */
 	bool loopback;
 	enum action otherwise;
 };
 
 /* What a check needs to know besides the event. */
 struct allow_context {
-	struct strlist resolvers;
+	struct strlist resolvers; /* their addresses, and each search domain after a dot */
 	bool program_created; /* the sandbox itself wrote process->exe */
 };
 
@@ -56,6 +57,11 @@ enum allow_kind allow_kind_of(const struct event *event);
 /* Whether the list for this kind, which is present, lets the event pass. */
 bool allow_permits(const struct allow *allow, enum allow_kind kind, const struct event *event,
 		   const struct allow_context *context);
+/* Whether the connect is to a proxy that may be used only for what the egress list has. */
+bool allow_is_hop(const struct allow *allow, const struct event *connect,
+		  const struct allow_context *context);
+/* The connect to the proxy that an event lies behind. It points into the event and into text. */
+struct event allow_hop_of(const struct event *event, struct buf *text);
 /* Whether every list lets it pass: a write to a terminal, say. */
 bool allow_is_harmless(const struct event *event);
 /* The path besides file.path that the call needs to be writable, or NULL. */

@@ -642,6 +642,13 @@ bool engine_holds_call(const struct engine *engine, const char *sandbox_id)
 	return false;
 }
 
+struct strlist engine_resolvers(const struct engine *engine, const char *sandbox_id)
+{
+	const struct account *account = account_by_id(engine, sandbox_id);
+
+	return account ? account->resolvers : (struct strlist){ 0 };
+}
+
 const struct profile *engine_profile(const struct engine *engine, const char *sandbox_id)
 {
 	const struct account *account = account_by_id(engine, sandbox_id);

@@ -84,6 +84,8 @@ const struct profile *engine_profile(const struct engine *engine, const char *sa
 const struct preset *engine_preset(const struct engine *engine, const char *sandbox_id);
 /* What its rules know of programs (common/record/command_tools.h), or NULL likewise. */
 const struct tools *engine_tools(const struct engine *engine, const char *sandbox_id);
+/* For a struct allow_context. */
+struct strlist engine_resolvers(const struct engine *engine, const char *sandbox_id);
 
 /* The whole state, as a checkpoint. The format is versioned, and every later release loads it. */
 void engine_save(const struct engine *engine, struct buf *out);

@@ -75,7 +75,9 @@ static const char *host_of(const struct event *event)
 		return NULL;
 	if (event->net.host)
 		return event->net.host;
-	return event->net.ip ? event->net.ip : event->net.path;
+	if (event->net.ip)
+		return event->net.ip;
+	return event->net.via ? event->net.via : event->net.path;
 }
 
 static int duration_read(const char *text, struct terms *terms, struct error *err)

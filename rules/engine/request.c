@@ -105,6 +105,12 @@ static bool is_same_call(const struct request *request, const struct event *call
 
 	if (held->thread != call->thread || held->kind != call->kind)
 		return false;
+	/* But one connection can ask for several names. */
+	if (call->kind == KIND_CONNECT &&
+	    (event_is_from_bytes(held) || event_is_from_bytes(call) || !call->net.ip) &&
+	    (held->net.named_by != call->net.named_by || !streq(held->net.host, call->net.host) ||
+	     !streq(held->net.via, call->net.via)))
+		return false;
 	if (call->kind == KIND_CONNECT)
 		return streq(held->net.ip, call->net.ip) && streq(held->net.path, call->net.path) &&
 		       held->net.port.value == call->net.port.value;

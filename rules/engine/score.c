@@ -83,6 +83,39 @@ static size_t rules_match(struct scoring *scoring, const struct process *process
 	return sigma_match(account->book->set, state, call, &context, hits);
 }
 
+/*
+ * A name that a connection's bytes give for its own address adds only the rules that the name makes
+ * match. The others, and correlations, have seen this connection at its connect.
+ */
+static size_t claim_match(struct scoring *scoring, const struct process *process,
+			  struct sigma_hit **added)
+{
+	const struct event *claim = scoring->call;
+	struct event connect = *claim;
+	const struct sigma_hit *hits;
+	size_t count = rules_match(scoring, process, NULL, false, &hits), kept = 0;
+
+	if (!count)
+		return 0;
+	*added = memcpy(xresize(NULL, count, sizeof(*hits)), hits, count * sizeof(*hits));
+	connect.net.host = claim->net.lookup;
+	scoring->call = &connect;
+
+	size_t before = rules_match(scoring, process, NULL, false, &hits);
+
+	scoring->call = claim;
+	for (size_t i = 0; i < count; i++) {
+		bool is_new = true;
+
+		for (size_t k = 0; k < before; k++)
+			is_new &= hits[k].rule != (*added)[i].rule;
+		/* What is novel was worked out for the claim, and so shows in both. */
+		if (is_new || (*added)[i].rule->reads_novel)
+			(*added)[kept++] = (*added)[i];
+	}
+	return kept;
+}
+
 /* Text that only looks like a wrapper must not hide from the person what a rule objects to. */
 static bool wrapper_is_harmless(struct scoring *scoring, const struct process *wrapper)
 {
@@ -166,6 +199,12 @@ static void hit_apply(struct scoring *scoring, const struct sigma_hit *hit, stru
 		findings_prepare(scoring);
 		message = arena_printf(scoring->arena, "%s%s", rule->message ? rule->message : "",
 				       usual + !rule->message);
+	}
+	if (scoring->call->usage.sent_to && strlist_has(rule->tags, "attack.exfiltration")) {
+		findings_prepare(scoring);
+		message = arena_printf(scoring->arena, "%s%sMost of it lately went to %s.",
+				       rule->message ? rule->message : "", rule->message ? " " : "",
+				       scoring->call->usage.sent_to);
 	}
 	finding_raise(scoring, rule, rule->action, message);
 }
@@ -294,9 +333,16 @@ static void call_score(struct account *account, struct scratch *scratch, const s
 	bool has_preset = first_sight && account->preset;
 	const struct process *judged = has_preset ? preset_apply(&scoring, event) : call->process;
 	const struct sigma_hit *hits = NULL;
-	size_t hit_count =
-		rules_match(&scoring, judged, account->correlations, !first_sight, &hits);
+	AUTO(free) struct sigma_hit *added = NULL;
+	size_t hit_count;
 
+	if (first_sight && event_is_from_bytes(call) && !call->net.via) {
+		hit_count = claim_match(&scoring, judged, &added);
+		hits = added;
+	} else {
+		hit_count =
+			rules_match(&scoring, judged, account->correlations, !first_sight, &hits);
+	}
 	EXPLAIN(&scoring, "%s at the %s gate, under profile %s: %zu of %zu rules match",
 		kind_names[call->kind], gate_names[call->gate], account->profile->name, hit_count,
 		sigma_summary(account->book->set)->rules);
@@ -338,6 +384,9 @@ void score_event(struct account *account, struct scratch *scratch, struct event 
 	struct event call;
 
 	event->risk = OPT(risk_at(&account->risk, account->now));
+	/* The first has sent nothing, and the second is what was decided at its connect. */
+	if (event->net.probe == FLAG_TRUE || event_confirms_name(event))
+		return;
 	if (event->kind != KIND_RESULT)
 		call_score(account, scratch, event, event, decision);
 	else if (call_of_result(event, &call))

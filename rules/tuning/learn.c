@@ -15,6 +15,8 @@ struct learner {
 	struct survey *survey; /* if set, the calls go there instead */
 	struct file_history history;
 	struct table used[ALLOW_KINDS]; /* paths, or egress entries */
+	struct table opaque; /* proxies that were asked for something unreadable */
+	struct table proxies; /* the egress entries that turned out to be hops */
 	struct table listened; /* ports that the kernel picked */
 	struct table started; /* sandboxes whose first program has been seen */
 	struct table held; /* calls that wait for an answer, packed, by id */
@@ -42,6 +44,8 @@ static void held_free(void *packed)
 void learner_free(struct learner *learner)
 {
 	file_history_free(&learner->history);
+	table_free(&learner->proxies, NULL);
+	table_free(&learner->opaque, NULL);
 	for (size_t i = 0; i < ALLOW_KINDS; i++)
 		table_free(&learner->used[i], NULL);
 	table_free(&learner->listened, NULL);
@@ -110,7 +114,8 @@ static void write_learn(struct learner *learner, const struct event *event)
 }
 
 /* The job's own server will have another port next time. */
-static void egress_learn(struct learner *learner, const struct event *event)
+static void destination_use(const struct learner *learner, struct table *entries,
+			    const struct event *event)
 {
 	AUTO(buf_free) struct buf entry = { 0 };
 	struct event connect = *event;
@@ -121,7 +126,24 @@ static void egress_learn(struct learner *learner, const struct event *event)
 		connect.net.port.set = false;
 	allow_destination(&entry, &connect);
 	if (entry.len && (entry.data[0] != ':' || entry.data[1] == ':'))
-		table_put(&learner->used[ALLOW_EGRESS], entry.data, entry.len, learner);
+		table_put(entries, entry.data, entry.len, entries);
+}
+
+static void egress_learn(struct learner *learner, const struct event *event)
+{
+	if (event->net.via) {
+		AUTO(buf_free) struct buf text = { 0 };
+		struct event hop = allow_hop_of(event, &text);
+
+		/* Where it cannot be told what lay behind a proxy, the job needs the whole proxy.
+		 */
+		bool readable = event->net.host || event->net.ip;
+
+		destination_use(learner, readable ? &learner->proxies : &learner->opaque, &hop);
+	} else if (event_is_from_bytes(event) && (!event->net.lookup || !event->net.host)) {
+		return; /* its connect's entry lets it pass */
+	}
+	destination_use(learner, &learner->used[ALLOW_EGRESS], event);
 }
 
 static void obstacles_learn(struct learner *learner, const struct event *event)
@@ -214,7 +236,9 @@ static void list_derive(const struct learner *learner, enum allow_kind kind, str
 		return;
 	}
 	TABLE_EACH(entry, &learner->used[kind])
-		strlist_add(list, entry->key);
+		if (!table_get(&learner->proxies, STR_KEY(entry->key)) ||
+		    table_get(&learner->opaque, STR_KEY(entry->key)))
+			strlist_add(list, entry->key);
 }
 
 /* If the pattern stands for more than itself, this appends which of the used paths it came from. */
@@ -265,6 +289,21 @@ static void list_write(const struct learner *learner, enum allow_kind kind, bool
 	}
 }
 
+static void proxies_write(const struct learner *learner, bool json, struct buf *out)
+{
+	AUTO(buf_free) struct buf list = { 0 }, array = { 0 };
+
+	TABLE_EACH(entry, &learner->proxies)
+		strlist_add(&list, entry->key);
+	if (!list.len)
+		return;
+	json_list(&array, NULL, strlist_of(&list));
+	if (json)
+		json_raw(out, "proxies", array.data);
+	else
+		buf_printf(out, "  proxies: %s\n", array.data);
+}
+
 static void obstacles_write(const struct learner *learner, struct buf *out)
 {
 	if (learner->obstacles.count)
@@ -291,6 +330,7 @@ void learner_write(const struct learner *learner, bool json, struct buf *out,
 		base);
 	for (enum allow_kind kind = 0; kind < ALLOW_KINDS; kind++)
 		list_write(learner, kind, json, out, generalised);
+	proxies_write(learner, json, out);
 	buf_add_str(out, json ? ",\"loopback\":false,\"otherwise\":\"pause\"}}\n" :
 				"  loopback: false\n  otherwise: pause\n");
 	if (!json)

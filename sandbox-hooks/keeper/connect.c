@@ -2,6 +2,8 @@
 #include <sys/un.h>
 #include <sys/xattr.h>
 
+#include <linux/vm_sockets.h>
+
 #include "common/linux/ip.h"
 #include "sandbox-hooks/keeper/call.h"
 #include "sandbox-hooks/keeper/peer.h"
@@ -14,6 +16,7 @@ union address {
 	struct sockaddr_in in;
 	struct sockaddr_in6 in6;
 	struct sockaddr_un un;
+	struct sockaddr_vm vm;
 };
 
 /* By the start of the kernel's name for a socket's protocol. */
@@ -104,6 +107,12 @@ int call_describe_connect(struct call *call)
 	case AF_INET6:
 		return streq(event->net.protocol, "unix") ? -EINVAL :
 							    describe_ip(call, &address, len);
+	case AF_VSOCK:
+		event->net.protocol = "vsock";
+		event->net.host = vsock_format(address.vm.svm_cid,
+					       arena_alloc(call->task->arena, INET6_ADDRSTRLEN));
+		event->net.port = OPT(address.vm.svm_port);
+		return 0;
 	case AF_UNIX:
 		return describe_unix(call, &address, len);
 	default:
