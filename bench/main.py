@@ -4,6 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
+import egress
 import hooks
 import instructions
 import latency
@@ -20,6 +21,7 @@ PARTS = [
     "instructions",
     "latency",
     "hooks",
+    "egress",
     "turns",
     "record",
     "way-back",
@@ -47,6 +49,7 @@ def main() -> None:
         "instructions": lambda _: instructions.run(),
         "latency": latency.run,
         "hooks": hooks.run,
+        "egress": lambda scratch: egress.run(scratch, args.rounds),
         "turns": turns.run,
         "record": lambda scratch: record.run(scratch, args.rounds, args.scale),
         "way-back": lambda scratch: way_back.run(scratch, args.rounds, args.scale),
