@@ -1,6 +1,7 @@
 #include "dashboards/console/server.h"
 
 #include <ctype.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 
 #define STRANGER_TIMEOUT_S 10u
@@ -57,6 +58,9 @@ int server_start(struct console *console, unsigned int flags, MHD_AccessHandlerC
 	}
 	if (fd < 0)
 		return fd;
+	/* Connections inherit it. The library sets it only after a TLS handshake has stalled for 40
+	 * ms. */
+	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
 	console->daemon = MHD_start_daemon(
 		flags | MHD_USE_ITC | (settings->key.len ? MHD_USE_TLS : 0), 0, NULL, NULL,
 		on_request, console, MHD_OPTION_LISTEN_SOCKET, fd, MHD_OPTION_CONNECTION_TIMEOUT,

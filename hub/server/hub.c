@@ -25,7 +25,8 @@
 #define CONNECTION_BYTES (16 << 10)
 #define LARGE_BODY (256 << 10)
 #define BODY_BYTES_MAX (48 << 20)
-#define HTTP_THREADS 2
+/* To resume a connection, a thread walks through all of its suspended ones. */
+#define HTTP_THREADS 8
 #define HOST_IDLE_S 3u
 
 static bool is_page_file(const char *path)
