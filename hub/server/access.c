@@ -128,27 +128,32 @@ int access_host_of_alert(struct visit *visit, const char *id)
 			 "alert", id);
 }
 
+/* A live sandbox comes before those that have ended. */
+#define SANDBOXES_BY(column)                                                     \
+	"select " HOST_COLUMNS ", s.id, s.live "                                 \
+	"from sandboxes s join hosts_for($1) h on h.id = s.host "                \
+	"where s." column " = $2 and h.name = coalesce(nullif($3, ''), h.name) " \
+	"order by s.live desc, s.started desc limit 2"
+
 int access_host_of_sandbox(struct visit *visit, const char *sandbox)
 {
 	struct exchange *exchange = &visit->exchange;
+	struct db_values values =
+		VALUES(visit->grants, sandbox, exchange_parameter(exchange, "host"));
 	AUTO(PQclear) PGresult *rows = NULL;
-	/* An id comes before a name, and a live sandbox before those that have ended. */
-	int code = db_query(
-		visit->db,
-		"select " HOST_COLUMNS ", s.id, s.live "
-		"from sandboxes s join hosts_for($1) h on h.id = s.host "
-		"where (s.id = $2 or s.name = $2) and h.name = coalesce(nullif($3, ''), h.name) "
-		"order by s.id = $2 desc, s.live desc, s.started desc limit 2",
-		VALUES(visit->grants, sandbox, exchange_parameter(exchange, "host")), &rows,
-		&exchange->error);
+	int code = db_query(visit->db, SANDBOXES_BY("id"), values, &rows, &exchange->error);
 
+	if (!code && !PQntuples(rows)) {
+		PQclear(MOVE(rows));
+		code = db_query(visit->db, SANDBOXES_BY("name"), values, &rows, &exchange->error);
+	}
 	if (code)
 		return code;
 	if (!PQntuples(rows))
 		return refuse_unknown(visit, "sandbox", sandbox);
 	visit->sandbox = arena_strdup(&visit->arena, db_text(rows, 0, 5));
-	if (!streq(visit->sandbox, sandbox) && PQntuples(rows) > 1 &&
-	    db_bool(rows, 0, 6) == db_bool(rows, 1, 6) && db_int(rows, 0, 0) != db_int(rows, 1, 0))
+	if (PQntuples(rows) > 1 && db_bool(rows, 0, 6) == db_bool(rows, 1, 6) &&
+	    db_int(rows, 0, 0) != db_int(rows, 1, 0))
 		return error_set(&exchange->error, -EINVAL,
 				 "%s and %s both have a sandbox \"%s\"; give its id, or ?host=NAME",
 				 db_text(rows, 0, 1), db_text(rows, 1, 1), sandbox);

@@ -1,7 +1,7 @@
 /*
  * Who may do what on the hub. A token, or a person's session, has grants: each is a role on the
  * hosts that have certain labels. A host on which the caller has no role does not exist for them,
- * so every query that reads for a caller goes through the SQL function hosts_for().
+ * so every query that reads for a caller goes through the SQL function hosts_for(), or role_on().
  */
 #pragma once
 

@@ -15,18 +15,19 @@
 #define KEEPALIVE_NS (15 * NS_PER_SEC)
 
 /*
- * Up to 500 records, or 1 MiB. The first row has no record, and says which position was the highest
- * at that moment: a reader who may see few of the records need not pass over the others again.
+ * The next 500 positions, or as many as have 1 MiB. Those that the caller may not see, or did not
+ * ask for, come without their record: so a statement is short, however few records are wanted.
  */
-#define BATCH(order)                                                                              \
-	"select coalesce(max(position), 0), null from records union all ("                        \
-	"select position, body || jsonb_build_object('position', position) from ("                \
-	"  select position, body, sum(size) over (order by position " order ") - size as before " \
-	"  from records r join hosts_for($1) h on h.id = r.host "                                 \
-	"  where position > $2 and position < $3 "                                                \
-	"  and ($4 = '' or kind = any (string_to_array($4, ','))) "                               \
-	"  order by position " order " limit 500) batch "                                         \
-	"where before < 1048576 order by position " order ")"
+#define BATCH(order)                                                                                   \
+	"select position, case when wanted then body || jsonb_build_object('position', position) end " \
+	"from (select *, sum(size) filter (where wanted) over (order by position " order               \
+	"                rows between unbounded preceding and 1 preceding) as before "                 \
+	"      from (select position, body, size, "                                                    \
+	"              ($4 = '' or kind = any (string_to_array($4, ','))) and "                        \
+	"              role_on($1, (select labels from hosts where id = host)) is not null as wanted " \
+	"            from records where position > $2 and position < $3 "                              \
+	"            order by position " order " limit 500) next) batch "                              \
+	"where coalesce(before, 0) < 1048576 order by position " order
 
 struct feed {
 	struct selection selection;
@@ -53,6 +54,23 @@ void feed_free(struct visit *visit)
 	free(feed);
 }
 
+/* A record arrives after it was written, by a clock that is at most 5 minutes off the hub's. */
+static int feed_skip_older(struct visit *visit)
+{
+	AUTO(PQclear) PGresult *rows = NULL;
+	struct feed *feed = visit->feed;
+	int code = db_query(visit->db,
+			    "select position from records "
+			    "where received < to_timestamp($1) - interval '10 min' "
+			    "order by received desc limit 1",
+			    VALUES(NUMBER(feed->selection.query.since / NS_PER_SEC)), &rows,
+			    &visit->exchange.error);
+
+	if (!code && PQntuples(rows))
+		feed->after = MAX(feed->after, db_int(rows, 0, 0));
+	return code;
+}
+
 static int feed_open(struct visit *visit)
 {
 	struct feed *feed = visit->feed = xalloc(sizeof(*feed));
@@ -71,7 +89,7 @@ static int feed_open(struct visit *visit)
 	feed->after = selection->query.after_seq;
 	feed->before = selection->before;
 	selection->query.after_seq = 0;
-	return 0;
+	return selection->query.since ? feed_skip_older(visit) : 0;
 }
 
 static bool feed_selects(struct feed *feed, const char *text)
@@ -99,14 +117,12 @@ static int feed_advance(struct visit *visit, struct buf *out)
 
 	if (code)
 		return code;
-	feed->at_end = PQntuples(rows) == 1;
-	if (feed->at_end && !backwards)
-		feed->after = db_int(rows, 0, 0);
-	for (int row = 1; row < PQntuples(rows) && feed->count < feed->selection.limit; row++) {
+	feed->at_end = !PQntuples(rows);
+	for (int row = 0; row < PQntuples(rows) && feed->count < feed->selection.limit; row++) {
 		const char *record = db_text(rows, row, 1);
 
 		*(backwards ? &feed->before : &feed->after) = db_int(rows, row, 0);
-		if (!feed_selects(feed, record))
+		if (!record || !feed_selects(feed, record))
 			continue;
 		feed->count++;
 		if (feed->is_stream)
@@ -233,13 +249,15 @@ static int stream_position(struct visit *visit)
 	if (last && int_parse(last, &feed->after))
 		return error_set(&exchange->error, -EINVAL,
 				 "Last-Event-ID must be a record's position");
-	if (last || feed->selection.after_given || feed->selection.query.since)
-		return 0;
 	code = db_query(visit->db, "select coalesce(max(position), 0) from records", NO_VALUES,
 			&rows, &exchange->error);
-	if (!code)
-		feed->after = db_int(rows, 0, 0);
-	return code;
+	if (code)
+		return code;
+	if (!last && !feed->selection.after_given && !feed->selection.query.since)
+		feed->after = INT64_MAX;
+	/* A client is also beyond the end after the database was restored from a backup. */
+	feed->after = MIN(feed->after, db_int(rows, 0, 0));
+	return 0;
 }
 
 int records_stream(struct exchange *exchange)

@@ -6,7 +6,12 @@ import json
 import re
 import shutil
 import signal
+import socket
+import ssl
+import subprocess
+import time
 import uuid
+from pathlib import Path
 
 import pytest
 import yaml
@@ -333,6 +338,7 @@ def test_a_report_counts_once_and_pages_add_up(hub, team):
         ids[149],
         *ids[1490:],
     ]
+    assert [r["id"] for r in pages(user, "events?since=1h")] == ids
     assert pages(user, "hosts?limit=1") == user.get("hosts")
 
 
@@ -341,6 +347,8 @@ def test_an_order_is_handed_out_once_and_an_answer_until_it_is_taken(
 ):
     host = enrolled(hub, team)
     request = host.ask("make")
+    enrolled(hub, f"twin-{team}").ask("make")
+    refused(operator.post("sandboxes/job/kill"), 400, "both have a sandbox")
     killing = background(operator.post, f"sandboxes/job/kill?host={team}", {"reason": "why"})
     (order,) = host.calls()
     assert order["target"] == f"/api/v1/sandboxes/{request['sandbox']['id']}/kill"
@@ -599,3 +607,20 @@ def test_a_hub_stops_cleanly_under_polls_streams_and_calls(fleet, operator, team
     for waiting in (reading, polling):
         with contextlib.suppress(OSError):
             assert waiting.result().status == 503
+
+
+def test_a_client_that_stalls_in_its_tls_handshake_costs_no_cpu(fleet):
+    subprocess.run([ROOT / "tests/servers/certificates", fleet.folder], check=True)
+    tls = ssl.create_default_context(cafile=fleet.folder / "ca.pem")
+    hub = fleet.hub({"console": {"cert_file": "cert.pem", "key_file": "key.pem"}}, tls=tls)
+
+    def cpu_seconds():
+        stats = Path(f"/proc/{hub.process.pid}/task").glob("*/schedstat")
+        return sum(int(stat.read_text().split()[0]) for stat in stats) / 1e9
+
+    with socket.create_connection(("127.0.0.1", hub.port)) as client:
+        client.sendall(b"\x16\x03\x01")
+        before = cpu_seconds()
+        time.sleep(1)  # nothing is meant to happen, so there is nothing to wait for
+        assert cpu_seconds() - before < 0.1
+    hub.stop()
