@@ -6,6 +6,7 @@ from pathlib import Path
 
 import egress
 import hooks
+import hub
 import instructions
 import latency
 import memory
@@ -27,6 +28,7 @@ PARTS = [
     "way-back",
     "snapshots",
     "memory",
+    "hub",
     "soak",
 ]
 
@@ -38,6 +40,7 @@ def main() -> None:
     parser.add_argument("--scale", type=int, default=1, help="multiplies the size of each job")
     parser.add_argument("--work", action="append", default=[], choices=overhead.COMPARED)
     parser.add_argument("--soak-minutes", type=float, default=20)
+    parser.add_argument("--hosts", type=int, default=5000, help="simulated for the hub")
     args = parser.parse_args()
     if unknown := set(args.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(unknown)}")
@@ -55,6 +58,7 @@ def main() -> None:
         "way-back": lambda scratch: way_back.run(scratch, args.rounds, args.scale),
         "snapshots": lambda _: undo.run(args.rounds),
         "memory": lambda _: memory.at_rest(args.scale),
+        "hub": lambda _: hub.run(args.hosts, 120),
         "soak": lambda scratch: memory.soak(scratch, args.soak_minutes),
     }
     for name in args.parts or PARTS:
