@@ -5,6 +5,7 @@
 #include <sys/xattr.h>
 
 #include "collector/sandboxes/gate_choice.h"
+#include "common/protocol/tool_report.h"
 
 void witness_init(struct sandboxes *all)
 {
@@ -49,6 +50,9 @@ void witness_write(struct sandbox *sandbox, int64_t seq)
 	sandbox->witnessed_seq = seq;
 	if (sandbox->cgroup_fd < 0)
 		return;
+	/* Beside it, and for the sandbox to read: where its harness can report. */
+	if (all->tool_socket)
+		fsetxattr(sandbox->cgroup_fd, HOOK_SOCKET_ATTRIBUTE, STR_KEY(all->tool_socket), 0);
 	start_detail_write(&detail, &start, 0);
 	witness.detail = detail.data;
 	event_pack(&value, &witness);
@@ -87,6 +91,7 @@ static char *frozen_name(const struct sandbox *sandbox)
 void witness_remove(const struct sandbox *sandbox)
 {
 	fremovexattr(sandbox->cgroup_fd, sandbox->all->witness_name);
+	fremovexattr(sandbox->cgroup_fd, HOOK_SOCKET_ATTRIBUTE);
 }
 
 void witness_set_frozen(const struct sandbox *sandbox, bool by_us)

@@ -23,6 +23,9 @@
 #define TOOL_NAME_MAX 256 /* also of an id */
 #define TOOL_VIA_MCP "mcp"
 
+/* The socket's path, which the collector leaves on each sandbox's cgroup. */
+#define HOOK_SOCKET_ATTRIBUTE "user.cgwarden.socket"
+
 /* What run sets for a sandbox. */
 #define HOOK_SOCKET_VARIABLE "CGWARDEN_HOOK_SOCKET"
 #define HOOK_COMMAND_VARIABLE                                               \

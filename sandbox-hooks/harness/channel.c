@@ -1,43 +1,43 @@
 #include "sandbox-hooks/harness/channel.h"
 
-#include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
+#include <sys/xattr.h>
 
-#include "common/base/file.h"
 #include "common/base/text.h"
-#include "common/linux/process.h"
+#include "common/linux/cgroup.h"
 #include "common/protocol/control.h"
 
-#define ENVIRONMENT_MAX (4 << 20)
 #define RETRY_MS 20
 /* Tries, and not a time, since the sandbox may be frozen between two of them. */
 #define ABSENCES_MAX 100
 
-/* An MCP client starts its servers with next to nothing of its own environment. */
-char *environment_find(const char *name)
+/* The socket that a collector has named on our cgroup or on one above it; NULL if none has. */
+static char *socket_of_cgroup(void)
 {
-	struct process_stat stat = { .parent = getppid() };
-	const char *own = getenv(name);
+	AUTO(buf_free) struct buf cgroup = { 0 };
+	char socket[PATH_MAX];
 
-	for (int i = 0; !own && i < ANCESTORS_MAX && stat.parent > 0; i++) {
-		AUTO(free) char *path = xprintf("/proc/%d/environ", stat.parent);
-		AUTO(buf_free) struct buf variables = { 0 };
-		const char *value;
+	if (!cgroup_mount(NULL) || cgroup_of_pid(getpid(), &cgroup))
+		return NULL;
+	for (;;) {
+		AUTO(free) char *folder = cgroup_folder(buf_str(&cgroup));
+		ssize_t len = getxattr(folder, HOOK_SOCKET_ATTRIBUTE, socket, sizeof(socket));
+		const char *slash = strrchr(buf_str(&cgroup), '/');
 
-		if (file_read(AT_FDCWD, path, ENVIRONMENT_MAX, &variables))
-			break;
-		value = strlist_value(strlist_of(&variables), name);
-		if (value)
-			return xstrdup(value);
-		if (process_stat(stat.parent, &stat))
-			break;
+		if (len > 0)
+			return xstrndup(socket, len);
+		if (!slash || slash == cgroup.data)
+			return NULL;
+		buf_truncate(&cgroup, slash - cgroup.data);
 	}
-	return xstrdup(own);
 }
 
 void channel_init(struct channel *channel, const char *state)
 {
-	*channel = (struct channel){ .socket = environment_find(HOOK_SOCKET_VARIABLE) };
+	/* An MCP client starts its servers with next to nothing of its own environment. */
+	*channel = (struct channel){ .socket = xstrdup(getenv(HOOK_SOCKET_VARIABLE)) ?:
+						       socket_of_cgroup() };
 	channel->in_sandbox = channel->socket;
 	if (!channel->socket)
 		channel->socket = xprintf("%s/" TOOL_SOCKET, state);

@@ -5,7 +5,7 @@
 
 struct channel {
 	char *socket; /* its path */
-	bool in_sandbox; /* as far as is known: run has said so, or a collector has answered */
+	bool in_sandbox; /* as far as is known: a socket was named, or a collector has answered */
 	bool only_observed; /* by the collector's last word */
 };
 
@@ -14,7 +14,7 @@ struct channel_reply {
 	struct buf text; /* for the model: whole lines, or nothing */
 };
 
-/* state is the folder to look in where run has named no socket. */
+/* state is the folder to look in where neither the environment nor the cgroup names a socket. */
 void channel_init(struct channel *channel, const char *state);
 void channel_free(struct channel *channel);
 
@@ -26,6 +26,3 @@ int channel_report(struct channel *channel, const struct tool_report *report,
 		   struct channel_reply *out, struct error *err);
 /* Asks the collector, if that is not known yet. */
 bool channel_is_in_sandbox(struct channel *channel);
-
-/* A variable of ours, or else of the nearest ancestor that has it. The caller frees it. */
-char *environment_find(const char *name);

@@ -313,7 +313,8 @@ def test_a_harness_that_lies_gains_nothing(session, lie):
     session.warden.cli("deny", session.request()["id"])
     session.finish()
     assert not list(session.work.iterdir())
-    found = {(r["process"]["argv"][-1], names(r)[0]) for r in session.events("--findings")}
+    execs = session.events("--findings", "--kind", "exec")
+    found = {(r["process"]["argv"][-1], names(r)[0]) for r in execs}
     assert found - {("asked", "refused-before")} == {
         (name, f"no-{name}") for name in ("spared", "denied", "asked")
     }
@@ -323,9 +324,9 @@ def test_a_harness_that_lies_gains_nothing(session, lie):
 
 def test_rules_see_the_tools_name_on_what_it_runs(session):
     session.script('tool("c1", "/bin/true", name="watched"); tool("c2", "/bin/true")').finish()
-    assert [(r["tool"]["id"], names(r)) for r in session.events("--findings")] == [
-        ("c1", ["by-name"])
-    ]
+    assert [
+        (r["tool"]["id"], names(r)) for r in session.events("--findings", "--kind", "exec")
+    ] == [("c1", ["by-name"])]
 
 
 def test_bad_input_gets_one_line(session):
@@ -367,7 +368,7 @@ def test_a_watched_cgroup_can_report_too(served, cgroups):
     script = (
         PRELUDE + 'input(); say(call("c1", name="launch", input="/etc/x")); tool("c2", "touch a")'
     )
-    env = served.env | {"CGWARDEN_HOOK": f"{BINARY} hook"}
+    env = {"PATH": "/usr/bin", "CGWARDEN_HOOK": f"{BINARY} hook"}
     session, folder = Session(served), cgroups.make("job")
     argv = cgroups.argv(folder, *PYTHON, "-c", script)
     session.process = served.spawn(argv, env=env, cwd=session.work, stdin=subprocess.PIPE)
@@ -408,6 +409,9 @@ def test_a_real_mcp_client_and_server_work_through_the_relay(session):
     records = session.events("--kind", "tool")
     assert [r["op"] for r in records].count("result") == 4
     assert records[-1]["tool"]["marks"] == ["injection"]
+    # The relay had none of run's variables, and did not look for them in its parents.
+    client = session.events("--kind", "exec")[0]["process"]["pid"]
+    assert not session.events("--where", f"file.path=/proc/{client}/environ")
     (unlinked,) = [r for r in session.events("--kind", "delete") if "/old" in r["file"]["path"]]
     assert unlinked["tool"] == {"id": request["event"]["tool"]["id"], "name": "delete_record"}
     session.check_replay()
