@@ -1,4 +1,7 @@
-"""A QEMU guest with systemd, Docker and Podman, and a root shell in it. It has no network."""
+"""A QEMU guest with systemd, Docker and Podman, and a root shell in it.
+
+All that it can reach outside is one port on this machine's loopback, `host_port`.
+"""
 
 import os
 import select
@@ -9,10 +12,11 @@ import time
 import uuid
 from pathlib import Path
 
-from harness import ROOT
+from harness import ROOT, free_port
 
 # Emulation on a busy machine is slow. Nothing waits this long unless it is broken.
 PATIENCE = float(os.environ.get("CGWARDEN_TEST_TIMEOUT", "300"))
+HOST_ADDRESS = "10.0.2.100"  # where the guest finds that port
 READY = b"shell is ready\n"
 # The emulator translates code anew for each address that it runs at, hence norandmaps.
 KERNEL_OPTIONS = (
@@ -41,15 +45,20 @@ class Guest:
         for name in ("shell.in", "shell.out"):
             (folder / name).unlink(missing_ok=True)
             os.mkfifo(folder / name)
+        self.host_port = port = free_port()
+        relay = f"tcp:{HOST_ADDRESS}:{port}-cmd:busybox nc 127.0.0.1 {port}"
+        network = ["-netdev", f"user,id=net,restrict=on,ipv6=off,guestfwd={relay}"]
+        # It comes last, since the shell's port is named after its place among the virtio devices.
+        network += ["-device", "virtio-net-pci,netdev=net,romfile="]
         # What the guest writes goes to a temporary file, and lasts across its own reboots.
         command = f"""qemu-system-x86_64 -machine q35 -accel tcg,thread=single -smp 1 -m 1536M
-            -cpu qemu64,+rdrand,-cx16 -nodefaults -nic none -display none
+            -cpu qemu64,+rdrand,-cx16 -nodefaults -display none
             -drive file={image}/disk,format=raw,if=none,id=disk,snapshot=on
             -device nvme,drive=disk,serial=disk -serial file:{self.console}
             -chardev pipe,id=shell,path={folder}/shell
             -device virtio-serial-pci -device virtserialport,chardev=shell
             -daemonize -pidfile {self.pid_file} -kernel {image}/vmlinuz -append"""
-        subprocess.run([*command.split(), KERNEL_OPTIONS], check=True)
+        subprocess.run([*command.split(), KERNEL_OPTIONS, *network], check=True)
 
     def close(self):
         os.kill(int(self.pid_file.read_text()), signal.SIGTERM)
@@ -88,6 +97,11 @@ class Guest:
         """Writes bytes or text to a file in the guest."""
         data = content.encode() if isinstance(content, str) else content
         self.send(f"head -c {len(data)} >{shlex.quote(path)}\n".encode() + data)
+
+    def connect_to_host(self):
+        self.run("""modprobe virtio_net; busybox ip link set eth0 up
+            busybox ip address add 10.0.2.15/24 dev eth0
+            busybox ip route add default via 10.0.2.2""")
 
     def reboot(self):
         """Returns the system's log of the boot that it ended."""

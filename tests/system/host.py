@@ -2,12 +2,13 @@
 
 import json
 import shlex
+import shutil
 import subprocess
 import time
 import uuid
 
 from guest import PATIENCE
-from harness import json_lines, rule
+from harness import CACHE, json_lines, rule
 
 RULES = (
     rule(
@@ -24,10 +25,14 @@ DOCKER_SETTINGS = {
 }
 OVERRIDES = "/etc/systemd/system/cgwarden.service.d"
 IMAGE = "localhost/tools:1"
+PODMAN_5 = "podman5 --root /var/lib/podman5 --runroot /run/podman5 --tmpdir /run/libpod5"
 # For each way to start a container: the engine's command, and the options of its `run`.
 ENGINES = {
     "docker": ("docker", "--runtime cgwarden"),
     "podman-crun": ("podman --runtime /usr/bin/cgwarden-crun", ""),
+    "podman-runc": ("podman --runtime /usr/bin/cgwarden-runc", ""),
+    # Debian's Podman has a bbolt database. This one has a storage of its own, with SQLite.
+    "podman5": (f"{PODMAN_5} --runtime /usr/bin/cgwarden-runc", ""),
 }
 
 
@@ -44,9 +49,20 @@ def config_make(gate, sandboxes=(WATCHED,), **sections):
     return {"rules": ["rules"], "sandboxes": sandboxes, "collector": {"gate": gate}, **sections}
 
 
-def package_make(source):
+def conda_fetch(name, *packages):
+    """Installs programs that Debian 12 lacks into the test cache, and returns their prefix."""
+    prefix = CACHE / name
+    if not (prefix / "complete").exists():
+        assert shutil.which("micromamba"), f"install micromamba: it fetches {name} for this test"
+        create = ["micromamba", "create", "--quiet", "--yes", "--channel", "conda-forge"]
+        subprocess.run([*create, "--prefix", prefix, *packages], check=True)
+        (prefix / "complete").touch()
+    return prefix
+
+
+def package_make(source, target="deb"):
     """Packages the binary that is built in that source tree, and returns the package's bytes."""
-    done = subprocess.run(["make", "-s", "-C", source, "deb"], text=True, capture_output=True)
+    done = subprocess.run(["make", "-s", "-C", source, target], text=True, capture_output=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return (source / done.stdout.split()[-1]).read_bytes()
 
@@ -76,7 +92,7 @@ class Container:
     def __init__(self, host, engine, command="/bin/sleep 1d", options=""):
         self.host, self.name = host, f"box-{uuid.uuid4().hex[:6]}"
         self.engine, runtime = ENGINES[engine]
-        host.image_import(self.engine.split()[0])
+        host.image_import(self.engine.partition(" --runtime")[0])
         host.containers.append(self)
         self.id = host.run(
             f"{self.engine} run --detach {runtime} {options} --name {self.name} --network none "
@@ -135,6 +151,11 @@ class Host:
             self.run(f"""cd $(mktemp -d); mkdir bin; cp /bin/busybox bin
                 for applet in sh rm sleep; do ln bin/busybox bin/$applet; done
                 tar -c bin | {engine} import - {IMAGE}""")
+
+    def podman_5_install(self):
+        program = conda_fetch("podman-5.8.2", "--no-deps", "podman=5.8.2") / "bin/podman"
+        self.guest.put("/usr/bin/podman5", program.read_bytes())
+        self.run("chmod +x /usr/bin/podman5")
 
     def json(self, command):
         return json_lines(self.run(f"cgwarden {command} --json").stdout)

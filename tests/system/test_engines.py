@@ -1,14 +1,13 @@
-"""Docker with runc, and Podman with crun."""
+"""Docker with runc, and Podman with crun and runc."""
 
 import pytest
-from host import IMAGE, WATCHED, Container
+from host import IMAGE, WATCHED, Container, wait_for
 
 pytestmark = pytest.mark.full
 
 
-@pytest.mark.parametrize(
-    ("gate", "engine"), [("lsm", "docker"), ("lsm", "podman-crun"), ("seccomp", "podman-crun")]
-)
+@pytest.mark.parametrize("engine", ["docker", "podman-crun", "podman-runc"])
+@pytest.mark.parametrize("gate", ["lsm", "seccomp"])
 def test_a_containers_life(host, gate, engine):
     """All in one container, because each takes the guest many seconds to start."""
     host.configure(gate)
@@ -40,9 +39,15 @@ def test_a_containers_life(host, gate, engine):
     container.do("unpause")
     assert not host.is_frozen(sandbox)
 
+    # A restart makes a new sandbox, but is no way out of a suspension.
+    host.run(f"cgwarden suspend {container.name}")
     container.do("restart")
+    wait_for(lambda: container.sandbox()["state"] == "suspended", "the quarantine")
     assert container.sandbox()["id"] != sandbox["id"]
+    host.run(f"cgwarden resume {container.name}")
     container.assert_refuses()
+    starts = host.json(f"events --sandbox {container.id[:12]} --where op=start")
+    assert [record["sandbox"]["name"] for record in starts] == [container.name] * 2
 
 
 def test_a_container_is_chosen_by_name_image_or_label(host):
@@ -60,3 +65,16 @@ def test_a_container_is_chosen_by_name_image_or_label(host):
     assert Container(host, "podman-crun").sandbox()["profile"] == "dev"
     host.run(f"cgwarden kill {labelled.id[:12]}")
     assert labelled.do("wait").stdout == "137"
+
+
+@pytest.mark.parametrize("engine", ["podman-crun", "podman5"])
+def test_a_podman_container_is_chosen_by_label(host, engine):
+    chosen = {"container": {"label": {"team": "ml-*"}}, "profile": "production"}
+    host.configure("seccomp", [chosen, WATCHED])
+    if engine == "podman5":
+        host.podman_5_install()
+    container = Container(host, engine, options="--label team=ml-é")
+    row = container.sandbox()
+    assert (row["name"], row["container"]["image"]) == (container.name, IMAGE)
+    assert (row["profile"], row["labels"]["container.team"]) == ("production", "ml-é")
+    container.assert_refuses()

@@ -135,8 +135,10 @@ def released_package(tmp_path_factory):
 
 
 @pytest.mark.full
-def test_an_upgrade_from_the_last_release_keeps_a_container_held(host, released_package):
+@pytest.mark.parametrize("gate", ["seccomp", "lsm"])
+def test_an_upgrade_from_the_last_release_keeps_a_container_held(host, released_package, gate):
     host.run("dpkg --purge cgwarden; rm -r /var/lib/cgwarden; userdel cgwarden-service")
+    host.config_write(config_make(gate))
     host.install(released_package)
     try:
         container, held = Container(host, "docker"), host.file_make("held")
@@ -144,7 +146,7 @@ def test_an_upgrade_from_the_last_release_keeps_a_container_held(host, released_
         request = host.request()
     finally:
         host.install()
-    assert host.request()["id"] == request["id"]
+    assert host.request()["id"] == request["id"] and request["event"]["gate"] == gate
     sandbox = container.sandbox()
     assert sandbox["state"] == "paused" and host.is_frozen(sandbox) and host.exists(held)
     host.run(f"cgwarden approve {request['id']}")
