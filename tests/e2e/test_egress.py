@@ -1,9 +1,10 @@
 """Deciding on the destination in a connection's bytes: proxy requests, TLS names, Host headers."""
 
 import signal
+import subprocess
 
 import pytest
-from harness import GUEST, TIMEOUT, is_frozen, rule, wait_for
+from harness import GUEST, TIMEOUT, is_frozen, released_binary, rule, wait_for
 from network import (
     ELSEWHERE,
     HTTP_PROXY,
@@ -412,3 +413,38 @@ def test_replay_reaches_the_same_decisions(sandbox):
     replayed = sandbox.warden.json("replay", "--sandbox", process.id)
     replayed = [record for record in replayed if record.get("findings")]
     assert [(r["id"], r["action"]) for r in replayed] == [(live[0]["id"], "deny")]
+
+
+def test_after_an_upgrade_old_connections_go_on_and_new_ones_are_read(warden, cgroups, network):
+    sink = network.sink()
+    profile = {"allow": {"egress": ["allowed.test"], "otherwise": "deny"}}
+    selector = {"cgroup": f"{cgroups.parent}/*", "profile": "listed"}
+    warden.configure({"profiles": {"listed": profile}, "sandboxes": [selector]})
+    warden.collector = warden.spawn([released_binary(), *warden.argv("daemon")[1:]])
+    wait_for(lambda: warden.control("ps"), "the released collector")
+    source = r"""
+        def connect():
+            return socket.create_connection(("allowed.test", int(sys.argv[1])))
+        old = connect()
+        input("ready\n")
+        new = connect()
+        input("ready\n")
+        old.sendall(b"old")
+        new.sendall(b"GET / HTTP/1.1\r\nHost: other.test\r\n\r\n")
+        try:
+            new.recv(1)
+        except OSError:
+            pass
+    """
+    inside = cgroups.argv(cgroups.make("box"), *python(source, str(sink.port)))
+    process = warden.spawn([*network.enter, *inside], stdin=subprocess.PIPE)
+    # The second restart shows that the maps which the last release lacked have been pinned.
+    for _ in range(2):
+        assert process.stdout.readline() == "ready\n"
+        warden.stop(signal.SIGKILL)
+        warden.daemon()
+        print(file=process.stdin, flush=True)
+    assert process.wait(TIMEOUT) == 0
+    wait_for(lambda: sink.ended == 2, "the end of both connections")
+    assert sink.received == b"old"
+    assert [record["net"]["host"] for record in warden.events("--findings")] == ["other.test"]
