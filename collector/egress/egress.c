@@ -62,12 +62,33 @@ static struct destination destination_of(struct sandbox *sandbox, const struct f
 	return to;
 }
 
+static bool peer_is_hop(struct sandbox *sandbox, const struct flow *flow)
+{
+	const struct destination peer = flow_peer(flow);
+	struct event connect = { .kind = KIND_CONNECT };
+	struct flow_text text;
+
+	flow_describe(sandbox, flow, &peer, &text, &connect);
+	return lists_have_hop(sandbox, &connect);
+}
+
+static bool peer_passes_by_address(const struct sandbox *sandbox, const struct flow *flow)
+{
+	const struct address *peer = &flow->connection.address;
+	char ip[INET6_ADDRSTRLEN];
+
+	return lists_permit(sandbox, &(struct event){ .kind = KIND_CONNECT,
+						      .net = { .ip = ip_format(peer->ip, ip),
+							       .port = OPT(peer->port) } });
+}
+
 /* Whether a claim says anything that the record does not have yet, or that a list could mind. */
 static bool claim_is_news(const struct sandbox *sandbox, const struct flow *flow,
 			  const struct stream_step *step)
 {
 	const struct destination *known = &flow->notes.to;
-	bool is_local = !step->behind_proxy && ip_is_loopback(flow->connection.address.ip);
+	bool is_local = !step->behind_proxy && ip_is_loopback(flow->connection.address.ip) &&
+			peer_passes_by_address(sandbox, flow);
 	uint8_t ip[IP_BYTES];
 
 	if (!step->host[0])
@@ -119,22 +140,18 @@ static enum verdict step_decide(struct sandbox *sandbox, struct flow *flow,
 
 static void step_read(struct sandbox *sandbox, const struct flow *flow, struct stream_step *step)
 {
-	const struct destination peer = flow_peer(flow);
-	struct event connect = { .kind = KIND_CONNECT };
+	const struct address *peer = &flow->connection.address;
 	struct stream stream = flow->notes.stream;
 	struct stream_input input = { .data = (const uint8_t *)flow->bytes.data,
 				      .len = flow->bytes.len,
 				      .received = flow->connection.received };
-	struct flow_text text;
 
-	flow_describe(sandbox, flow, &peer, &text, &connect);
 	if (!flow->notes.read)
-		stream.to_proxy = lists_have_hop(sandbox, &connect);
+		stream.to_proxy = peer_is_hop(sandbox, flow);
 	/* An address that passes only under its name may have other sites. Loopback may be a proxy.
 	 */
-	connect.net.host = NULL;
 	input.follows_host = lists_have_egress(sandbox) &&
-			     (ip_is_loopback(peer.ip) || !lists_permit(sandbox, &connect));
+			     (ip_is_loopback(peer->ip) || !peer_passes_by_address(sandbox, flow));
 	if (flow->packet_flags & PACKET_OPAQUE)
 		stream_skip_unknown(&stream, step);
 	else

@@ -26,6 +26,7 @@ NAMES = {
     "proxy.test": PROXY,
     "db.corp.test": SHARED,
     "allowed6.test": SHARED6,
+    "local.test": "127.0.0.1",
     "both.test": f"{SHARED},{SHARED6}",
 }
 HTTP_PROXY, SOCKS_PROXY, LOCAL_PROXY = f"{PROXY}:3128", f"{PROXY}:1080", "127.0.0.1:3128"

@@ -112,6 +112,14 @@ def test_a_false_name_opens_nothing(sandbox, network):
     assert network.requests == []
 
 
+@pytest.mark.parametrize("host", ["localhost", "odd%name"])
+def test_loopback_is_a_shared_address_like_any_other_once_it_is_closed(sandbox, host):
+    sandbox.use(allow={"egress": ["local.test"], "loopback": False, "otherwise": "deny"})
+    command = curl(sandbox, "http://local.test/hello")
+    assert outcomes(sandbox.start(*command)) == ["hello"]
+    assert outcomes(sandbox.start(*command, "-H", f"Host: {host}")) == ["failed"]
+
+
 def test_a_lookup_after_the_connect_does_not_rename_it(sandbox, network):
     sandbox.use(allow=DENYING)
     source = r"""

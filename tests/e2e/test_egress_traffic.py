@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import signal
 import socket
 import threading
@@ -209,3 +210,17 @@ def test_a_dns_answer_in_several_segments_names_its_address(sandbox, network):
         print(socket.socket().connect_ex((socket.inet_ntoa(message[-4:]), 80)))
     """
     assert outcomes(sandbox.start(*python(source, ELSEWHERE))) == ["0"]
+
+
+@pytest.mark.full
+def test_a_browser_shows_the_bytes_of_each_destination(warden, network):
+    from console_client import chromium, tab  # The guests have no Playwright.
+
+    sink = network.sink(bytes(50_000))
+    command = warden.argv("run", "--name", "up", "--", *python(UPLOAD, sink.port, 2_000_000))
+    assert warden.spawn([*network.enter, *command]).wait() == 0
+    report = warden.folder / "up.html"
+    warden.cli("report", "up", "-o", report)
+    with chromium() as browser, tab(browser, report.as_uri(), offline=True) as page:
+        row = page.locator("tr", has_text=f"allowed.test:{sink.port}").last.inner_text()
+    assert re.search(r"2(\.0+)? MB sent, 50(\.0)? kB received", row), row
