@@ -12,7 +12,7 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from harness import DATA, ROOT
+from harness import ROOT
 from overhead import bpftrace_watching
 from rig import WORK, collector, report, workloads
 
@@ -89,12 +89,14 @@ def in_guest(folder: Path) -> None:
 
 def run() -> None:
     boot = [ROOT / "tests/guest/boot", "--kernel", "6.12", "--count-instructions"]
-    shared = ["--share", DATA] if DATA.is_dir() else []
     python = ["env", f"PYTHONPATH={ROOT}/tests/e2e", "/usr/bin/python3", "-B", __file__]
-    if subprocess.call(list(map(str, [*boot, "--timeout", 3600, *shared, "--", *python]))):
+    if subprocess.call(list(map(str, [*boot, "--timeout", 3600, "--", *python]))):
         sys.exit("the guest failed")
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        in_guest(Path(scratch))
+    # The guest's own files are on a tmpfs, where work is unusually cheap and snapshots are not.
+    workspace = tempfile.mkdtemp()
+    subprocess.run(["mke2fs", "-q", "-t", "ext4", "/tmp/disk", "256M"], check=True)
+    subprocess.run(["mount", "-o", "loop,noinit_itable", "/tmp/disk", workspace], check=True)
+    in_guest(Path(workspace))
