@@ -8,6 +8,9 @@ AS := $(TRIPLET)-as
 PKG_CONFIG := PKG_CONFIG_SYSROOT_DIR=$(SYSROOT) \
 	PKG_CONFIG_LIBDIR=$(SYSROOT)/usr/lib/$(TRIPLET)/pkgconfig:$(SYSROOT)/usr/share/pkgconfig pkg-config
 
+# If one of them came from the environment, the native build below would inherit it.
+unexport CC AS PKG_CONFIG
+
 .PHONY: sysroot native
 sysroot:
 	@scripts/install-packages scripts/cross-packages.txt
