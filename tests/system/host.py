@@ -25,7 +25,10 @@ DOCKER_SETTINGS = {
 }
 OVERRIDES = "/etc/systemd/system/cgwarden.service.d"
 IMAGE = "localhost/tools:1"
-PODMAN_5 = "podman5 --root /var/lib/podman5 --runroot /run/podman5 --tmpdir /run/libpod5"
+PODMAN_5 = (
+    "env CONTAINERS_HELPER_BINARY_DIR=/opt/podman5/bin /opt/podman5/bin/podman "
+    "--root /var/lib/podman5 --runroot /run/podman5 --tmpdir /run/libpod5"
+)
 # For each way to start a container: the engine's command, and the options of its `run`.
 ENGINES = {
     "docker": ("docker", "--runtime cgwarden"),
@@ -153,9 +156,14 @@ class Host:
                 tar -c bin | {engine} import - {IMAGE}""")
 
     def podman_5_install(self):
-        program = conda_fetch("podman-5.8.2", "--no-deps", "podman=5.8.2") / "bin/podman"
-        self.guest.put("/usr/bin/podman5", program.read_bytes())
-        self.run("chmod +x /usr/bin/podman5")
+        """Debian 12's libseccomp is too old for it, and it does not start without netavark."""
+        prefix = conda_fetch("podman-5.8", "--no-deps", "podman=5.8.2", "libseccomp", "netavark")
+        self.run("mkdir -p /opt/podman5/{bin,lib}")
+        for path in (prefix / "bin/podman", *prefix.glob("lib*/podman/netavark")):
+            self.guest.put(f"/opt/podman5/bin/{path.name}", path.read_bytes())
+        library = "lib/libseccomp.so.2"
+        self.guest.put(f"/opt/podman5/{library}", (prefix / library).read_bytes())
+        self.run("chmod +x /opt/podman5/bin/*")
 
     def json(self, command):
         return json_lines(self.run(f"cgwarden {command} --json").stdout)
