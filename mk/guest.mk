@@ -38,4 +38,4 @@ guest-arm64:
 	@$(ARM64_RUN) prepare
 	@CGWARDEN_TEST_FULL=$(GUEST_FULL) $(ARM64_RUN) 6.12 bpf_lsm $(GUEST_TESTS)
 	@CGWARDEN_TEST_WAYS=run $(ARM64_RUN) 6.1 fmod_ret \
-		-k '(test_every_alias or test_refused_calls and -c]) and not watched'
+		-k '(test_every_alias or test_refused_calls and -c] or children_end or child_that_ends) and not watched'

@@ -277,7 +277,8 @@ def test_a_child_that_ends_while_an_exec_waits_for_a_collector_does_not_fail_it(
     shell, child = process.stdout.readline().split()
     sandbox.warden.stop(signal.SIGKILL)
     print(file=process.stdin, flush=True)
-    wait_for(lambda: Path(f"/proc/{shell}/syscall").read_text().startswith("59 "), "the exec")
+    execve = f"{call_number('execve')} "
+    wait_for(lambda: Path(f"/proc/{shell}/syscall").read_text().startswith(execve), "the exec")
     (sandbox.work / "end").write_text("\n")
     wait_for(lambda: " Z " in Path(f"/proc/{child}/stat").read_text(), "the child to end")
     sandbox.warden.daemon("--no-default-rules")
