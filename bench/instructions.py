@@ -5,6 +5,7 @@ any task is a count of them. It includes the collector, the journal and the snap
 """
 
 import contextlib
+import os
 import subprocess
 import sys
 import tempfile
@@ -45,6 +46,7 @@ def count(runner: subprocess.Popen, script: str) -> int:
     if runner.stdout.readline() != "\n":
         raise SystemExit(f"this job failed: {script}")
     time.sleep(SETTLING_S)
+    os.sync()  # or a later job would pay for writing this one's files
     return instructions_so_far() - before
 
 
@@ -97,6 +99,6 @@ def run() -> None:
 if __name__ == "__main__":
     # The guest's own files are on a tmpfs, where work is unusually cheap and snapshots are not.
     workspace = tempfile.mkdtemp()
-    subprocess.run(["mke2fs", "-q", "-t", "ext4", "/tmp/disk", "256M"], check=True)
+    subprocess.run(["mke2fs", "-qt", "ext4", "/tmp/disk", "256M"], check=True, capture_output=True)
     subprocess.run(["mount", "-o", "loop,noinit_itable", "/tmp/disk", workspace], check=True)
     in_guest(Path(workspace))
