@@ -76,9 +76,11 @@ $(BUILD)/san/cgwarden: $(SAN_OBJECTS) $(SAN_CLI_OBJECTS) $(BUILD)/embedded.o
 	@echo "  LD    $@"
 	@$(CC) $(SANITIZE) -static-libasan -static-libubsan -o $@ $^ $(PROJECT_LIBS)
 
-# The tests of make e2e, with ASan and UBSan in every process of cgwarden.
+# The tests of make e2e, with ASan and UBSan in every process of cgwarden but the agents' hook. ASan
+# reads /proc/self/environ at each start, which in a sandbox is a finding.
 e2e-sanitized: all venv
 	@$(MAKE) --no-print-directory -j$(JOBS) $(BUILD)/san/cgwarden
+	@cp $(BUILD)/cgwarden-hook $(BUILD)/san
 	$(AS_ROOT) env CGWARDEN_BINARY=$(abspath $(BUILD)/san/cgwarden) CGWARDEN_TEST_SANITIZED=1 \
 		CGWARDEN_TEST_SCALE=0.1 $(VENV)/bin/python -B -m pytest -m "not full" $(TESTS)
 

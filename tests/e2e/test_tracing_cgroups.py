@@ -214,7 +214,9 @@ def test_a_restart_of_the_collector_neither_loses_nor_repeats():
         assert tally(tracer, process, "count") == (done, 0)
 
 
-def test_500_at_once_and_5000_leave_nothing_behind():
+def test_500_at_once_and_5000_leave_nothing_behind(monkeypatch):
+    # ASan would else keep what has been freed.
+    monkeypatch.setenv("ASAN_OPTIONS", os.environ.get("ASAN_OPTIONS", "") + ":quarantine_size_mb=0")
     with fresh_tracer() as tracer:
         empty = tracer.map_sizes()
         crowd = churn(tracer, "crowd", 500, at_once=500)
