@@ -6,7 +6,7 @@ from pathlib import Path
 
 import egress
 import hooks
-import hub
+import hub_load
 import instructions
 import latency
 import memory
@@ -58,7 +58,7 @@ def main() -> None:
         "way-back": lambda scratch: way_back.run(scratch, args.rounds, args.scale),
         "snapshots": lambda _: undo.run(args.rounds),
         "memory": lambda _: memory.at_rest(args.scale),
-        "hub": lambda _: hub.run(args.hosts, 120),
+        "hub": lambda _: hub_load.run(args.hosts, 120),
         "soak": lambda scratch: memory.soak(scratch, args.soak_minutes),
     }
     for name in args.parts or PARTS:
