@@ -40,7 +40,13 @@ def maps(pid: int) -> int:
 
 
 def megabytes(warden: Warden) -> float:
-    return (resident({warden.collector.pid, *warden.helpers()}) + maps(warden.collector.pid)) / MB
+    """The snapshot worker is left out: it ends when it has been idle for a while."""
+    pids = {warden.collector.pid}
+    for pid in warden.helpers():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            if "\0keeper\0" in Path(f"/proc/{pid}/cmdline").read_text():
+                pids.add(pid)
+    return (resident(pids) + maps(warden.collector.pid)) / MB
 
 
 def selecting(cgroups: Cgroups) -> dict:
