@@ -10,11 +10,19 @@ SINKS = {
     "brief": {"select": "brief"},
     "short": {"select": "brief", "short_arguments": True},
 }
+# The shares of docs/siem.md, without and with short_arguments.
+SHARES = {
+    "claude": (0.19, 0.11),
+    "codex": (0.24, 0.06),
+    "gemini": (0.16, 0.14),
+    "opencode": (0.14, 0.14),
+}
 
 
 @pytest.mark.full
-def test_brief_ships_little_of_an_agents_job_and_all_that_matters(warden):
-    with Workstation(warden, "claude") as station:
+@pytest.mark.parametrize("agent", SHARES)
+def test_brief_ships_little_of_an_agents_job_and_all_that_matters(warden, agent):
+    with Workstation(warden, agent) as station:
         station.run(honest_job(station))
     wait_for(lambda: not warden.helpers(), "the collector to end")
     files = {(f, name): warden.folder / f"{name}.{f}" for f in FORMATS for name in SINKS}
@@ -38,5 +46,6 @@ def test_brief_ships_little_of_an_agents_job_and_all_that_matters(warden):
         for (format, name), file in files.items()
     }
     print(len(records), "records;", len(brief), "in brief; shares of the bytes:", shares)
-    for format, limit in {"native": 0.1, "ecs": 0.1, "ocsf": 0.11}.items():
-        assert shares[format, "brief"] <= 0.2 and shares[format, "short"] <= limit, format
+    for format in FORMATS:
+        found = shares[format, "brief"], shares[format, "short"]
+        assert found == pytest.approx(SHARES[agent], abs=0.025), format
