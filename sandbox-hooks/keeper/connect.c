@@ -1,7 +1,9 @@
 /* Describes a connect: where to, and over what. */
+#include <sys/socket.h>
 #include <sys/un.h>
 #include <sys/xattr.h>
 
+/* Some versions of this need struct sockaddr first. */
 #include <linux/vm_sockets.h>
 
 #include "common/linux/ip.h"
