@@ -3,17 +3,17 @@
 #include <ctype.h>
 #include <fcntl.h>
 #include <libgen.h>
-#include <openssl/core_names.h>
 #include <openssl/evp.h>
 #include <sys/random.h>
 #include <zstd.h>
 
 #include "common/base/file.h"
 
-#define FORMAT_VERSION 1
+#define FORMAT_VERSION 2
 #define MAGIC_SIZE 7
 #define KEY_ID_SIZE 8
 #define KEY_SIZE 32
+#define NAMING_KEY_SIZE 16
 #define NONCE_SIZE 12
 #define TAG_SIZE 16
 #define SECRET_MIN 16
@@ -26,7 +26,7 @@ enum method {
 };
 
 struct cipher {
-	EVP_CIPHER_CTX *aes;
+	EVP_CIPHER_CTX *sealing;
 	EVP_MAC_CTX *naming;
 	ZSTD_CCtx *compressor;
 	ZSTD_DCtx *decompressor;
@@ -38,8 +38,7 @@ struct cipher {
 static void must(bool worked)
 {
 	if (!worked) {
-		log_line(
-			"OpenSSL or zstd failed: out of memory, or no AES-256-GCM and HMAC-SHA256");
+		log_line("OpenSSL or zstd failed: out of memory, or no ChaCha20 and SipHash");
 		abort();
 	}
 }
@@ -50,26 +49,28 @@ static void derive(const void *secret, size_t len, const char *label, uint8_t ou
 		       strlen(label), out, KEY_SIZE, NULL));
 }
 
+/*
+ * A call waits while files are named and sealed. Many virtual CPUs have no instructions for AES and
+ * SHA-256, which are then ten times slower than these two, and these need none.
+ */
 static struct cipher *cipher_new(const void *secret, size_t len)
 {
-	const OSSL_PARAM digest[] = { OSSL_PARAM_utf8_string(OSSL_MAC_PARAM_DIGEST, "SHA256", 6),
-				      OSSL_PARAM_END };
 	struct cipher *cipher = xalloc(sizeof(*cipher));
-	EVP_MAC *hmac = EVP_MAC_fetch(NULL, "HMAC", NULL);
+	EVP_MAC *siphash = EVP_MAC_fetch(NULL, "SIPHASH", NULL);
 	uint8_t key[KEY_SIZE];
 
-	must(hmac);
-	cipher->aes = EVP_CIPHER_CTX_new();
-	cipher->naming = EVP_MAC_CTX_new(hmac);
+	must(siphash);
+	cipher->sealing = EVP_CIPHER_CTX_new();
+	cipher->naming = EVP_MAC_CTX_new(siphash);
 	cipher->compressor = ZSTD_createCCtx();
 	cipher->decompressor = ZSTD_createDCtx();
-	EVP_MAC_free(hmac);
-	must(cipher->aes && cipher->naming && cipher->compressor && cipher->decompressor);
+	EVP_MAC_free(siphash);
+	must(cipher->sealing && cipher->naming && cipher->compressor && cipher->decompressor);
 
 	derive(secret, len, "cgwarden snapshot encryption", key);
-	must(EVP_CipherInit_ex(cipher->aes, EVP_aes_256_gcm(), NULL, key, NULL, 1));
+	must(EVP_CipherInit_ex(cipher->sealing, EVP_chacha20_poly1305(), NULL, key, NULL, 1));
 	derive(secret, len, "cgwarden snapshot naming", key);
-	must(EVP_MAC_init(cipher->naming, key, sizeof(key), digest));
+	must(EVP_MAC_init(cipher->naming, key, NAMING_KEY_SIZE, NULL));
 	derive(secret, len, "cgwarden snapshot key id", key);
 	memcpy(cipher->key_id, key, KEY_ID_SIZE);
 	return cipher;
@@ -125,7 +126,7 @@ void cipher_free(struct cipher *cipher)
 {
 	if (!cipher)
 		return;
-	EVP_CIPHER_CTX_free(cipher->aes);
+	EVP_CIPHER_CTX_free(cipher->sealing);
 	EVP_MAC_CTX_free(cipher->naming);
 	ZSTD_freeCCtx(cipher->compressor);
 	ZSTD_freeDCtx(cipher->decompressor);
@@ -135,15 +136,13 @@ void cipher_free(struct cipher *cipher)
 
 struct object_id cipher_name(struct cipher *cipher, const void *content, size_t len)
 {
-	uint8_t mac[KEY_SIZE];
 	struct object_id id;
 	size_t mac_len;
 
 	/* Without a key, init starts again with the one that it has. */
 	must(EVP_MAC_init(cipher->naming, NULL, 0, NULL) &&
 	     EVP_MAC_update(cipher->naming, content, len) &&
-	     EVP_MAC_final(cipher->naming, mac, &mac_len, sizeof(mac)));
-	memcpy(id.bytes, mac, sizeof(id.bytes));
+	     EVP_MAC_final(cipher->naming, id.bytes, &mac_len, sizeof(id.bytes)));
 	return id;
 }
 
@@ -166,11 +165,11 @@ void cipher_seal(struct cipher *cipher, const void *label, size_t label_len, con
 	}
 	size++;
 	must(getrandom(nonce, NONCE_SIZE, 0) == NONCE_SIZE &&
-	     EVP_CipherInit_ex(cipher->aes, NULL, NULL, NULL, nonce, 1) &&
-	     EVP_CipherUpdate(cipher->aes, NULL, &done, label, (int)label_len) &&
-	     EVP_CipherUpdate(cipher->aes, text, &done, text, (int)size) &&
-	     EVP_CipherFinal_ex(cipher->aes, text + size, &done) &&
-	     EVP_CIPHER_CTX_ctrl(cipher->aes, EVP_CTRL_GCM_GET_TAG, TAG_SIZE, text + size));
+	     EVP_CipherInit_ex(cipher->sealing, NULL, NULL, NULL, nonce, 1) &&
+	     EVP_CipherUpdate(cipher->sealing, NULL, &done, label, (int)label_len) &&
+	     EVP_CipherUpdate(cipher->sealing, text, &done, text, (int)size) &&
+	     EVP_CipherFinal_ex(cipher->sealing, text + size, &done) &&
+	     EVP_CIPHER_CTX_ctrl(cipher->sealing, EVP_CTRL_AEAD_GET_TAG, TAG_SIZE, text + size));
 	buf_truncate(out, out->len + NONCE_SIZE + size + TAG_SIZE);
 }
 
@@ -187,12 +186,12 @@ int cipher_open(struct cipher *cipher, const void *label, size_t label_len, cons
 		return -EBADMSG;
 	size = len - NONCE_SIZE - TAG_SIZE;
 	text = (uint8_t *)buf_reserve(&cipher->plaintext, size);
-	must(EVP_CipherInit_ex(cipher->aes, NULL, NULL, NULL, nonce, 0) &&
-	     EVP_CipherUpdate(cipher->aes, NULL, &done, label, (int)label_len) &&
-	     EVP_CipherUpdate(cipher->aes, text, &done, nonce + NONCE_SIZE, (int)size) &&
-	     EVP_CIPHER_CTX_ctrl(cipher->aes, EVP_CTRL_GCM_SET_TAG, TAG_SIZE,
+	must(EVP_CipherInit_ex(cipher->sealing, NULL, NULL, NULL, nonce, 0) &&
+	     EVP_CipherUpdate(cipher->sealing, NULL, &done, label, (int)label_len) &&
+	     EVP_CipherUpdate(cipher->sealing, text, &done, nonce + NONCE_SIZE, (int)size) &&
+	     EVP_CIPHER_CTX_ctrl(cipher->sealing, EVP_CTRL_AEAD_SET_TAG, TAG_SIZE,
 				 nonce + NONCE_SIZE + size));
-	if (EVP_CipherFinal_ex(cipher->aes, text + size, &done) <= 0 || text[0] > METHOD_ZSTD)
+	if (EVP_CipherFinal_ex(cipher->sealing, text + size, &done) <= 0 || text[0] > METHOD_ZSTD)
 		return -EBADMSG;
 	if (text[0] == METHOD_PLAIN) {
 		buf_add(out, text + 1, size - 1);
@@ -232,7 +231,7 @@ const char *cipher_problem(int code)
 	if (code == -EBADMSG)
 		return "its saved copy is damaged";
 	if (code == -EPROTONOSUPPORT)
-		return "it was saved by a later version of cgwarden, or is damaged";
+		return "it was saved by another version of cgwarden, or is damaged";
 	if (code == -ENOKEY)
 		return "it was saved with another key; check snapshots.key_file";
 	return strerror(-code);

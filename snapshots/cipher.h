@@ -31,7 +31,7 @@ int cipher_open(struct cipher *cipher, const void *label, size_t label_len, cons
 
 /* magic has seven letters. */
 void cipher_add_header(const struct cipher *cipher, const char *magic, struct buf *out);
-/* -EBADMSG for damage, -EPROTONOSUPPORT for a later version, -ENOKEY for another key. */
+/* -EBADMSG for damage, -EPROTONOSUPPORT for another version, -ENOKEY for another key. */
 int cipher_check_header(const struct cipher *cipher, const char *magic, const void *header);
 /* The words for those three, and strerror() for other codes. */
 const char *cipher_problem(int code);

@@ -15,7 +15,7 @@
 #define PACK_MAX_OBJECTS 40000
 #define PACK_SMALL (1 << 20)
 #define PACK_NAME_DIGITS 16
-#define INDEX_ROW_SIZE (sizeof(struct object_id) + sizeof(uint32_t))
+#define INDEX_ROW_SIZE (sizeof(struct object_id) + 2 * sizeof(uint32_t))
 #define WRITE_BATCH (1 << 20)
 #define DAMAGED_NAME "damaged"
 
@@ -30,7 +30,7 @@ struct pack {
 /* One stored copy of an object. There is one of these for each file, so it is kept small. */
 struct copy {
 	struct object_id id;
-	uint32_t offset, size;
+	uint32_t offset, size, checksum;
 	uint32_t pack : 30, used : 1, verified : 1;
 };
 
@@ -91,8 +91,15 @@ static void slots_resize(struct objects *objects, size_t count)
 		slot_fill(objects, i);
 }
 
+/* It finds damage without the cost of opening a copy. Only opening proves that one is right. */
+static uint32_t checksum_of(const struct buf *sealed)
+{
+	return (uint32_t)hash_bytes(sealed->data, sealed->len, 0);
+}
+
 /* Adds a copy at the end of the last pack. */
-static struct copy *copy_add(struct objects *objects, const struct object_id *id, uint32_t size)
+static struct copy *copy_add(struct objects *objects, const struct object_id *id, uint32_t size,
+			     uint32_t checksum)
 {
 	struct pack *pack = &objects->packs[objects->pack_count - 1];
 	struct copy *copy;
@@ -100,7 +107,7 @@ static struct copy *copy_add(struct objects *objects, const struct object_id *id
 	if (objects->copy_count * 2 >= objects->slot_count)
 		slots_resize(objects, objects->slot_count * 4);
 	copy = ARRAY_PUSH(objects->copies, objects->copy_count);
-	*copy = (struct copy){ *id, pack->size, size, .pack = objects->pack_count - 1 };
+	*copy = (struct copy){ *id, pack->size, size, checksum, .pack = objects->pack_count - 1 };
 	pack->size += size;
 	pack->count++;
 	slot_fill(objects, objects->copy_count - 1);
@@ -170,8 +177,9 @@ static int pack_load(struct objects *objects, const char *name)
 	memcpy(pack_add(objects)->name, name, strlen(name));
 	for (in = cursor_over(index->data, index->len); cursor_left(&in) >= INDEX_ROW_SIZE;) {
 		const struct object_id *id = cursor_take(&in, sizeof(*id));
+		uint32_t size = cursor_le(&in, sizeof(size));
 
-		copy_add(objects, id, cursor_le(&in, sizeof(uint32_t)));
+		copy_add(objects, id, size, cursor_le(&in, sizeof(uint32_t)));
 	}
 	return 0;
 }
@@ -263,9 +271,11 @@ static int pack_finish(struct objects *objects)
 	int ret;
 
 	for (size_t i = pack->first; i < pack->first + pack->count; i++) {
-		size = htole32(objects->copies[i].size);
-		buf_add(&index, &objects->copies[i].id, sizeof(struct object_id));
-		buf_add(&index, &size, sizeof(size));
+		const struct copy *copy = &objects->copies[i];
+		const uint32_t numbers[] = { htole32(copy->size), htole32(copy->checksum) };
+
+		buf_add(&index, &copy->id, sizeof(copy->id));
+		buf_add(&index, numbers, sizeof(numbers));
 	}
 	cipher_add_header(objects->cipher, PACK_MAGIC, &header);
 	cipher_seal(objects->cipher, header.data, header.len, index.data, index.len,
@@ -288,7 +298,7 @@ static int pack_finish(struct objects *objects)
 }
 
 /* Adds what objects->sealed holds to the open pack. */
-static int pack_append(struct objects *objects, const struct object_id *id)
+static int pack_append(struct objects *objects, const struct object_id *id, uint32_t checksum)
 {
 	int ret = objects->writing ? 0 : pack_begin(objects);
 	const struct pack *pack;
@@ -296,7 +306,7 @@ static int pack_append(struct objects *objects, const struct object_id *id)
 
 	if (ret)
 		return ret;
-	copy = copy_add(objects, id, objects->sealed.len);
+	copy = copy_add(objects, id, objects->sealed.len, checksum);
 	copy->verified = true;
 	copy_use(objects, copy);
 	buf_add(&objects->unwritten, objects->sealed.data, objects->sealed.len);
@@ -361,13 +371,15 @@ int objects_get(struct objects *objects, const struct object_id *id, struct buf 
 	return ret;
 }
 
-/* Marks the first copy that opens as used; false if none does. */
+/* Marks the first undamaged copy as used; false if there is none. */
 static bool good_copy_use(struct objects *objects, const struct object_id *id)
 {
 	size_t slot = slot_first(objects, id);
 
 	for (struct copy *copy; (copy = copy_next(objects, id, &slot));) {
-		if (copy->verified || !copy_read(objects, copy, &objects->checked)) {
+		if (!copy->verified && !copy_read_sealed(objects, copy))
+			copy->verified = checksum_of(&objects->sealed) == copy->checksum;
+		if (copy->verified) {
 			copy_use(objects, copy);
 			return true;
 		}
@@ -384,7 +396,7 @@ int objects_put(struct objects *objects, const void *content, size_t len, struct
 		return 0;
 	buf_truncate(&objects->sealed, 0);
 	cipher_seal(objects->cipher, id, sizeof(*id), content, len, &objects->sealed);
-	return pack_append(objects, id);
+	return pack_append(objects, id, checksum_of(&objects->sealed));
 }
 
 bool objects_claim(struct objects *objects, const struct object_id *id)
@@ -457,8 +469,9 @@ static int pack_copy_used(struct objects *objects, size_t index)
 		if (!copy.used)
 			continue;
 		ret = copy_read_sealed(objects, &copy);
+		/* It keeps its checksum, so that damage is not copied as something good. */
 		if (!ret)
-			ret = pack_append(objects, &copy.id);
+			ret = pack_append(objects, &copy.id, copy.checksum);
 	}
 	return ret;
 }
