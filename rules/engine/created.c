@@ -80,20 +80,24 @@ static uint64_t path_hash(const char *path)
 	return hash ? hash : 1;
 }
 
-static struct fingerprint path_fingerprint(const char *path)
+/* False if the quick hash already shows that the path is in neither set. */
+static bool fingerprint_if_listed(const struct created *created, const char *path,
+				  struct fingerprint *file)
 {
-	return fingerprint_make(path_hash(path), path, strlen(path));
+	uint64_t hash = path_hash(path);
+
+	if (!set_has_hash(&created->young, hash) && !set_has_hash(&created->old, hash))
+		return false;
+	*file = fingerprint_make(hash, path, strlen(path));
+	return true;
 }
 
 static bool created_has_now(const struct created *created, const char *path)
 {
-	uint64_t hash = path_hash(path);
 	struct fingerprint file;
 
-	if (!set_has_hash(&created->young, hash) && !set_has_hash(&created->old, hash))
-		return false;
-	file = path_fingerprint(path);
-	return set_has(&created->young, &file) || set_has(&created->old, &file);
+	return fingerprint_if_listed(created, path, &file) &&
+	       (set_has(&created->young, &file) || set_has(&created->old, &file));
 }
 
 static bool created_had_before(const struct created *created, const char *path)
@@ -129,7 +133,7 @@ bool created_has(const struct created *created, const char *path)
 
 static void created_add(struct created *created, const char *path)
 {
-	struct fingerprint file = path_fingerprint(path);
+	struct fingerprint file = fingerprint_make(path_hash(path), path, strlen(path));
 
 	if (created->young.count >= CREATED_GENERATION) {
 		free(created->old.slots);
@@ -141,8 +145,10 @@ static void created_add(struct created *created, const char *path)
 
 static void created_remove(struct created *created, const char *path)
 {
-	struct fingerprint file = path_fingerprint(path);
+	struct fingerprint file;
 
+	if (!fingerprint_if_listed(created, path, &file))
+		return;
 	set_remove(&created->young, &file);
 	set_remove(&created->old, &file);
 }

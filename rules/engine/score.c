@@ -27,8 +27,9 @@ static void match_limit_raise(struct scoring *scoring, const struct sigma_rule *
 			     rule_label(rule)));
 }
 
-static bool made_by_sandbox(const struct account *account, const struct event *call)
+static bool made_by_sandbox(const void *owner, const struct event *call)
 {
+	const struct account *account = owner;
 	const char *path = call->kind == KIND_RENAME ? call->file.from : call->file.path;
 
 	if (call->kind == KIND_EXEC && call->process)
@@ -39,7 +40,7 @@ static bool made_by_sandbox(const struct account *account, const struct event *c
 /* A list that allows every host says nothing about any of them. */
 static bool profile_knows_host(const void *owner, const char *host, int64_t port)
 {
-	const struct profile *profile = owner;
+	const struct profile *profile = ((const struct account *)owner)->profile;
 	const struct allow_list *egress = &profile->allow.lists[ALLOW_EGRESS];
 	const struct event connect = { .kind = KIND_CONNECT,
 				       .net.host = host,
@@ -62,10 +63,10 @@ static size_t rules_match(struct scoring *scoring, const struct process *process
 	const struct sigma_context context = {
 		.time = account->now,
 		.risk = scoring->risk_before,
-		.created_by_sandbox = made_by_sandbox(account, call),
 		.profile = account->profile_name,
 		.knows_host = profile_knows_host,
-		.owner = scoring->profile,
+		.was_created = made_by_sandbox,
+		.owner = account,
 		.gates = account->start->gates,
 		.novel = strlist_of(&scoring->scratch->novel),
 		.excused = scoring->excused,

@@ -143,7 +143,10 @@ static void fill_in_workspace(struct subject *subject, struct slot *slot)
 
 static void fill_created(struct subject *subject, struct slot *slot)
 {
-	add_bool(slot, subject->context->created_by_sandbox);
+	const struct sigma_context *context = subject->context;
+
+	add_bool(slot,
+		 context->was_created && context->was_created(context->owner, subject->event));
 }
 
 static void fill_novel(struct subject *subject, struct slot *slot)

@@ -87,14 +87,18 @@ int sigma_state_load(struct cursor *in, struct sigma_state **out, struct error *
 struct sigma_context {
 	int64_t time; /* nanoseconds; never runs backwards within one state */
 	int64_t risk; /* thousandths, before this event */
-	/* Of the file; for a rename, of its source; for an exec, of the script or else program. */
-	bool created_by_sandbox;
 	const char *profile; /* NULL: that of event->sandbox */
 	struct strlist gates; /* the sandbox's, as "CLASS=GATE" */
 	struct strlist novel; /* the values of the field Novel; none without a baseline */
 	struct strlist excused; /* names of rules that are not tried, and so feed nothing */
 	/* Whether the profile names the host as a destination. It may be NULL. */
 	bool (*knows_host)(const void *owner, const char *host, int64_t port);
+	/*
+	 * Whether the sandbox made the file; for a rename, its source; for an exec, the script or
+	 * else the program. It costs a digest, so it is asked only when a rule does. It may be
+	 * NULL.
+	 */
+	bool (*was_created)(const void *owner, const struct event *call);
 	const void *owner;
 	/*
 	 * Rules that read Result are left out for an event with a gate and no result. This leaves

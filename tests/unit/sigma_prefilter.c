@@ -163,6 +163,11 @@ static struct path_filter *filter_of(const struct sigma_set *set, const char *wo
 	return filter;
 }
 
+static bool always(UNUSED const void *owner, UNUSED const struct event *call)
+{
+	return true;
+}
+
 static size_t plain_hits(struct sigma_set *set)
 {
 	size_t count = 0;
@@ -190,7 +195,7 @@ START_TEST(neither_shortcut_loses_a_match)
 
 		for (int i = 0; i < 200; i++) {
 			struct event event = some_event(&arena, &seed);
-			struct sigma_context context = { .created_by_sandbox = i % 2 };
+			struct sigma_context context = { .was_created = i % 2 ? always : NULL };
 			const struct sigma_hit *hits;
 			size_t count = sigma_match(set, NULL, &event, &context, &hits);
 			bool asks = asks_about(filter, &event);
