@@ -33,6 +33,18 @@ static void set_up(void)
 		abort();
 }
 
+/* next may be the same array as value. */
+static void chain_next(const uint8_t value[HASH_SIZE], const void *block, size_t len,
+		       uint8_t next[HASH_SIZE])
+{
+	SHA256_CTX state;
+
+	sha256_begin(&state);
+	sha256_add(&state, value, HASH_SIZE);
+	sha256_add(&state, block, len);
+	sha256_end(&state, next);
+}
+
 static void check_write(uint8_t *check, const void *data, size_t len)
 {
 	uint8_t hash[HASH_SIZE];
@@ -118,7 +130,7 @@ void chain_add(struct chain *chain, struct buf *out, enum block_type type,
 	check_write(prefix + AT_PREFIX_CHECK, prefix, AT_PREFIX_CHECK);
 	memcpy(out->data + start, prefix, sizeof(prefix));
 
-	sha256_pair(chain->value, HASH_SIZE, out->data + start, out->len - start, chain->value);
+	chain_next(chain->value, out->data + start, out->len - start, chain->value);
 	buf_add(out, chain->value, HASH_SIZE);
 }
 
@@ -383,7 +395,7 @@ bool block_follows(const struct block *block, uint8_t value[HASH_SIZE])
 	size_t len = block->size - HASH_SIZE;
 	uint8_t expected[HASH_SIZE];
 
-	sha256_pair(value, HASH_SIZE, block->bytes, len, expected);
+	chain_next(value, block->bytes, len, expected);
 	memcpy(value, block->bytes + len, HASH_SIZE);
 	return memcmp(value, expected, HASH_SIZE) == 0;
 }

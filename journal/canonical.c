@@ -1,25 +1,27 @@
 #include "journal/canonical.h"
 
-#include <pthread.h>
-
 #include "common/base/json.h"
 #include "common/record/field.h"
 
 /*
- * The exported fields of each part by tag, since the table's own order may change. Tags 1 to 3 come
- * last: as a record's id, seq and time they always differ, and the digest skips a shared beginning.
+ * Fields go by tag, since the table's own order may change. Tags 1 to 3 come last: as a record's
+ * id, seq and time they always differ, and the digest skips a shared beginning.
  */
-static const struct field *by_tag[PART_FINDING + 1][UINT8_MAX + 1];
-
-static void sort_fields(void)
+static uint8_t field_rank(const struct field *field)
 {
-	for (enum part part = 0; part <= PART_FINDING; part++) {
-		const struct field **next = by_tag[part];
+	return field->tag - 4;
+}
 
-		for (int tag = 4; tag <= UINT8_MAX + 4; tag++)
-			for (const struct field *field = part_fields(part); field->tag; field++)
-				if (field->tag == (uint8_t)tag && field->key)
-					*next++ = field;
+/* They are few and nearly in order, so qsort() would cost several times as much. */
+static void fields_sort(const struct field **fields, size_t count)
+{
+	for (size_t i = 1; i < count; i++) {
+		const struct field *moved = fields[i];
+		size_t at = i;
+
+		for (; at && field_rank(fields[at - 1]) > field_rank(moved); at--)
+			fields[at] = fields[at - 1];
+		fields[at] = moved;
 	}
 }
 
@@ -146,21 +148,24 @@ static void add_value(struct canonical *canonical, const struct field *field, co
 
 static void add_part(struct canonical *canonical, enum part part, const void *base)
 {
-	for (const struct field *const *field = by_tag[part]; *field; field++) {
-		if (!field_present(*field, base))
+	const struct field *present[FIELDS_MAX];
+	size_t count = part_present_fields(part, base, present);
+
+	fields_sort(present, count);
+	for (size_t i = 0; i < count; i++) {
+		/* A field without a key is never exported. */
+		if (!present[i]->key)
 			continue;
-		buf_add_char(&canonical->bytes, (char)(*field)->tag);
-		add_value(canonical, *field, base);
+		buf_add_char(&canonical->bytes, (char)present[i]->tag);
+		add_value(canonical, present[i], base);
 	}
 	buf_add_char(&canonical->bytes, '\0');
 }
 
 const struct buf *canonical_bytes(struct canonical *canonical, const struct event *event)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	struct event without_prompt;
 
-	pthread_once(&once, sort_fields);
 	if (event_has_prompt(event)) {
 		without_prompt = *event;
 		without_prompt.tool.text = NULL;

@@ -1,7 +1,6 @@
 #include "journal/digest.h"
 
 #include <openssl/crypto.h>
-#include <openssl/evp.h>
 
 #include "common/base/json.h"
 #include "journal/filter.h"
@@ -21,14 +20,16 @@ struct message {
 #define SIGNED_SIZE offsetof(struct message, signature)
 #define STORED_SIZE (DIGEST_SIZE + SIGNATURE_SIZE)
 
-static EVP_MD_CTX *part_context(struct digester *digester, int part)
+static size_t shared_length(const uint8_t *left, const uint8_t *right, size_t limit)
 {
-	EVP_MD_CTX **context = &digester->contexts[part];
+	const size_t word = sizeof(uint64_t);
+	size_t shared = 0;
 
-	if (!*context &&
-	    (!(*context = EVP_MD_CTX_new()) || !EVP_DigestInit_ex(*context, EVP_sha256(), NULL)))
-		abort();
-	return *context;
+	while (shared + word <= limit && !memcmp(left + shared, right + shared, word))
+		shared += word;
+	while (shared < limit && left[shared] == right[shared])
+		shared++;
+	return shared;
 }
 
 void digester_add(struct digester *digester, int64_t seq, bool routine_read, const void *bytes,
@@ -36,28 +37,26 @@ void digester_add(struct digester *digester, int64_t seq, bool routine_read, con
 {
 	int index = routine_read ? DIGEST_READS : DIGEST_OTHERS;
 	struct digest_part *part = &digester->digest.parts[index];
+	SHA256_CTX *state = &digester->states[index];
 	uint64_t number = hash_bytes(bytes, len, 0);
 
 	if (!digester->digest.first_seq)
 		digester->digest.first_seq = seq;
 	digester->digest.last_seq = seq;
-	part->count++;
+	if (!part->count++)
+		sha256_begin(state);
 	part->sum += number;
 	part->weighted_sum += number * (uint64_t)seq;
 
 	/* Hashing is most of the cost, and a record begins with much that the one before had too.
 	 */
-	struct buf *previous = &digester->previous[index];
-	size_t shared = 0, limit = MIN(MIN(len, previous->len), UINT8_MAX);
+	struct record_start *previous = &digester->previous[index];
+	uint8_t shared = shared_length(previous->bytes, bytes, MIN(len, previous->len));
 
-	while (shared < limit && previous->data[shared] == ((const char *)bytes)[shared])
-		shared++;
-	if (!EVP_DigestUpdate(part_context(digester, index), &(uint8_t){ shared }, 1) ||
-	    !EVP_DigestUpdate(part_context(digester, index), (const char *)bytes + shared,
-			      len - shared))
-		abort();
-	buf_truncate(previous, 0);
-	buf_add(previous, bytes, MIN(len, UINT8_MAX));
+	sha256_add(state, &shared, 1);
+	sha256_add(state, (const char *)bytes + shared, len - shared);
+	previous->len = MIN(len, sizeof(previous->bytes));
+	memcpy(previous->bytes, bytes, previous->len);
 }
 
 struct digest digester_finish(struct digester *digester)
@@ -65,10 +64,9 @@ struct digest digester_finish(struct digester *digester)
 	struct digest digest = digester->digest;
 
 	for (int i = 0; i < DIGEST_PARTS; i++) {
-		if (!EVP_DigestFinal_ex(part_context(digester, i), digest.parts[i].hash, NULL))
-			abort();
-		EVP_MD_CTX_free(digester->contexts[i]);
-		buf_free(&digester->previous[i]);
+		if (!digest.parts[i].count)
+			sha256_begin(&digester->states[i]);
+		sha256_end(&digester->states[i], digest.parts[i].hash);
 	}
 	*digester = (struct digester){ 0 };
 	return digest;
@@ -219,7 +217,6 @@ const struct event *digest_writer_pass(struct digest_writer *writer, const struc
 
 void digest_writer_free(struct digest_writer *writer)
 {
-	digester_finish(&writer->digester);
 	canonical_free(&writer->canonical);
 	buf_free(&writer->detail);
 }

@@ -30,13 +30,16 @@ struct digest {
 /* It starts out zeroed. */
 struct digester {
 	struct digest digest;
-	struct evp_md_ctx_st *contexts[DIGEST_PARTS];
-	struct buf previous[DIGEST_PARTS]; /* the bytes of each part's last record */
+	SHA256_CTX states[DIGEST_PARTS]; /* each is begun by its part's first record */
+	struct record_start {
+		size_t len;
+		uint8_t bytes[UINT8_MAX];
+	} previous[DIGEST_PARTS]; /* of each part's last record */
 };
 
 void digester_add(struct digester *digester, int64_t seq, bool routine_read, const void *bytes,
 		  size_t len);
-/* Yields the digest of what was added, and frees and zeroes the digester. */
+/* Yields the digest of what was added, and zeroes the digester. */
 struct digest digester_finish(struct digester *digester);
 
 /* The seq of the one record that was changed, added or removed; 0 if no single one explains it. */

@@ -79,16 +79,6 @@ void buf_add_hex(struct buf *buf, const void *data, size_t len)
 	}
 }
 
-void buf_add_varint(struct buf *buf, uint64_t value)
-{
-	char *at = buf_reserve(buf, 10);
-
-	for (; value >= 0x80; value >>= 7)
-		*at++ = (char)(value | 0x80);
-	*at++ = (char)value;
-	buf_truncate(buf, at - buf->data);
-}
-
 void buf_add_blob(struct buf *buf, const void *data, size_t len)
 {
 	buf_add_varint(buf, len);

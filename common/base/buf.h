@@ -19,7 +19,6 @@ void buf_add_int(struct buf *buf, int64_t value); /* decimal */
 void buf_add_hex(struct buf *buf, const void *data, size_t len);
 /* The reverse, for text: false unless hex is pairs of digits, none of which is 00. */
 bool buf_add_from_hex(struct buf *buf, const char *hex);
-void buf_add_varint(struct buf *buf, uint64_t value); /* LEB128 */
 void buf_add_blob(struct buf *buf, const void *data, size_t len); /* varint length, bytes */
 char *buf_take(struct buf *buf); /* the caller frees; the buffer is empty again */
 void buf_drop(struct buf *buf, size_t len); /* from the front */
@@ -49,9 +48,10 @@ static inline void buf_add(struct buf *buf, const void *data, size_t len)
 {
 	char *at = buf_reserve(buf, len);
 
+	buf->len += len;
 	if (len)
 		memcpy(at, data, len);
-	buf_truncate(buf, buf->len + len);
+	at[len] = '\0';
 }
 
 static inline void buf_add_char(struct buf *buf, char c)
@@ -62,6 +62,18 @@ static inline void buf_add_char(struct buf *buf, char c)
 static inline void buf_add_str(struct buf *buf, const char *text)
 {
 	buf_add(buf, text, strlen(text));
+}
+
+/* LEB128. */
+static inline void buf_add_varint(struct buf *buf, uint64_t value)
+{
+	char *at = buf_reserve(buf, 10);
+
+	for (; value >= 0x80; value >>= 7)
+		*at++ = (char)(value | 0x80);
+	*at++ = (char)value;
+	*at = '\0';
+	buf->len = at - buf->data;
 }
 
 static inline const char *buf_str(const struct buf *buf)

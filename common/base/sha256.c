@@ -1,31 +1,28 @@
+/* OpenSSL's newer interface allocates for each hash, which costs more than hashing a path does. */
+#define OPENSSL_SUPPRESS_DEPRECATED
+
 #include "common/base/sha256.h"
 
-#include <openssl/evp.h>
-#include <pthread.h>
-
-static EVP_MD *digest;
-
-static void digest_fetch(void)
+void sha256_begin(SHA256_CTX *state)
 {
-	digest = EVP_MD_fetch(NULL, "SHA256", NULL);
+	SHA256_Init(state);
 }
 
-void sha256_pair(const void *first, size_t first_len, const void *second, size_t second_len,
-		 uint8_t out[HASH_SIZE])
+void sha256_add(SHA256_CTX *state, const void *data, size_t len)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	EVP_MD_CTX *context = EVP_MD_CTX_new();
+	SHA256_Update(state, data, len);
+}
 
-	pthread_once(&once, digest_fetch);
-	if (!context || !EVP_DigestInit_ex(context, digest, NULL) ||
-	    !EVP_DigestUpdate(context, first, first_len) ||
-	    !EVP_DigestUpdate(context, second, second_len) ||
-	    !EVP_DigestFinal_ex(context, out, NULL))
-		abort();
-	EVP_MD_CTX_free(context);
+void sha256_end(SHA256_CTX *state, uint8_t out[HASH_SIZE])
+{
+	SHA256_Final(out, state);
 }
 
 void sha256(const void *data, size_t len, uint8_t out[HASH_SIZE])
 {
-	sha256_pair(data, len, "", 0, out);
+	SHA256_CTX state;
+
+	sha256_begin(&state);
+	sha256_add(&state, data, len);
+	sha256_end(&state, out);
 }

@@ -187,6 +187,40 @@ const struct field *part_fields(enum part part)
 	return parts[part].fields;
 }
 
+_Static_assert(ARRAY_SIZE(event_fields) <= FIELDS_MAX, "the largest part has room");
+
+/*
+ * A record has about ten of a hundred fields. Unrolled over a table that the compiler can see, the
+ * search costs two instructions for each one that is absent.
+ */
+static inline __attribute__((always_inline)) size_t present_among(const struct field *fields,
+								  size_t count, const void *base,
+								  const struct field **present)
+{
+	const struct field **next = present;
+
+#pragma GCC unroll 128
+	for (size_t i = 0; i < count; i++)
+		if (field_present(&fields[i], base))
+			*next++ = &fields[i];
+	return next - present;
+}
+
+size_t part_present_fields(enum part part, const void *base,
+			   const struct field *present[static FIELDS_MAX])
+{
+	switch (part) {
+	case PART_EVENT:
+		return present_among(event_fields, ARRAY_SIZE(event_fields) - 1, base, present);
+	case PART_SANDBOX:
+		return present_among(sandbox_fields, ARRAY_SIZE(sandbox_fields) - 1, base, present);
+	case PART_PROCESS:
+		return present_among(process_fields, ARRAY_SIZE(process_fields) - 1, base, present);
+	default:
+		return present_among(finding_fields, ARRAY_SIZE(finding_fields) - 1, base, present);
+	}
+}
+
 int field_path_parse(const char *name, struct field_path *path, struct error *err)
 {
 	AUTO(arena_free) struct arena arena = { 0 };

@@ -42,6 +42,8 @@ struct field {
 	const char *const *names;
 };
 
+#define FIELDS_MAX 128 /* of one part */
+
 /* In JSON order; ends with a zero tag. */
 const struct field *part_fields(enum part part);
 
@@ -68,6 +70,10 @@ static inline bool field_present(const struct field *field, const void *base)
 		return FIELD_AT(const void *const, field, base);
 	}
 }
+
+/* Fills present, in the table's order, with the fields that have a value. Returns their number. */
+size_t part_present_fields(enum part part, const void *base,
+			   const struct field *present[static FIELDS_MAX]);
 
 /* Appends the JSON value of a number, a time, an enum or a flag. */
 void field_scalar_to_json(struct buf *out, const struct field *field, const void *base);

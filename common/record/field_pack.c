@@ -59,9 +59,11 @@ static void field_pack(struct buf *out, const struct field *field, const void *b
 
 void part_pack(struct buf *out, enum part part, const void *base)
 {
-	for (const struct field *field = part_fields(part); field->tag; field++)
-		if (field_present(field, base))
-			field_pack(out, field, base);
+	const struct field *present[FIELDS_MAX];
+	size_t count = part_present_fields(part, base, present);
+
+	for (size_t i = 0; i < count; i++)
+		field_pack(out, present[i], base);
 	buf_add_char(out, '\0');
 }
 
