@@ -3,25 +3,19 @@
 #include "common/base/json.h"
 #include "common/record/field.h"
 
-/*
- * Fields go by tag, since the table's own order may change. Tags 1 to 3 come last: as a record's
- * id, seq and time they always differ, and the digest skips a shared beginning.
- */
-static uint8_t field_rank(const struct field *field)
-{
-	return field->tag - 4;
-}
+/* Tags up to this come last: a record's id, seq and time always differ from the one's before. */
+#define LAST_TAGS 3
 
-/* They are few and nearly in order, so qsort() would cost several times as much. */
+/* The table's own order may change. It is nearly that of the tags, so qsort() would cost more. */
 static void fields_sort(const struct field **fields, size_t count)
 {
 	for (size_t i = 1; i < count; i++) {
 		const struct field *moved = fields[i];
-		size_t at = i;
 
-		for (; at && field_rank(fields[at - 1]) > field_rank(moved); at--)
+		for (size_t at = i; at && fields[at - 1]->tag > moved->tag; at--) {
 			fields[at] = fields[at - 1];
-		fields[at] = moved;
+			fields[at - 1] = moved;
+		}
 	}
 }
 
@@ -93,53 +87,94 @@ static void add_nested(struct canonical *canonical, enum part part, const void *
 
 	if (!stamp || known->stamp != stamp) {
 		add_part(canonical, part, base);
-		sha256(bytes->data + start, bytes->len - start, known->hash);
+		record_hash_add(&canonical->hash, bytes->data + start, bytes->len - start);
+		record_hash_end(&canonical->hash, known->hash);
 		known->stamp = stamp;
 		buf_truncate(bytes, start);
 	}
 	buf_add(bytes, known->hash, HASH_SIZE);
 }
 
-static void add_value(struct canonical *canonical, const struct field *field, const void *base)
+/* How it ended stands beside its hash, so that an exit need not hash the whole process again. */
+static void add_process(struct canonical *canonical, const struct process *process)
+{
+	struct process living;
+
+	if (!process->exit_code.set && !process->signal) {
+		add_nested(canonical, PART_PROCESS, process, process->stamp);
+		buf_add_char(&canonical->bytes, '\0');
+		return;
+	}
+	living = *process;
+	living.exit_code.set = false;
+	living.signal = 0;
+	/* A copy that has been changed has no stamp, and its other one says nothing either. */
+	add_nested(canonical, PART_PROCESS, &living, process->stamp ? process->living_stamp : 0);
+	add_part(canonical, PART_PROCESS,
+		 &(struct process){ .exit_code = process->exit_code, .signal = process->signal });
+}
+
+static inline void add_number(struct buf *out, const struct field *field, uint64_t value)
+{
+	char *at = buf_reserve(out, 1 + VARINT_MAX);
+
+	*at = (char)field->tag;
+	buf_end_at(out, varint_put(at + 1, value));
+}
+
+static inline void add_bytes(struct buf *out, const struct field *field, const char *data,
+			     size_t len)
+{
+	char *at = buf_reserve(out, 1 + VARINT_MAX + len);
+
+	*at = (char)field->tag;
+	buf_end_at(out, mempcpy(varint_put(at + 1, len), data, len));
+}
+
+static void add_field(struct canonical *canonical, const struct field *field, const void *base)
 {
 	const struct event *event = base;
 	struct buf *out = &canonical->bytes;
 
 	switch (field->type) {
 	case FIELD_STR:
-		buf_add_blob(out, FIELD_AT(const char *const, field, base),
-			     strlen(FIELD_AT(const char *const, field, base)));
+		add_bytes(out, field, FIELD_AT(const char *const, field, base),
+			  strlen(FIELD_AT(const char *const, field, base)));
 		break;
 	case FIELD_JSON:
+		buf_add_char(out, (char)field->tag);
 		add_json(out, FIELD_AT(const char *const, field, base));
 		break;
 	case FIELD_LIST:
-		buf_add_blob(out, FIELD_AT(const struct strlist, field, base).data,
-			     FIELD_AT(const struct strlist, field, base).len);
+		add_bytes(out, field, FIELD_AT(const struct strlist, field, base).data,
+			  FIELD_AT(const struct strlist, field, base).len);
 		break;
 	case FIELD_PAIRS:
+		buf_add_char(out, (char)field->tag);
 		add_pairs(out, FIELD_AT(const struct strlist, field, base));
 		break;
 	case FIELD_INT:
 	case FIELD_TIME:
-		buf_add_varint(out, (uint64_t)FIELD_AT(const int64_t, field, base));
+		add_number(out, field, (uint64_t)FIELD_AT(const int64_t, field, base));
 		break;
 	case FIELD_OPT:
 	case FIELD_MILLI:
-		buf_add_varint(out, (uint64_t)FIELD_AT(const struct opt, field, base).value);
+		add_number(out, field, (uint64_t)FIELD_AT(const struct opt, field, base).value);
 		break;
 	case FIELD_ENUM:
 	case FIELD_FLAG:
-		buf_add_varint(out, FIELD_AT(const unsigned int, field, base));
+		add_number(out, field, FIELD_AT(const unsigned int, field, base));
 		break;
 	case FIELD_SANDBOX:
+		buf_add_char(out, (char)field->tag);
 		add_nested(canonical, PART_SANDBOX, event->sandbox, event->sandbox->stamp);
 		break;
 	case FIELD_PROCESS:
-		add_nested(canonical, PART_PROCESS, event->process, event->process->stamp);
+		buf_add_char(out, (char)field->tag);
+		add_process(canonical, event->process);
 		break;
 	case FIELD_FINDINGS:
-		buf_add_varint(out, event->finding_count);
+		add_number(out, field, event->finding_count);
 		for (size_t i = 0; i < event->finding_count; i++)
 			add_nested(canonical, PART_FINDING, &event->findings[i], 0);
 		break;
@@ -148,17 +183,16 @@ static void add_value(struct canonical *canonical, const struct field *field, co
 
 static void add_part(struct canonical *canonical, enum part part, const void *base)
 {
-	const struct field *present[FIELDS_MAX];
-	size_t count = part_present_fields(part, base, present);
+	const struct field *fields[FIELDS_MAX + LAST_TAGS];
+	size_t end = part_present_fields(part, base, fields), first = 0;
 
-	fields_sort(present, count);
-	for (size_t i = 0; i < count; i++) {
+	fields_sort(fields, end);
+	for (size_t count = end; first < count && fields[first]->tag <= LAST_TAGS;)
+		fields[end++] = fields[first++];
+	for (size_t i = first; i < end; i++)
 		/* A field without a key is never exported. */
-		if (!present[i]->key)
-			continue;
-		buf_add_char(&canonical->bytes, (char)present[i]->tag);
-		add_value(canonical, present[i], base);
-	}
+		if (fields[i]->key)
+			add_field(canonical, fields[i], base);
 	buf_add_char(&canonical->bytes, '\0');
 }
 
@@ -179,4 +213,5 @@ const struct buf *canonical_bytes(struct canonical *canonical, const struct even
 void canonical_free(struct canonical *canonical)
 {
 	buf_free(&canonical->bytes);
+	record_hash_free(&canonical->hash);
 }

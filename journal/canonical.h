@@ -7,13 +7,14 @@
 #pragma once
 
 #include "common/record/event.h"
-#include "journal/block.h"
+#include "journal/record_hash.h"
 
 #define CANONICAL_PARTS 64
 
 /* It starts out zeroed, and is for one thread. */
 struct canonical {
 	struct buf bytes;
+	struct record_hash hash;
 	struct {
 		uint64_t stamp;
 		uint8_t hash[HASH_SIZE];

@@ -6,9 +6,9 @@
 #include "journal/filter.h"
 #include "journal/reader.h"
 
-#define CONTEXT "cgwarden records 1"
+#define CONTEXT "cgwarden records 2"
 #define DETAIL_KEY "records"
-#define TEXT_PREFIX "cgwrec1:"
+#define TEXT_PREFIX "cgwrec2:"
 #define DIGEST_SIZE (2 * 8 + DIGEST_PARTS * (3 * 8 + HASH_SIZE))
 
 /* The signature covers the context and the digest. The text of it leaves the context out. */
@@ -37,14 +37,12 @@ void digester_add(struct digester *digester, int64_t seq, bool routine_read, con
 {
 	int index = routine_read ? DIGEST_READS : DIGEST_OTHERS;
 	struct digest_part *part = &digester->digest.parts[index];
-	SHA256_CTX *state = &digester->states[index];
 	uint64_t number = hash_bytes(bytes, len, 0);
 
 	if (!digester->digest.first_seq)
 		digester->digest.first_seq = seq;
 	digester->digest.last_seq = seq;
-	if (!part->count++)
-		sha256_begin(state);
+	part->count++;
 	part->sum += number;
 	part->weighted_sum += number * (uint64_t)seq;
 
@@ -53,8 +51,8 @@ void digester_add(struct digester *digester, int64_t seq, bool routine_read, con
 	struct record_start *previous = &digester->previous[index];
 	uint8_t shared = shared_length(previous->bytes, bytes, MIN(len, previous->len));
 
-	sha256_add(state, &shared, 1);
-	sha256_add(state, (const char *)bytes + shared, len - shared);
+	record_hash_add(&digester->hashes[index], &shared, 1);
+	record_hash_add(&digester->hashes[index], (const char *)bytes + shared, len - shared);
 	previous->len = MIN(len, sizeof(previous->bytes));
 	memcpy(previous->bytes, bytes, previous->len);
 }
@@ -64,9 +62,8 @@ struct digest digester_finish(struct digester *digester)
 	struct digest digest = digester->digest;
 
 	for (int i = 0; i < DIGEST_PARTS; i++) {
-		if (!digest.parts[i].count)
-			sha256_begin(&digester->states[i]);
-		sha256_end(&digester->states[i], digest.parts[i].hash);
+		record_hash_end(&digester->hashes[i], digest.parts[i].hash);
+		record_hash_free(&digester->hashes[i]);
 	}
 	*digester = (struct digester){ 0 };
 	return digest;
@@ -217,6 +214,7 @@ const struct event *digest_writer_pass(struct digest_writer *writer, const struc
 
 void digest_writer_free(struct digest_writer *writer)
 {
+	digester_finish(&writer->digester);
 	canonical_free(&writer->canonical);
 	buf_free(&writer->detail);
 }

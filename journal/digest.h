@@ -30,7 +30,7 @@ struct digest {
 /* It starts out zeroed. */
 struct digester {
 	struct digest digest;
-	SHA256_CTX states[DIGEST_PARTS]; /* each is begun by its part's first record */
+	struct record_hash hashes[DIGEST_PARTS];
 	struct record_start {
 		size_t len;
 		uint8_t bytes[UINT8_MAX];
@@ -39,7 +39,7 @@ struct digester {
 
 void digester_add(struct digester *digester, int64_t seq, bool routine_read, const void *bytes,
 		  size_t len);
-/* Yields the digest of what was added, and zeroes the digester. */
+/* Yields the digest of what was added, and frees and zeroes the digester. */
 struct digest digester_finish(struct digester *digester);
 
 /* The seq of the one record that was changed, added or removed; 0 if no single one explains it. */

@@ -5,6 +5,9 @@
 #define FULL_BYTES (256 << 10)
 #define FULL_RECORDS 4096
 #define OVERFULL_BYTES (8 << 20)
+/* As masks. A row has seq, time, host, sandbox and process apart from its other fields. */
+#define TAG_OF_ID (1 << 1)
+#define TAGS_IN_COLUMNS (1 << 2 | 1 << 3 | 1 << 4 | 1 << 7 | 1 << 8)
 
 static uint64_t zigzag(uint64_t difference)
 {
@@ -71,17 +74,23 @@ static size_t part_number(struct packer *packer, enum part part, const void *bas
 
 	buf_truncate(packed, 0);
 	part_pack(packed, part, base);
-	size_t *number = table_get(&dictionary->numbers, packed->data, packed->len);
 
-	if (!number) {
-		number = arena_alloc(&packer->arena, sizeof(*number));
-		*number = dictionary->numbers.count + 1;
-		table_put(&dictionary->numbers, packed->data, packed->len, number);
+	/* No later record has a process that has ended, so that one is not looked up or kept. */
+	bool has_ended = !sandbox && stamp && ((const struct process *)base)->living_stamp;
+	size_t *known =
+		has_ended ? NULL : table_get(&dictionary->numbers, packed->data, packed->len);
+	size_t number = known ? *known : ++dictionary->count;
+
+	if (!known)
 		define(packer, sandbox ? DEFINE_SANDBOX : DEFINE_PROCESS);
+	if (!known && !has_ended) {
+		known = arena_alloc(&packer->arena, sizeof(*known));
+		*known = number;
+		table_put(&dictionary->numbers, packed->data, packed->len, known);
 	}
 	dictionary->recent[slot].stamp = stamp;
-	dictionary->recent[slot].number = *number;
-	return *number;
+	dictionary->recent[slot].number = number;
+	return number;
 }
 
 static void summarise(struct packer *packer, const struct event *event, size_t sandbox)
@@ -115,7 +124,6 @@ void packer_add(struct packer *packer, const struct event *event)
 	size_t prefix_len = id_prefix_length(event->id, event->seq);
 	size_t sandbox = 0;
 	size_t process = 0;
-	struct event rest = *event;
 
 	if (event->sandbox)
 		sandbox = part_number(packer, PART_SANDBOX, event->sandbox, event->sandbox->stamp);
@@ -128,13 +136,9 @@ void packer_add(struct packer *packer, const struct event *event)
 	buf_add_varint(&packer->times, zigzag((uint64_t)event->time - packer->time));
 	packer->time = event->time;
 
-	rest.id = prefix_len ? NULL : event->id;
-	rest.seq = rest.time = 0;
-	rest.host = NULL;
-	rest.sandbox = NULL;
-	rest.process = NULL;
 	buf_truncate(&packer->scratch, 0);
-	part_pack(&packer->scratch, PART_EVENT, &rest);
+	part_pack_except(&packer->scratch, PART_EVENT, event,
+			 TAGS_IN_COLUMNS | (prefix_len ? TAG_OF_ID : 0));
 	buf_add_blob(&packer->rows, packer->scratch.data, packer->scratch.len);
 	summarise(packer, event, sandbox);
 }

@@ -48,6 +48,7 @@ static inline void tally_add(struct tally *total, const struct tally *more)
 
 /* The parts of one sort that a block has defined. */
 struct dictionary {
+	size_t count;
 	struct table numbers; /* by packed bytes */
 	struct {
 		uint64_t stamp;

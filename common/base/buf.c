@@ -38,18 +38,23 @@ void buf_printf(struct buf *buf, const char *fmt, ...)
 	buf_truncate(buf, buf->len + MAX(len, 0));
 }
 
-void buf_add_int(struct buf *buf, int64_t value)
+char *decimal_put(char *to, uint64_t number)
 {
-	uint64_t rest = value < 0 ? -(uint64_t)value : (uint64_t)value;
-	char digits[20], *at = digits + sizeof(digits);
+	char digits[DECIMAL_DIGITS_MAX], *at = digits + sizeof(digits);
 
 	do {
-		*--at = (char)('0' + rest % 10);
-		rest /= 10;
-	} while (rest);
+		*--at = (char)('0' + number % 10);
+		number /= 10;
+	} while (number);
+	return mempcpy(to, at, digits + sizeof(digits) - at);
+}
+
+void buf_add_int(struct buf *buf, int64_t value)
+{
 	if (value < 0)
 		buf_add_char(buf, '-');
-	buf_add(buf, at, digits + sizeof(digits) - at);
+	buf_end_at(buf, decimal_put(buf_reserve(buf, DECIMAL_DIGITS_MAX),
+				    value < 0 ? -(uint64_t)value : (uint64_t)value));
 }
 
 /* By hand, since loading libcrypto for it would be a third of the time that a hook takes. */
@@ -81,8 +86,9 @@ void buf_add_hex(struct buf *buf, const void *data, size_t len)
 
 void buf_add_blob(struct buf *buf, const void *data, size_t len)
 {
-	buf_add_varint(buf, len);
-	buf_add(buf, data, len);
+	char *at = varint_put(buf_reserve(buf, VARINT_MAX + len), len);
+
+	buf_end_at(buf, len ? mempcpy(at, data, len) : at);
 }
 
 char *buf_take(struct buf *buf)
@@ -269,9 +275,8 @@ void strlist_join(struct buf *out, struct strlist list, char separator)
 	size_t start = out->len;
 
 	buf_add(out, list.data, list.len ? list.len - 1 : 0);
-	for (size_t i = start; i < out->len; i++)
-		if (!out->data[i])
-			out->data[i] = separator;
+	for (char *at = out->data + start; (at += strlen(at)) < out->data + out->len; at++)
+		*at = separator;
 }
 
 struct strlist strlist_copy(struct arena *arena, struct strlist list)

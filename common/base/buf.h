@@ -12,6 +12,12 @@ struct buf {
 	size_t len, cap;
 };
 
+#define DECIMAL_DIGITS_MAX 20
+#define VARINT_MAX 10 /* bytes */
+
+/* Writes the digits without a NUL, and returns their end. snprintf() takes ten times as long. */
+char *decimal_put(char *to, uint64_t number);
+
 void buf_grow(struct buf *buf, size_t extra);
 void buf_free(struct buf *buf);
 PRINTF(2, 3) void buf_printf(struct buf *buf, const char *fmt, ...);
@@ -29,7 +35,7 @@ static inline void buf_free_auto(struct buf *buf)
 	buf_free(buf);
 }
 
-/* Room for extra more bytes; write there and then buf_truncate() to the new length. */
+/* Room for extra more bytes; write there, and then set the new length. */
 static inline char *buf_reserve(struct buf *buf, size_t extra)
 {
 	if (!buf->data || buf->cap - buf->len <= extra)
@@ -64,16 +70,25 @@ static inline void buf_add_str(struct buf *buf, const char *text)
 	buf_add(buf, text, strlen(text));
 }
 
-/* LEB128. */
-static inline void buf_add_varint(struct buf *buf, uint64_t value)
+/* Writes a number as LEB128, and returns its end. */
+static inline char *varint_put(char *at, uint64_t value)
 {
-	char *at = buf_reserve(buf, 10);
-
 	for (; value >= 0x80; value >>= 7)
 		*at++ = (char)(value | 0x80);
 	*at++ = (char)value;
-	*at = '\0';
-	buf->len = at - buf->data;
+	return at;
+}
+
+/* Ends a write at buf_reserve(). */
+static inline void buf_end_at(struct buf *buf, char *end)
+{
+	buf->len = end - buf->data;
+	*end = '\0';
+}
+
+static inline void buf_add_varint(struct buf *buf, uint64_t value)
+{
+	buf_end_at(buf, varint_put(buf_reserve(buf, VARINT_MAX), value));
 }
 
 static inline const char *buf_str(const struct buf *buf)

@@ -236,7 +236,8 @@ void text_add_command(struct buf *out, struct strlist argv)
 int word_index(const char *word, const char *const *words)
 {
 	for (int i = 0; words[i]; i++)
-		if (strcasecmp(word, words[i]) == 0)
+		/* Most differ in their first letter, whatever its case, and need no call. */
+		if (!((*word ^ *words[i]) & ~0x20) && strcasecmp(word, words[i]) == 0)
 			return i;
 	return -1;
 }

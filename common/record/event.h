@@ -212,6 +212,8 @@ struct sandbox_info {
 
 struct process {
 	uint64_t stamp;
+	/* At its exit, the stamp that it had but for how it ended; or zero. */
+	uint64_t living_stamp;
 	const char *id; /* "PID-START", START in clock ticks since boot */
 	int64_t pid;
 	const char *exe; /* the real file; for a script, its interpreter */

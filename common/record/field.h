@@ -81,6 +81,8 @@ void field_scalar_to_json(struct buf *out, const struct field *field, const void
 void part_to_json(struct buf *out, const char *key, enum part part, const void *base);
 
 void part_pack(struct buf *out, enum part part, const void *base);
+/* The same without the fields whose tags are in the mask. */
+void part_pack_except(struct buf *out, enum part part, const void *base, uint64_t tags);
 /* Sets the fields that the input has and leaves the others. The arena holds the nested parts. */
 int part_unpack(struct arena *arena, struct cursor *in, enum part part, void *base);
 

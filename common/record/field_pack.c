@@ -2,16 +2,20 @@
 #include "common/base/json.h"
 #include "common/record/field.h"
 
-static void number_pack(struct buf *out, const struct field *field, int64_t value)
+static inline void number_pack(struct buf *out, const struct field *field, int64_t value)
 {
-	buf_add_varint(out, field->tag << 1);
-	buf_add_varint(out, (uint64_t)value << 1 ^ (value < 0 ? UINT64_MAX : 0));
+	char *at = varint_put(buf_reserve(out, 2 * VARINT_MAX), field->tag << 1);
+
+	buf_end_at(out, varint_put(at, (uint64_t)value << 1 ^ (value < 0 ? UINT64_MAX : 0)));
 }
 
-static void blob_pack(struct buf *out, const struct field *field, const void *data, size_t len)
+/* A field that is present has at least one byte. */
+static inline void blob_pack(struct buf *out, const struct field *field, const void *data,
+			     size_t len)
 {
-	buf_add_varint(out, field->tag << 1 | 1);
-	buf_add_blob(out, data, len);
+	char *at = varint_put(buf_reserve(out, 2 * VARINT_MAX + len), field->tag << 1 | 1);
+
+	buf_end_at(out, mempcpy(varint_put(at, len), data, len));
 }
 
 static void nested_pack(struct buf *out, const struct field *field, const struct event *event)
@@ -57,14 +61,20 @@ static void field_pack(struct buf *out, const struct field *field, const void *b
 	}
 }
 
-void part_pack(struct buf *out, enum part part, const void *base)
+void part_pack_except(struct buf *out, enum part part, const void *base, uint64_t tags)
 {
 	const struct field *present[FIELDS_MAX];
 	size_t count = part_present_fields(part, base, present);
 
 	for (size_t i = 0; i < count; i++)
-		field_pack(out, present[i], base);
+		if (present[i]->tag >= 64 || !(tags >> present[i]->tag & 1))
+			field_pack(out, present[i], base);
 	buf_add_char(out, '\0');
+}
+
+void part_pack(struct buf *out, enum part part, const void *base)
+{
+	part_pack_except(out, part, base, 0);
 }
 
 /* A value that a later release added reads as absent. */

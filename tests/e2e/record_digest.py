@@ -56,7 +56,7 @@ def encode(kind, value, names, raw):
         "ENUM": lambda: varint(enumeration(names).index(value)),
         "FLAG": lambda: varint(1 + value),
         "SANDBOX": lambda: part_hash("sandbox", value, raw),
-        "PROCESS": lambda: part_hash("process", value, raw),
+        "PROCESS": lambda: process_bytes(value, raw),
         "FINDINGS": lambda: (
             varint(len(value)) + b"".join(part_hash("finding", item, raw) for item in value)
         ),
@@ -75,7 +75,13 @@ def part_bytes(part, members, raw):
 
 
 def part_hash(part, members, raw):
-    return hashlib.sha256(part_bytes(part, members, raw)).digest()
+    return hashlib.blake2b(part_bytes(part, members, raw)).digest()[:32]
+
+
+def process_bytes(process, raw):
+    living = dict(process)
+    ending = {key: living.pop(key, None) for key in ("exit_code", "signal")}
+    return part_hash("process", living, raw) + part_bytes("process", ending, raw)
 
 
 def record_bytes(record):
@@ -102,11 +108,11 @@ def record_digests(records):
         computed = [covered[0]["seq"], covered[-1]["seq"]]
         for reads in (False, True):
             part = [record_bytes(r) for r in covered if is_routine_read(r) == reads]
-            hashed = hashlib.sha256()
+            hashed = hashlib.blake2b()
             for before, data in zip([b"", *part], part, strict=False):
                 shared = len(os.path.commonprefix([before[:255], data]))
                 hashed.update(bytes([shared]) + data[shared:])
-            computed += [len(part), hashed.digest()]
-        stored = bytes.fromhex(text.removeprefix("cgwrec1:"))
+            computed += [len(part), hashed.digest()[:32]]
+        stored = bytes.fromhex(text.removeprefix("cgwrec2:"))
         yield list(struct.unpack("<QQ" + 2 * "Q16x32s" + "64x", stored)), computed
         covered = []
