@@ -8,8 +8,8 @@
 
 #include <linux/types.h>
 
-#define CONNECTIONS_MAX (128 << 10)
-#define CONNECTIONS_OF_SANDBOX_MAX (32 << 10)
+#define CONNECTIONS_MAX (64 << 10)
+#define CONNECTIONS_OF_SANDBOX_MAX (16 << 10)
 #define COPY_BYTES 4096 /* of a packet, in one record */
 #define RELEASE_ALL (~0ULL)
 #define RELEASE_NOTES_BYTES 368
