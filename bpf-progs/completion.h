@@ -128,8 +128,10 @@ int on_sys_exit(__u64 *context)
 		trace_signal_end(index, result);
 	if (layout_of(call)->type == RECORD_SIGNAL)
 		return 0;
-	struct scratch *s = call_begin(index, regs, call, result);
 	__u8 type = layout_of(call)->type;
+	/* An exec that has worked has its record already. */
+	struct scratch *s =
+		type != RECORD_EXEC || result ? call_begin(index, regs, call, result) : NULL;
 
 	if (s) {
 		trace_call(s, result, slot->dormant);

@@ -2,7 +2,7 @@
 /* Traces of the system calls that name files, and of those that need privilege. */
 #pragma once
 
-#include "bpf-progs/names.h"
+#include "bpf-progs/filter.h"
 
 #define PTRACE_TRACEME 0
 #define PTRACE_ATTACH 16
@@ -34,20 +34,71 @@ static __always_inline bool open_writes(struct scratch *s)
 	return flags_write(s->args.call == SYS_openat2 ? user_word(flags, false) : flags);
 }
 
+/* Takes over the parts that this call's lsm hook has left in the buffer, if they are there. */
+static __always_inline bool parts_resume(struct scratch *s)
+{
+	if (!s->left.found_from || s->left.found_from != task_stay() ||
+	    s->left.type != s->record.type || s->record.error)
+		return false;
+	s->record.parts = s->left.parts;
+	return true;
+}
+
+/* Whether the keeper has dealt with calls of this class before they began. */
+static __always_inline bool is_seen_by_keeper(struct scratch *s, int class)
+{
+	struct slot *slot = slot_at(s->slot);
+
+	return slot && slot->gates.by_class[class] == BY_SECCOMP && !s->record.error;
+}
+
+/* Whether no rule notices the open. That is not known of a sandbox without a filter. */
+__noinline int open_is_quiet(struct scratch *s)
+{
+	struct kernel_lease *lease = s ? lease_at(s->slot) : NULL;
+
+	if (!s || !lease || !lease->filter)
+		return false;
+	bool writes = s->record.flags & RECORD_WRITE;
+	const struct part *path = (const struct part *)s->bytes;
+
+	if (writes ? is_seen_by_keeper(s, ON_WRITE) : is_seen_by_keeper(s, ON_READ))
+		return true;
+	if (!s->record.parts)
+		return false;
+	if (!path->flags)
+		return !(filter_record(s) & NOTICED(writes ? ASK_WRITE : ASK_READ));
+	/* Programs try to read many files that are not there, and only the caller names those. */
+	if (writes || path->flags != PART_GIVEN)
+		return false;
+	if (s->bytes[sizeof(*path)] == '/')
+		return !(filter_record(s) & NOTICED(ASK_READ));
+	return !lease->has_links && !(filter_relative(s) & NOTICED(ASK_READ));
+}
+
+/* Sets the record's flags from an open file, and returns the file's type. */
+__noinline int opened_describe(struct scratch *s, __u64 file)
+{
+	__u32 mode = PEEK(file, file, f_mode);
+	struct inode *inode = PEEK(file, file, f_inode);
+	int type = PEEK(inode, inode, i_mode) & S_IFMT;
+
+	if (!s)
+		return 0;
+	if (mode & FMODE_WRITE)
+		s->record.flags |= RECORD_WRITE;
+	if (mode & FMODE_CREATED)
+		s->record.flags |= RECORD_WRITE | RECORD_CREATED;
+	if (type == S_IFDIR)
+		s->record.flags |= RECORD_DIRECTORY;
+	return type;
+}
+
 /* False if the file has no path, as a pipe behind /dev/stdout has none. */
 __noinline int put_opened(struct scratch *s, __u64 file, int by_syscall)
 {
 	if (!s)
 		return false;
-	__u32 mode = PEEK(file, file, f_mode);
-	struct inode *inode = PEEK(file, file, f_inode);
-
-	if (mode & FMODE_WRITE)
-		s->record.flags |= RECORD_WRITE;
-	if (mode & FMODE_CREATED)
-		s->record.flags |= RECORD_WRITE | RECORD_CREATED;
-	if ((PEEK(inode, inode, i_mode) & S_IFMT) == S_IFDIR)
-		s->record.flags |= RECORD_DIRECTORY;
 	if (put_file(s, PART_PATH, (void *)file) & PART_PSEUDO) {
 		s->record.parts = 0;
 		return false;
@@ -55,8 +106,8 @@ __noinline int put_opened(struct scratch *s, __u64 file, int by_syscall)
 	/* With O_TMPFILE the caller names only the folder. */
 	if (by_syscall && !(PEEK(file, file, f_flags) & O_NAMELESS))
 		put_given_name(s);
-	put_other_names(s, (__u64)BPF_CORE_READ((struct file *)file, f_path.mnt),
-			(__u64)BPF_CORE_READ((struct file *)file, f_path.dentry));
+	put_other_names(s, PEEK_ADDRESS(file, file, f_path.mnt),
+			PEEK_ADDRESS(file, file, f_path.dentry));
 	return true;
 }
 
@@ -65,12 +116,24 @@ __noinline int trace_open(struct scratch *s, int fd)
 	if (!s)
 		return 0;
 	__u64 file = file_of(fd);
+	int type = file ? opened_describe(s, file) : 0;
+	bool is_quiet;
 
 	if (open_writes(s))
 		s->record.flags |= RECORD_WRITE;
-	given_name_prepare(s);
-	if (!file || !put_opened(s, file, true))
-		put_target(s);
+	if (file && s->left.dentry == PEEK_ADDRESS(file, file, f_path.dentry) &&
+	    s->left.mount == PEEK_ADDRESS(file, file, f_path.mnt) && parts_resume(s)) {
+		is_quiet = s->left.is_quiet;
+	} else {
+		given_name_prepare(s);
+		if (!file || !put_opened(s, file, true))
+			put_target(s);
+		is_quiet = open_is_quiet(s);
+	}
+	/* What goes to /dev/null outdates no snapshot, and makes no program. */
+	if (is_quiet)
+		s->news =
+			s->record.flags & RECORD_WRITE && type != S_IFCHR ? NEWS_WRITE : NEWS_NONE;
 	return record_send(s, false);
 }
 
@@ -80,6 +143,14 @@ __noinline int trace_change(struct scratch *s)
 	if (!s)
 		return 0;
 	const struct call_layout *layout = layout_of(s->args.call);
+
+	if (s->args.call == SYS_rmdir ||
+	    (s->args.call == SYS_unlinkat && s->record.value & AT_REMOVEDIR))
+		s->record.flags |= RECORD_DIRECTORY;
+	if (parts_resume(s)) {
+		s->news = s->left.is_quiet ? NEWS_NONE : NEWS_NOTICED;
+		return record_send(s, false);
+	}
 	int flags = put_target(s);
 
 	/* Sizing a memfd changes no file. */
@@ -90,9 +161,10 @@ __noinline int trace_change(struct scratch *s)
 	else if (layout->from)
 		put_given(s, PART_FROM, dir_arg(s, layout->from_dir),
 			  syscall_arg(&s->args, layout->from));
-	if (s->args.call == SYS_rmdir ||
-	    (s->args.call == SYS_unlinkat && s->record.value & AT_REMOVEDIR))
-		s->record.flags |= RECORD_DIRECTORY;
+	else if (layout->type == RECORD_DELETE && is_seen_by_keeper(s, ON_DELETE))
+		s->news = NEWS_NONE;
+	else if (layout->type == RECORD_CHANGE && is_seen_by_keeper(s, ON_WRITE))
+		s->news = NEWS_WRITE;
 	return record_send(s, false);
 }
 

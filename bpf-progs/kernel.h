@@ -24,6 +24,7 @@
 #define O_PATH 010000000
 #define O_NAMELESS 020000000 /* O_TMPFILE */
 #define S_IFMT 0170000
+#define S_IFCHR 0020000
 #define S_IFDIR 0040000
 #define S_IFREG 0100000
 #define PIPEFS_MAGIC 0x50495045
@@ -253,6 +254,10 @@ struct thread_info {
 	__u32 status;
 };
 
+struct sched_entity {
+	__u64 nr_migrations;
+};
+
 struct task_struct {
 	struct thread_info thread_info;
 	unsigned int flags;
@@ -265,6 +270,7 @@ struct task_struct {
 	struct hlist_node pid_links[1];
 	__u64 start_boottime;
 	__u64 self_exec_id;
+	struct sched_entity se;
 	const struct cred *real_cred;
 	struct fs_struct *fs;
 	struct files_struct *files;

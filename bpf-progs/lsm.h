@@ -32,9 +32,7 @@
  */
 __noinline int slot_in_any_generation(void)
 {
-	struct slot_walk walk = { 0 };
-
-	return slot_walk_as(&walk, current_step, true);
+	return slot_of_current_as(true);
 }
 
 /* The current task's slot, if this gate holds any class for it. */

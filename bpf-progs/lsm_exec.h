@@ -15,6 +15,7 @@ struct scripts {
 	__u8 heads[SCRIPTS_MAX][SCRIPT_HEAD];
 };
 
+MAP(own_programs, LRU_HASH, struct program_key, __u8, 2048, 0);
 MAP(own_lsm_scripts, TASK_STORAGE, int, struct scripts, 0, BPF_F_NO_PREALLOC);
 
 static __always_inline struct scripts *scripts_of_current(__u64 flags)
@@ -63,14 +64,34 @@ static __always_inline void put_scripts(struct scratch *s)
 	part_end(s, part, PART_DATA, 0, len);
 }
 
-__noinline int put_binprm(struct scratch *s, __u64 address)
+/* Adds the program, and leaves in the record's value a digest of it that argv[0] is part of. */
+__noinline int put_program(struct scratch *s, __u64 address)
 {
 	struct linux_binprm *binprm = (void *)address;
 
 	if (!s)
 		return -EINVAL;
-	put_exe(s, (__u64)BPF_CORE_READ(binprm, file));
-	put_string(s, PART_PATH, (__u64)BPF_CORE_READ(binprm, filename), false);
+	put_exe(s, PEEK_ADDRESS(linux_binprm, binprm, file));
+	/* A relative name means another thing in each folder. */
+	if (put_string(s, PART_PATH, PEEK_ADDRESS(linux_binprm, binprm, filename), false) != '/' ||
+	    PEEK_ADDRESS(linux_binprm, binprm, fdpath) || ((struct part *)s->bytes)->flags ||
+	    scripts_of_current(0) || s->record.flags & RECORD_ARGV_CUT || !s->argv.len)
+		return 0;
+	__u64 parts = AT_MOST(s->record.parts, PARTS_BYTES);
+	long first =
+		bpf_probe_read_kernel_str(&s->bytes[parts], PATH_BYTES, (void *)s->argv.address);
+
+	if (first > 0 && !digest_span(s, (struct span){ (__u64)s->bytes, parts + first, false }))
+		s->record.value = s->digest | 1;
+	return 0;
+}
+
+__noinline int put_exec_rest(struct scratch *s, __u64 address)
+{
+	struct linux_binprm *binprm = (void *)address;
+
+	if (!s)
+		return -EINVAL;
 	if (is_interpreted(binprm)) {
 		put_string(s, PART_INTERPRETER, (__u64)BPF_CORE_READ(binprm, interp), false);
 		put_scripts(s);
@@ -83,6 +104,42 @@ __noinline int put_binprm(struct scratch *s, __u64 address)
 	return 0;
 }
 
+/* Whether the lease lets this exec pass. If so, on_exec() is told what to expect. */
+__noinline int exec_is_leased(struct scratch *s, __u64 file)
+{
+	struct kernel_lease *lease = s ? lease_at(s->slot) : NULL;
+
+	if (!s || !lease || !s->record.value || s->argv.len > PATH_BYTES ||
+	    !lease_holds(lease, s->record.time))
+		return false;
+	struct program_key key = { s->record.value, ONCE(lease->programs) };
+	__u64 len = AT_MOST(s->argv.len, PATH_BYTES);
+
+	if (!bpf_map_lookup_elem(&own_programs, &key) ||
+	    bpf_probe_read_kernel(&s->bytes[WALK_AT], len, (void *)s->argv.address))
+		return false;
+	s->scan.bits = 0;
+	filter_text(s, WALK_AT, len, TEXT_OTHER_NAME);
+	if (s->scan.bits & ASK_ARGUMENTS)
+		return false;
+	struct gated_thread *thread = thread_get();
+	struct inode *inode = PEEK(file, file, f_inode);
+	struct super_block *file_system = PEEK(inode, inode, i_sb);
+
+	/* A call that has been asked about already must wait for its verdict. */
+	if (!thread || thread->last_try || thread->stopped || digest_span(s, s->argv))
+		return false;
+	if ((__s32)(__sync_fetch_and_add(&lease->execs_passed, 1) - lease->execs_allowed) >= 0) {
+		__sync_fetch_and_add(&lease->execs_passed, -1);
+		return false;
+	}
+	thread->expectation = EXPECT_LEASED;
+	thread->argv_digest = s->digest;
+	thread->identity = (struct identity){ PEEK(inode, inode, i_ino),
+					      PEEK(super_block, file_system, s_dev), len };
+	return true;
+}
+
 /* The last point at which an exec can fail and leave its caller alive, with the final file open. */
 LSM_HOOK(bprm_creds_from_file, security_bprm_creds_from_file)
 {
@@ -92,7 +149,6 @@ LSM_HOOK(bprm_creds_from_file, security_bprm_creds_from_file)
 
 	if (!s)
 		return GATE_WAIT;
-	put_binprm(s, address_of((void *)context[0]));
 	syscall_load(&s->args, current_regs());
 	__u64 pointers = syscall_arg(&s->args, layout_of(restartable_call())->value);
 	int buffer = argv_gather(s, pointers, s->args.narrow);
@@ -101,8 +157,18 @@ LSM_HOOK(bprm_creds_from_file, security_bprm_creds_from_file)
 		scratch_release(s);
 		return GATE_WAIT;
 	}
-	int state = ask_finish(s);
+	struct linux_binprm *binprm = (void *)context[0];
+	__u64 address = address_of(binprm);
+	int state = GATE_PASS;
 
+	put_program(s, address);
+	if (binprm->interp == binprm->filename &&
+	    exec_is_leased(s, PEEK_ADDRESS(linux_binprm, address, file))) {
+		scratch_release(s);
+	} else {
+		put_exec_rest(s, address);
+		state = ask_finish(s);
+	}
 	argv_release(buffer);
 	return state;
 }

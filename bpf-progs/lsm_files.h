@@ -2,8 +2,8 @@
 /* The lsm gate on files. Only a path that the sandbox's filter picks out is asked about. */
 #pragma once
 
+#include "bpf-progs/filter.h"
 #include "bpf-progs/lsm.h"
-#include "bpf-progs/lsm_filter.h"
 
 #define O_WRONLY 01
 #define O_EXEC_OPEN 040 /* the kernel's own flag on the files that an exec opens */
@@ -23,51 +23,23 @@ struct file_call {
 	__u8 as_given; /* the system call's path argument names the dentry */
 };
 
-/* The bits of the sandbox's filter that stand for the call. */
-__noinline int filter_mask(struct scratch *s, const struct file_call *call)
-{
-	const struct filter *filter = s ? filter_of(s) : NULL;
-
-	if (!call)
-		return ~0;
-	return filter && filter->by_operation ? call->operations : call->classes;
-}
-
-/* Fills the record with the call and the file's names, and returns whether it needs a verdict. */
+/* Fills the record with the call and the file's names. */
 __noinline int put_file_call(struct scratch *s, const struct file_call *call)
 {
-	__u32 wanted = 0;
-
 	if (!s || !call)
-		return true;
-	s->record.parts = 0;
+		return 0;
 	s->record.detail = call->detail;
 	s->record.flags = call->flags;
 	s->record.value = call->mode;
-	if (call->detail == DETAIL_SYMLINK) {
+	if (call->detail == DETAIL_SYMLINK)
 		put_string(s, PART_FROM, call->from, false);
-	} else if (call->from) {
-		s->walk.mount = call->mount;
-		s->walk.dentry = call->from;
-		wanted = put_filtered(s, PART_FROM);
-		filter_linked(s, sizeof(struct part), s->record.parts);
-		wanted |= s->scan.ask;
-	}
-	__u32 path = s->record.parts + sizeof(struct part);
-
+	else if (call->from)
+		put_path(s, PART_FROM, (void *)call->from, (void *)call->mount);
 	given_name_prepare(s);
-	s->walk.mount = call->mount;
-	s->walk.dentry = call->dentry;
-	wanted |= put_filtered(s, PART_PATH);
-
-	__u32 names = s->record.parts;
-
+	put_path(s, PART_PATH, (void *)call->dentry, (void *)call->mount);
 	if (call->as_given)
 		put_given_name(s);
-	put_other_names(s, call->mount, call->dentry);
-	filter_names(s, names);
-	filter_linked(s, path, names);
-	return ((wanted | s->scan.ask) & filter_mask(s, call)) != 0;
+	return put_other_names(s, call->mount, call->dentry);
 }
 
 /*
@@ -123,6 +95,29 @@ static __always_inline int file_ask(struct scratch *s, int caller)
 	return ask_finish(s);
 }
 
+/* For parts_resume(). is_quiet must be right only if the call goes on from here. */
+static __always_inline void parts_leave(struct scratch *s, const struct file_call *call,
+					bool is_quiet)
+{
+	if (call->type != RECORD_OPEN && call->type != RECORD_DELETE)
+		return;
+	s->left.left_by = task_stay();
+	s->left.dentry = call->dentry;
+	s->left.mount = call->mount;
+	s->left.parts = s->record.parts;
+	s->left.type = call->type;
+	s->left.is_quiet = is_quiet;
+}
+
+/* Whether the delete is by a process whose snapshot still has all that is in the workspace. */
+static __always_inline bool delete_is_saved(struct scratch *s)
+{
+	struct kernel_lease *lease = lease_at(s->slot);
+
+	return s->record.type == RECORD_DELETE && lease && lease_holds(lease, s->record.time) &&
+	       ONCE(lease->deleter) == s->record.pid;
+}
+
 __noinline int gate_file(int index, struct file_call *call)
 {
 	/* Pipes and memfds are on internal mounts, and so are an overlay's layers. */
@@ -139,10 +134,18 @@ __noinline int gate_file(int index, struct file_call *call)
 		return caller == FOR_RING ? GATE_REFUSE : GATE_WAIT;
 	if (caller == FOR_RING)
 		call->as_given = call->brings_files = false;
-	bool wanted = put_file_call(s, call) || call->brings_files;
+	put_file_call(s, call);
 
-	if (alias_find(s, call->mount, call->dentry, filter_mask(s, call)))
+	__u32 bits = filter_record(s);
+	bool noticed = bits & NOTICED(call->operations);
+	/* What must wait although no rule notices it waits only for a snapshot. */
+	bool wanted = bits & call->operations && (noticed || !delete_is_saved(s));
+
+	if (alias_find(s, call->mount, call->dentry, call->operations) || call->brings_files)
 		wanted = true;
+	/* A call that is asked about has been scored by the time that it goes on. */
+	if (caller == FOR_SYSCALL)
+		parts_leave(s, call, wanted || !noticed);
 	if (!wanted) {
 		/* No system call will report a ring's open. */
 		if (caller == FOR_RING && call->opening)
@@ -170,7 +173,7 @@ __noinline int rename_source_alias(int index, struct file_call *call)
 		s = file_begin(index, call->type);
 	if (!call || !s)
 		return false;
-	__u64 mount = alias_find(s, call->mount, call->from, filter_mask(s, call));
+	__u64 mount = alias_find(s, call->mount, call->from, call->operations);
 
 	scratch_release(s);
 	if (mount)
@@ -180,7 +183,7 @@ __noinline int rename_source_alias(int index, struct file_call *call)
 
 static __always_inline bool is_directory(struct inode *inode)
 {
-	return (BPF_CORE_READ(inode, i_mode) & S_IFMT) == S_IFDIR;
+	return (PEEK(inode, inode, i_mode) & S_IFMT) == S_IFDIR;
 }
 
 static __always_inline struct file_call file_call_at(const struct path *folder, const void *dentry,
@@ -197,7 +200,7 @@ static __always_inline struct file_call file_call_at(const struct path *folder, 
 		.type = type,
 		.detail = detail,
 		.classes = type == RECORD_DELETE ? 1 << ON_DELETE : 1 << ON_WRITE,
-		.operations = 1 << operations[type],
+		.operations = operations[type],
 		.as_given = true,
 	};
 }
@@ -213,15 +216,14 @@ LSM_HOOK(file_open, security_file_open)
 {
 	struct file *file = ARGUMENT(0);
 	struct file_call call = file_call_on(&file->f_path, RECORD_OPEN, DETAIL_NONE);
-	struct inode *inode = BPF_CORE_READ(file, f_inode);
+	struct inode *inode = file->f_inode;
 	__u32 flags = file->f_flags;
 
 	/*
 	 * A file without a name is decided when it gets one. Older overlays open a layer's file
 	 * a second time, under their own name.
 	 */
-	if (flags & (O_EXEC_OPEN | O_NAMELESS) ||
-	    inode != BPF_CORE_READ(file, f_path.dentry, d_inode))
+	if (flags & (O_EXEC_OPEN | O_NAMELESS) || inode != file->f_path.dentry->d_inode)
 		return GATE_PASS;
 	call.opening = true;
 	if (file->f_mode & FMODE_CREATED) {
@@ -233,13 +235,13 @@ LSM_HOOK(file_open, security_file_open)
 		call.flags = RECORD_WRITE;
 		if ((flags & O_ACCMODE) != O_WRONLY) {
 			call.classes |= 1 << ON_READ;
-			call.operations |= 1 << ASK_READ;
+			call.operations |= ASK_READ;
 		}
 		creation_is_off();
 	} else {
 		call.flags = is_directory(inode) ? RECORD_DIRECTORY : 0;
 		call.classes = 1 << ON_READ;
-		call.operations = 1 << ASK_READ;
+		call.operations = ASK_READ;
 	}
 	return gate_file(index, &call);
 }
@@ -250,10 +252,10 @@ LSM_HOOK(path_mknod, security_path_mknod)
 	struct file_call call = file_call_at(ARGUMENT(0), dentry, RECORD_CHANGE, DETAIL_MKNOD);
 
 	call.mode = (__u16)context[2];
-	call.operations = 1 << ASK_SPECIAL_CHANGE;
+	call.operations = ASK_SPECIAL_CHANGE;
 	if ((call.mode & S_IFMT) == S_IFREG && lsm_caller(RECORD_CHANGE) != FOR_SYSCALL) {
 		call.type = RECORD_OPEN;
-		call.operations = 1 << ASK_WRITE;
+		call.operations = ASK_WRITE;
 		call.detail = DETAIL_NONE;
 		call.mode = 0;
 		call.flags = RECORD_WRITE | RECORD_CREATED;
@@ -268,7 +270,7 @@ LSM_HOOK(path_unlink, security_path_unlink)
 	struct file_call call = file_call_at(ARGUMENT(0), dentry, RECORD_DELETE, DETAIL_NONE);
 
 	/* Unlinking a folder fails anyway, and remove() tries that before rmdir(). */
-	return is_directory(BPF_CORE_READ(dentry, d_inode)) ? GATE_PASS : gate_file(index, &call);
+	return is_directory(dentry->d_inode) ? GATE_PASS : gate_file(index, &call);
 }
 
 LSM_HOOK(path_rmdir, security_path_rmdir)
@@ -357,6 +359,6 @@ LSM_HOOK(path_chmod, security_path_chmod)
 
 	call.mode = (__u16)context[1];
 	if (call.mode & SPECIAL_MODE_BITS)
-		call.operations = 1 << ASK_SPECIAL_CHANGE;
+		call.operations = ASK_SPECIAL_CHANGE;
 	return gate_file(index, &call);
 }

@@ -32,6 +32,7 @@ MAP(members, HASH, __u32, struct member, 65536, BPF_F_NO_PREALLOC);
 MAP(patterns, ARRAY, __u32, struct pattern, PATTERNS_MAX, 0);
 MAP(threads, HASH, __u32, struct gated_thread, THREADS_MAX, 0);
 MAP(calls, LRU_HASH, struct call_key, __u64, 8192, 0);
+MAP(own_leases, ARRAY, __u32, struct kernel_lease, SLOTS_MAX, BPF_F_MMAPABLE);
 MAP(yielded, PERCPU_ARRAY, __u32, __u32, 1, 0);
 
 /*
@@ -44,6 +45,16 @@ MAP(yielded, PERCPU_ARRAY, __u32, __u32, 1, 0);
 					  (void *)(object), bpf_core_type_id_kernel(struct type))) \
 					 ->field :                                                 \
 				 BPF_CORE_READ((struct type *)(object), field))
+
+/* Eight bytes of the kernel's memory as a number, read through a type that starts with one. */
+static __always_inline __u64 word_peek(__u64 address)
+{
+	return PEEK(open_how, address, flags);
+}
+
+/* A field that is a pointer, as the plain number that a global function takes. */
+#define PEEK_ADDRESS(type, object, field) \
+	word_peek((__u64)(object) + bpf_core_field_offset(struct type, field))
 
 /* A bound that the compiler can neither drop nor move away from the use that needs it. */
 #define AT_MOST(value, limit)                                                               \

@@ -80,7 +80,7 @@ __noinline int put_given_name(struct scratch *s)
 	int first = address ? put_string(s, PART_GIVEN_NAME, address, true) : -1;
 	bool differs = first > 0 && !given_is_walked(s, start + sizeof(struct part), first == '/');
 
-	/* The lsm gate's filter needs the base first. */
+	/* The filter needs the base first. */
 	if (differs && first != '/') {
 		s->record.parts = start;
 		put_fd(s, PART_GIVEN_BASE, dir_arg(s, layout->dir));
@@ -126,7 +126,7 @@ __noinline int mount_is_moved(struct scratch *s, __u64 vfsmount)
 
 __noinline int put_other_names(struct scratch *s, __u64 vfsmount, __u64 dentry)
 {
-	__u64 inode = (__u64)BPF_CORE_READ((struct dentry *)dentry, d_inode);
+	__u64 inode = PEEK_ADDRESS(dentry, dentry, d_inode);
 
 	if (!s)
 		return 0;

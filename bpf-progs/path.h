@@ -17,11 +17,23 @@ static __always_inline bool walk_prepend(struct scratch *s, __u64 dentry)
 	at -= len + 1;
 	if (len >= NAME_BYTES || at >= PATH_BYTES)
 		return false;
-	const void *name = PEEK(dentry, dentry, d_name.name);
+	__u64 name = PEEK_ADDRESS(dentry, dentry, d_name.name);
 	__u8 *to = &s->bytes[WALK_AT + AT_MOST(at, PATH_BYTES - 1)];
 
+	/*
+	 * A helper's copy costs more than the rest of a step. So a short name is read as whole
+	 * words that end with it. What comes before the name lands where the path is yet to be
+	 * written.
+	 */
+	if (settings.direct_reads && len <= 2 * sizeof(__u64)) {
+		__u64 *end = (__u64 *)(to + 1 + AT_MOST(len, 2 * sizeof(__u64)));
+
+		end[-2] = word_peek(name + len - 2 * sizeof(__u64));
+		end[-1] = word_peek(name + len - sizeof(__u64));
+	} else {
+		bpf_probe_read_kernel(to + 1, AT_MOST(len, NAME_BYTES - 1), (void *)name);
+	}
 	*to = '/';
-	bpf_probe_read_kernel(to + 1, AT_MOST(len, NAME_BYTES - 1), name);
 	s->walk.at = at;
 	return true;
 }
@@ -33,9 +45,8 @@ static __always_inline long walk_end(struct scratch *s, __u32 flags)
 }
 
 /* The state is kept in the buffer, where the verifier does not follow it from step to step. */
-static long walk_step(__u64 step, struct scratch **context)
+static __always_inline long walk_step(struct scratch *s)
 {
-	struct scratch *s = *context;
 	__u64 dentry = s->walk.dentry, vfsmount = s->walk.mount;
 
 	if (dentry == s->walk.base)
@@ -62,6 +73,14 @@ static long walk_step(__u64 step, struct scratch **context)
 	return top ? walk_end(s, PART_PSEUDO) : 0;
 }
 
+/* A callback costs a third as much as a step does. */
+static long walk_steps(__u64 step, struct scratch **context)
+{
+	struct scratch *s = *context;
+
+	return walk_step(s) || walk_step(s) || walk_step(s);
+}
+
 /* Adds the path of s->walk.dentry in s->walk.mount. Returns the part's flags. */
 __noinline int put_walked(struct scratch *s, int tag)
 {
@@ -74,7 +93,7 @@ __noinline int put_walked(struct scratch *s, int tag)
 	s->walk.base_at = PATH_BYTES;
 	s->bytes[WALK_AT + PATH_BYTES - 2] = '/';
 	s->bytes[WALK_AT + PATH_BYTES - 1] = '\0';
-	bpf_loop(WALK_STEPS, walk_step, &s, 0);
+	bpf_loop(WALK_STEPS / 3 + 1, walk_steps, &s, 0);
 
 	/* The root's path is the slash put there beforehand. */
 	__u64 at = AT_MOST(s->walk.at, PATH_BYTES - 2), len = AT_MOST(PATH_BYTES - at, PATH_BYTES);
@@ -128,11 +147,9 @@ __noinline int put_string(struct scratch *s, int tag, __u64 address, int user)
 __noinline __u64 file_of(int fd)
 {
 	struct fdtable *table = bpf_get_current_task_btf()->files->fdt;
-	__u64 file = 0;
+	__u64 entries = PEEK_ADDRESS(fdtable, table, fd);
 
-	if ((__u32)fd < table->max_fds)
-		bpf_probe_read_kernel(&file, sizeof(file), (void *)((__u64)table->fd + fd * 8L));
-	return file;
+	return (__u32)fd < table->max_fds ? word_peek(entries + fd * 8L) : 0;
 }
 
 /* Adds the path of a descriptor or of AT_FDCWD. Returns the part's flags, or -EBADF. */

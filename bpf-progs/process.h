@@ -112,8 +112,11 @@ static __always_inline void member_set(struct scratch *s, struct task_struct *ta
 {
 	struct member member = { .cgroup_id = s->record.cgroup_id, .start = task_start(task) };
 	__u32 pid = task_pid(task);
+	const struct member *known = bpf_map_lookup_elem(&members, &pid);
 
-	bpf_map_update_elem(&members, &pid, &member, BPF_ANY);
+	/* At an exec it is nearly always there, and an update would allocate. */
+	if (!known || known->cgroup_id != member.cgroup_id || known->start != member.start)
+		bpf_map_update_elem(&members, &pid, &member, BPF_ANY);
 }
 
 /* Adds EXE, which must be the record's first part. */
@@ -121,10 +124,10 @@ __noinline int put_exe(struct scratch *s, __u64 file)
 {
 	if (!s || !file)
 		return 0;
-	struct dentry *dentry = BPF_CORE_READ((struct file *)file, f_path.dentry);
+	struct dentry *dentry = PEEK(file, file, f_path.dentry);
 
 	put_file(s, PART_EXE, (void *)file);
-	if (!BPF_CORE_READ(dentry, d_hash.pprev))
+	if (!PEEK_ADDRESS(dentry, dentry, d_hash.pprev))
 		((struct part *)s->bytes)->flags |= PART_UNLINKED;
 	return 0;
 }
@@ -132,10 +135,12 @@ __noinline int put_exe(struct scratch *s, __u64 file)
 static __always_inline __u64 pipe_of(int fd)
 {
 	struct file *file = (void *)file_of(fd);
-	struct inode *inode = BPF_CORE_READ(file, f_inode);
+	struct inode *inode = PEEK(file, file, f_inode);
+	struct super_block *file_system = PEEK(inode, inode, i_sb);
 
-	return BPF_CORE_READ(inode, i_sb, s_magic) == PIPEFS_MAGIC ? BPF_CORE_READ(inode, i_ino) :
-								     0;
+	if (PEEK(super_block, file_system, s_magic) != PIPEFS_MAGIC)
+		return 0;
+	return PEEK(inode, inode, i_ino);
 }
 
 __noinline int put_pipes(struct scratch *s)
@@ -208,12 +213,13 @@ __noinline int exec_differs(struct scratch *s, __u64 file, __u32 argv_len, int i
 	    (!digest_span(s, argv) && s->digest != thread->argv_digest))
 		return true;
 
-	struct inode *inode = BPF_CORE_READ((struct file *)file, f_inode);
+	struct inode *inode = PEEK(file, file, f_inode);
+	struct super_block *file_system = PEEK(inode, inode, i_sb);
 	struct part *exe = (struct part *)s->bytes;
 
 	/* On overlayfs and btrfs stat() tells other numbers than the kernel keeps. */
-	if (BPF_CORE_READ(inode, i_ino) == thread->identity.inode &&
-	    BPF_CORE_READ(inode, i_sb, s_dev) == thread->identity.device)
+	if (PEEK(inode, inode, i_ino) == thread->identity.inode &&
+	    PEEK(super_block, file_system, s_dev) == thread->identity.device)
 		return false;
 	return !(exe->flags & PART_CUT) &&
 	       !digest_span(s, (struct span){ .address = (__u64)(exe + 1), .len = exe->len }) &&
@@ -246,9 +252,9 @@ int on_exec(__u64 *context)
 
 	if (!s)
 		return 0;
-	__u64 file = (__u64)BPF_CORE_READ(binprm, file);
-	__u64 name = (__u64)BPF_CORE_READ(binprm, filename);
-	__u64 interpreter = (__u64)BPF_CORE_READ(binprm, interp);
+	__u64 file = PEEK_ADDRESS(linux_binprm, binprm, file);
+	__u64 name = PEEK_ADDRESS(linux_binprm, binprm, filename);
+	__u64 interpreter = PEEK_ADDRESS(linux_binprm, binprm, interp);
 
 	exec_set_thread(s, task, context[1]);
 	member_set(s, task);
@@ -256,18 +262,28 @@ int on_exec(__u64 *context)
 	if (exec_differs(s, file, argv_of_current(s), interpreter != name) &&
 	    !bpf_send_signal(SIGKILL))
 		s->record.flags |= RECORD_KILLED;
+
+	struct gated_thread *thread = thread_find(task, s->record.tid);
+	struct kernel_lease *lease = lease_at(index);
+	__u32 expectation = thread ? thread->expectation : EXPECT_NOTHING;
+
+	/* A gate has had this exec scored, or has passed it as one that no rule matches. */
+	if (expectation && !(s->record.flags & RECORD_KILLED))
+		s->news = NEWS_NONE;
 	thread_forget(s->record.tid);
 
 	put_string(s, PART_PATH, name, false);
 	if (interpreter != name)
 		put_string(s, PART_INTERPRETER, interpreter, false);
-	if (BPF_CORE_READ(binprm, fdpath))
+	if (PEEK_ADDRESS(linux_binprm, binprm, fdpath))
 		s->record.flags |= RECORD_BY_FD;
 	put_cwd(s, PART_CWD, task);
 	put_task(s, task->real_parent);
 	put_pipes(s);
 	record_finish(s,
 		      slot->gates.by_class[ON_EXEC] == BY_NONE || s->record.flags & RECORD_KILLED);
+	if (lease && expectation == EXPECT_LEASED)
+		__sync_fetch_and_add(&lease->execs_traced, 1);
 	return 0;
 }
 
@@ -308,6 +324,7 @@ int on_fork(__u64 *context)
 		if (s) {
 			member_set(s, child);
 			put_task(s, child);
+			s->news = NEWS_NONE;
 			record_finish(s, false);
 		}
 	}
@@ -348,6 +365,11 @@ int on_exit(__u64 *context)
 		return 0;
 	s->record.value =
 		signal->flags & SIGNAL_GROUP_EXIT ? signal->group_exit_code : task->exit_code;
+
+	struct kernel_lease *lease = lease_at(index);
+
+	if (lease && lease->quiet_exits && !s->record.value)
+		s->news = NEWS_NONE;
 	record_finish(s, false);
 	return 0;
 }

@@ -11,6 +11,7 @@
  */
 #pragma once
 
+#include "bpf-progs/lease.h"
 #include "bpf-progs/scope.h"
 #include "bpf-progs/syscalls.h"
 
@@ -22,6 +23,13 @@
 struct scratch {
 	__u32 busy;
 	__s32 slot;
+	__u64 news; /* what the record adds to the lease's epoch */
+	/* What an lsm hook leaves for the end of its call, so that the path is walked only once. */
+	struct {
+		__u64 left_by, found_from; /* see task_stay(); a claim moves one to the other */
+		__u64 dentry, mount;
+		__u32 parts, type, is_quiet;
+	} left;
 	struct syscall_args args;
 	struct {
 		__u64 dentry, mount, root_dentry, root_mount;
@@ -33,11 +41,12 @@ struct scratch {
 		__u32 at, other_at, differs, unused;
 	} text; /* positions in bytes, while a string is parsed or two are compared */
 	struct scan {
-		__u32 at, end, state, ask, pass;
+		__u32 at, end, state, marks;
+		__u32 bits; /* the result so far */
 		__u32 part, joined;
 		__u32 links, below_link;
 		__u64 digest, link;
-	} scan; /* a path on its way through the lsm gate's filter */
+	} scan; /* a path on its way through the sandbox's filter */
 	struct alias {
 		__u64 file_system, namespace, own, dentry, mask, at, found, parts;
 	} alias; /* its search for another name of a file */
@@ -119,6 +128,7 @@ static __always_inline void record_restart(struct scratch *s, enum record_type t
 	s->record.type = type;
 	s->record.parts = 0;
 	s->record.flags = 0;
+	s->news = NEWS_NOTICED;
 	s->argv.len = 0;
 }
 
@@ -131,6 +141,9 @@ static __always_inline struct scratch *record_claim(int index, enum record_type 
 	if (!s)
 		return NULL;
 	s->slot = index;
+	s->news = NEWS_NOTICED;
+	s->left.found_from = s->left.left_by;
+	s->left.left_by = 0;
 	s->argv.len = 0;
 	s->record = (struct record){
 		.type = type,
@@ -151,6 +164,17 @@ static __always_inline void record_set_task(struct scratch *s, struct task_struc
 	s->record.exec_count = task->self_exec_id + 1;
 	s->walk.root_dentry = (__u64)fs->root.dentry;
 	s->walk.root_mount = (__u64)fs->root.mnt;
+}
+
+/*
+ * The same only for one thread, and only while it stays on one CPU. All its calls meanwhile have
+ * claimed that CPU's buffer, so what it left there last is not from an earlier call. Never zero.
+ */
+static __always_inline __u64 task_stay(void)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+
+	return task->se.nr_migrations << 32 | (__u32)task->pid;
 }
 
 /* A trace of the current task. NULL, and counted as lost, if no buffer is free. */
@@ -318,15 +342,23 @@ static __always_inline void collector_wake(void)
 __noinline int record_send(struct scratch *s, int urgent)
 {
 	struct slot *slot = s ? slot_at(s->slot) : NULL;
+	struct kernel_lease *lease = s ? lease_at(s->slot) : NULL;
 	struct shared_state *shared = shared_state_get();
 
-	if (!s || !slot || !shared)
+	if (!s || !slot || !lease || !shared)
 		return -EINVAL;
 	__u64 produced = bpf_ringbuf_query(&ring, BPF_RB_PROD_POS);
 	__u64 size = sizeof(s->record) + s->record.parts + s->argv.len;
 	bool of_cgroup = s->record.type <= RECORD_REMOVED;
+	bool lost = (!of_cgroup && !ring_admits(slot, produced, size)) || ring_put(s);
+	bool noticed = s->news == NEWS_NOTICED;
 
-	if ((!of_cgroup && !ring_admits(slot, produced, size)) || ring_put(s)) {
+	if (noticed && !shared->noticed_any)
+		shared->noticed_any = true;
+	/* Only now, so that a collector which has read this epoch finds the record in the ring. */
+	if (s->news)
+		__sync_fetch_and_add(&lease->epoch, s->news);
+	if (lost) {
 		if (!s->record.gate)
 			count_loss(s->slot, s->record.type);
 		return -ENOSPC;
@@ -335,7 +367,11 @@ __noinline int record_send(struct scratch *s, int urgent)
 
 	if (shared->last_cpu != cpu)
 		shared->last_cpu = cpu;
-	if (urgent || (ONCE(shared->armed) && __sync_lock_test_and_set(&shared->armed, 0)) ||
+	__u32 armed = ONCE(shared->armed);
+
+	if (urgent ||
+	    ((noticed ? armed : armed == ARMED_FOR_ANY) &&
+	     __sync_lock_test_and_set(&shared->armed, 0)) ||
 	    ((__s64)(produced + size - ONCE(shared->drained)) > (__s64)(settings.ring_size / 8) &&
 	     !bpf_ringbuf_query(&wakeups, BPF_RB_AVAIL_DATA)))
 		collector_wake();

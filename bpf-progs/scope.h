@@ -5,6 +5,7 @@
 #include "bpf-progs/maps.h"
 
 #define NO_SLOT (-1)
+#define SLOT_HINTS 1024
 #define PID_LEVELS 33
 
 /*
@@ -26,10 +27,31 @@ static __always_inline bool generation_acts(const struct shared_state *shared)
 	return generation == settings.generation && *to == generation;
 }
 
+/* By the low bits of a cgroup's id: one more than the slot that such a cgroup was last found in. */
+MAP(own_slot_hints, ARRAY, __u32, __u32, SLOT_HINTS, 0);
+
+static __always_inline struct slot *slot_at(int index)
+{
+	return index < 0 ? NULL : array_at(&slots, index);
+}
+
+/* Every hook looks its slot up, and a hash map takes ten times as long as a hint that is right. */
+static __always_inline int slot_hinted(__u64 cgroup_id)
+{
+	__u32 *hint = array_at(&own_slot_hints, cgroup_id % SLOT_HINTS);
+	int index = hint ? (int)ONCE(*hint) - 1 : NO_SLOT;
+	struct slot *slot = slot_at(index);
+
+	return slot && slot->cgroup_id == cgroup_id ? index : NO_SLOT;
+}
+
 static __always_inline int slot_by_id(__u64 cgroup_id)
 {
 	__u32 *index = bpf_map_lookup_elem(&enrolled, &cgroup_id);
+	__u32 *hint = index ? array_at(&own_slot_hints, cgroup_id % SLOT_HINTS) : NULL;
 
+	if (hint && *hint != *index + 1)
+		*hint = *index + 1;
 	return index ? (int)*index : NO_SLOT;
 }
 
@@ -75,9 +97,20 @@ static long current_step(__u64 step, struct slot_walk *walk)
 	return SLOT_WALK_STEP(walk, (__u32)step, bpf_get_current_ancestor_cgroup_id(step + 1));
 }
 
+/* Most tasks of a sandbox are in its own cgroup, and then a hint spares the walk. */
+static __always_inline int slot_of_current_as(bool any_generation)
+{
+	struct shared_state *shared = shared_state_get();
+	int index = slot_hinted(bpf_get_current_cgroup_id());
+
+	if (index == NO_SLOT)
+		return slot_walk_as(&(struct slot_walk){ 0 }, current_step, any_generation);
+	return any_generation || (shared && generation_acts(shared)) ? index : NO_SLOT;
+}
+
 __noinline int slot_of_current(void)
 {
-	return slot_walk(&(struct slot_walk){ 0 }, current_step);
+	return slot_of_current_as(false);
 }
 
 static __always_inline __u64 ancestor_id(__u64 cgroup, int level)
@@ -99,11 +132,6 @@ static long cgroup_step(__u64 step, struct slot_walk *walk)
 __noinline int slot_of_cgroup(__u64 cgroup)
 {
 	return slot_walk(&(struct slot_walk){ .cgroup = cgroup }, cgroup_step);
-}
-
-static __always_inline struct slot *slot_at(int index)
-{
-	return index < 0 ? NULL : array_at(&slots, index);
 }
 
 /* A global function takes kernel objects only as plain numbers. */

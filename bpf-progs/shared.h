@@ -204,6 +204,7 @@ enum expectation {
 	EXPECT_EXACT,
 	EXPECT_INTERPRETED,
 	EXPECT_LISTED, /* argv_digest is the action that the lsm gate passed; see argv_key() */
+	EXPECT_LEASED, /* as EXPECT_EXACT, for an exec that passed under a lease */
 };
 
 /* Of a system call that signals several processes. */
@@ -257,32 +258,56 @@ union gates {
 	struct {
 		__u8 by_class[ON_COUNT];
 		__u8 any_lsm;
-		__u16 filter; /* for the lsm gate; zero asks about everything */
+		__u16 reserved; /* zero, for which release 0.1.0 asks about every file */
 	};
 	__u64 whole;
 };
 
 #define FILTERS_MAX 256
 #define FILTER_STATES 2048
-#define FILTER_SYMBOLS 64
+#define FILTER_SYMBOLS 62
 
-/* The enum file_operation and the struct path_filter of common/record/path_filter.h. */
+/* The bits and the struct path_filter of common/record/path_filter.h. */
 enum {
-	ASK_WRITE,
-	ASK_PLAIN_CHANGE,
-	ASK_READ = ON_READ,
-	ASK_SPECIAL_CHANGE,
-	ASK_RENAME,
-	ASK_DELETE
+	ASK_READ = 1 << 0,
+	ASK_WRITE = 1 << 1,
+	ASK_DELETE = 1 << 2,
+	ASK_RENAME = 1 << 3,
+	ASK_PLAIN_CHANGE = 1 << 4,
+	ASK_SPECIAL_CHANGE = 1 << 5,
+	ASK_ARGUMENTS = 1 << 12,
 };
 
+#define NOTICED(operations) ((operations) << 6)
+
 struct filter {
-	__u8 unless;
-	__u8 by_operation;
-	__u8 reserved[6];
 	__u8 symbol[256];
-	__u8 ask[FILTER_STATES], pass[FILTER_STATES];
-	__u16 next[FILTER_STATES][FILTER_SYMBOLS];
+	struct filter_row {
+		__u32 marks; /* what is found, and above it what is excluded */
+		__u16 next[FILTER_SYMBOLS];
+	} rows[FILTER_STATES];
+	__u32 unless;
+	__u32 reserved; /* the verifier knows of a symbol only that it is below 64 */
+};
+
+/* What a record adds to its sandbox's epoch. */
+#define NEWS_NONE 0
+#define NEWS_NOTICED 1ULL
+#define NEWS_WRITE (1ULL << 32)
+
+/* The struct lease of common/record/lease.h, one for each slot. It ends with its collector. */
+struct kernel_lease {
+	__u64 epoch, granted, until, cgroup_id;
+	__u32 filter, filter_map, deleter, programs;
+	__u16 quiet_exits, has_links;
+	__u32 execs_passed, execs_traced, execs_allowed;
+	__u64 linked[8];
+};
+
+/* The key of the map of programs that may pass under a lease. An exec's ask has the digest. */
+struct program_key {
+	__u64 digest;
+	__u64 serial; /* the lease's */
 };
 
 #define OTHER_NAMES_MAX 4
@@ -290,8 +315,8 @@ struct filter {
 
 /*
  * The key of the map of paths that a symbolic link leads to, whose value is the link's own path. An
- * empty one stands for several, and makes the lsm gate ask. A digest of zero marks a sandbox that
- * has entries; others start as secret[0] and take in the path a byte at a time.
+ * empty one stands for several, and makes the lsm gate ask. A digest starts as secret[0] and takes
+ * in the path a byte at a time.
  */
 struct linked_key {
 	__u64 cgroup_id;
@@ -330,6 +355,13 @@ struct pattern {
 	__u64 advance[256][GLOB_WORDS];
 };
 
+/* Which record is to wake the collector. */
+enum armed {
+	ARMED_NOT,
+	ARMED_FOR_ANY,
+	ARMED_FOR_NOTICED,
+};
+
 /* The shared_state map's one value. */
 struct shared_state {
 	__u32 layout;
@@ -343,13 +375,14 @@ struct shared_state {
 	__u32 next_slot;
 
 	__u64 drained; /* the position up to which the collector has read */
-	__u32 armed; /* wake the collector at the next record */
+	__u32 armed; /* enum armed */
 	__u32 lost_any; /* an event found no room */
 	__u32 stale_any; /* any record found none */
 	__u32 unreported_any;
 	__u64 unenrolled; /* cgroups that matched a pattern and found no slot */
 	__u64 last_cpu; /* that made a record */
-	__u64 reserved[3];
+	__u64 noticed_any; /* a record has come that is not known to be quiet */
+	__u64 reserved[2];
 };
 
 /* Fixed when the programs are loaded. */

@@ -31,6 +31,7 @@ int on_uring(__u64 *context)
 		return 0;
 	if (flags_write(PEEK(io_open, request, how.flags)))
 		s->record.flags |= RECORD_WRITE;
+	opened_describe(s, file);
 	if (put_opened(s, file, false))
 		record_send(s, false);
 	scratch_release(s);

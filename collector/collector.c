@@ -13,6 +13,7 @@
 #include "collector/sandboxes/discovery.h"
 #include "collector/sandboxes/enforce.h"
 #include "collector/sandboxes/enrolment.h"
+#include "collector/sandboxes/leases.h"
 #include "collector/sandboxes/outcome.h"
 #include "collector/sandboxes/snapshots.h"
 #include "collector/sandboxes/usage.h"
@@ -25,7 +26,9 @@
 #include "common/linux/host.h"
 
 #define NAP (2 * NS_PER_MS) /* between looks at a busy ring, which sends no wake-ups */
+#define QUIET_NAP (8 * NS_PER_MS) /* while it has nothing that a rule could match */
 #define TICK (500 * NS_PER_MS)
+#define MISSES_INTERVAL (2 * NS_PER_SEC) /* the look takes a system call for each program */
 #define FIRST_CLIENT_PATIENCE (30 * NS_PER_SEC)
 
 /* Only this file sees it: each part gets the others that it needs. */
@@ -49,7 +52,7 @@ struct collector {
 	struct usage_round usage;
 
 	/* When each periodic task was last done, on the monotonic clock. */
-	int64_t born, last_tick, last_usage, last_heartbeat;
+	int64_t born, last_tick, last_misses, last_usage, last_heartbeat;
 	size_t most_sandboxes; /* since memory was last given back */
 	const char *stopping; /* why */
 	bool state_lost;
@@ -265,7 +268,6 @@ static void tick(struct collector *collector)
 	if (!count && collector->recorder.ahead)
 		recorder_clock_reset(&collector->recorder);
 	tracer_tick(all->tracer);
-	misses_record(all);
 	sandboxes_tend(all);
 	if (count * 2 < collector->most_sandboxes && !collector->readings.first) {
 		struct job *trim = xalloc(sizeof(*trim));
@@ -304,6 +306,8 @@ static int64_t parts_poll(struct collector *collector)
 	collector->most_sandboxes = MAX(collector->most_sandboxes, all->by_id.count);
 	if (interval_over(&collector->last_tick, TICK, now, &next))
 		tick(collector);
+	if (interval_over(&collector->last_misses, MISSES_INTERVAL, now, &next))
+		misses_record(all);
 	if (interval_over(&collector->last_usage, all->settings->usage_interval, now, &next))
 		usage_round_start(&collector->usage, all, &collector->readings);
 	if (interval_over(&collector->last_heartbeat, all->settings->heartbeat, now, &next) &&
@@ -354,7 +358,7 @@ static int64_t rest_prepare(struct collector *collector, int64_t next, bool busy
 	if (!busy)
 		return collector->recorder.failing || tracer_arm(tracer) ? next - now : 0;
 	cpu_step_aside(&collector->cpu, tracer_last_cpu(tracer), now);
-	return MIN(next - now, NAP);
+	return MIN(next - now, tracer_arm_if_quiet(tracer) ? QUIET_NAP : NAP);
 }
 
 static bool transient_is_done(const struct collector *collector)
@@ -393,6 +397,7 @@ static void wind_down(struct collector *collector)
 {
 	host_notify("STOPPING=1");
 	intake_drain_always(&collector->intake);
+	misses_record(&collector->sandboxes);
 	snapshots_stop(&collector->sandboxes);
 	recorder_note(&collector->recorder, &(struct event){ .kind = KIND_CONFIG,
 							     .op = OP_STOP,
@@ -416,6 +421,8 @@ static void parts_close(struct collector *collector)
 	tool_server_close(&collector->tool_server, !collector->state_lost);
 	recorder_close(&collector->recorder);
 	egress_free(&collector->egress);
+	TABLE_EACH(entry, &collector->sandboxes.by_id)
+		leases_forget(entry->value);
 	tracer_close(collector->sandboxes.tracer);
 	sandboxes_free(&collector->sandboxes);
 	listeners_close(&collector->listeners);

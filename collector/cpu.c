@@ -49,7 +49,8 @@ void cpu_step_aside(struct cpu_use *use, int busy_cpu, int64_t now)
 {
 	cpu_set_t allowed, others;
 
-	if (busy_cpu != sched_getcpu() || now - use->moved < MOVE_INTERVAL || !has_spare(use, now))
+	if (use->cpus == 1 || busy_cpu != sched_getcpu() || now - use->moved < MOVE_INTERVAL ||
+	    !has_spare(use, now))
 		return;
 	use->moved = now;
 	if (sched_getaffinity(0, sizeof(allowed), &allowed))

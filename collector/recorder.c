@@ -147,16 +147,11 @@ void recorder_clock_reset(struct recorder *recorder)
 	recorder->time = MIN(recorder->time, clock_wall_ns());
 }
 
-/* By hand, since snprintf() would be a tenth of the cost of a record. */
 static void id_format(const struct recorder *recorder, char id[EVENT_ID_SIZE])
 {
-	char digits[20], *at = digits + sizeof(digits);
-
-	for (uint64_t rest = recorder->seq; rest; rest /= 10)
-		*--at = (char)('0' + rest % 10);
 	id = mempcpy(id, recorder->prefix, ID_PREFIX_DIGITS);
 	*id++ = '-';
-	*(char *)mempcpy(id, at, digits + sizeof(digits) - at) = '\0';
+	*decimal_put(id, recorder->seq) = '\0';
 }
 
 void recorder_write(struct recorder *recorder, struct event *event, char id[EVENT_ID_SIZE],

@@ -3,6 +3,7 @@
 #include "collector/sandboxes/discovery.h"
 #include "collector/sandboxes/enrolment.h"
 #include "collector/sandboxes/gate_choice.h"
+#include "collector/sandboxes/leases.h"
 #include "common/base/text.h"
 
 struct reload {
@@ -131,6 +132,7 @@ static void reload_begin(void *context)
 {
 	struct reload *reload = context;
 
+	leases_withhold(reload->reloader->sandboxes, true);
 	reload->fleet.in_force = reload->reloader->settings->fleet.text.data;
 	reload->compilation = compilation_plan_collector(reload->reloader->sandboxes->engine);
 }
@@ -212,6 +214,7 @@ static void reload_end(void *context)
 		error_set(&reload->err, ret, "the collector ended before it had reloaded");
 	else
 		ret = reload_apply(reload, &reload->err);
+	leases_withhold(reload->reloader->sandboxes, false);
 	if (reload->done)
 		reload->done(reload->context, ret, &reload->err);
 	else if (ret)

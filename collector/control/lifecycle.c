@@ -419,6 +419,7 @@ int lifecycle_keep(struct operation *operation)
 {
 	struct client *client = operation->client;
 	unsigned int classes = (1U << CLASS_COUNT) - 1;
+	struct lease_place place;
 
 	strncpy(client->sandbox, operation->message.sandbox, SANDBOX_ID_DIGITS);
 	client->listener = listener_kept(operation->scope->listeners, client->sandbox,
@@ -431,8 +432,14 @@ int lifecycle_keep(struct operation *operation)
 	if (operation->sandbox && operation->sandbox->filtered)
 		classes = operation->sandbox->filtered;
 	classes_to_json(&operation->reply, "seccomp", classes);
-	if (operation->sandbox)
-		json_str(&operation->reply, "cgroup", operation->sandbox->cgroup);
+	if (!operation->sandbox)
+		return 0;
+	json_str(&operation->reply, "cgroup", operation->sandbox->cgroup);
+	if (tracer_lease(operation->sandboxes->tracer, operation->sandbox->cgroup_id, &place)) {
+		json_int(&operation->reply, "cgroup_id", (int64_t)operation->sandbox->cgroup_id);
+		json_int(&operation->reply, "lease_map", place.map);
+		json_int(&operation->reply, "lease_index", place.index);
+	}
 	return 0;
 }
 

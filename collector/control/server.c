@@ -10,6 +10,7 @@
 #include "collector/control/policy_orders.h"
 #include "collector/control/snapshot_orders.h"
 #include "collector/sandboxes/enrolment.h"
+#include "collector/sandboxes/leases.h"
 #include "collector/sandboxes/snapshots.h"
 #include "common/base/file.h"
 #include "common/linux/host.h"
@@ -141,6 +142,7 @@ static void ask_answer(struct server *server, struct client *client, const struc
 	/* Everything that happened before the call is scored before it. */
 	intake_drain(intake);
 	verdict = gate_decide_seccomp(intake->gatekeeper, client->sandbox, ask);
+	leases_renew(intake->sandboxes);
 	buf_add_char(&client->out, (char)verdict);
 	/* A hold must arrive while its freeze is still in force. */
 	client->answer_waits = verdict == VERDICT_ALLOW &&

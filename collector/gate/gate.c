@@ -5,6 +5,7 @@
 #include "collector/gate/pending.h"
 #include "collector/gate/stake.h"
 #include "collector/sandboxes/enforce.h"
+#include "collector/sandboxes/leases.h"
 #include "collector/sandboxes/outcome.h"
 #include "collector/sandboxes/snapshots.h"
 #include "common/base/text.h"
@@ -130,11 +131,13 @@ static void call_prepare(struct gatekeeper *gatekeeper, const struct sandbox *sa
 		event->file.from = gatekeeper->from.data;
 }
 
-static enum verdict score(struct sandbox *sandbox, struct traced *call);
+static enum verdict score(struct gatekeeper *gatekeeper, struct sandbox *sandbox,
+			  struct traced *call);
 
 /* state is CALL_ALLOWED or CALL_APPROVED. The workspace may have to be saved first. */
-static enum verdict allow(struct sandbox *sandbox, struct traced *call, const char *id,
-			  enum call_state state, const char *why)
+static enum verdict allow(struct gatekeeper *gatekeeper, struct sandbox *sandbox,
+			  struct traced *call, const char *id, enum call_state state,
+			  const char *why)
 {
 	struct event *event = &call->event;
 	enum snapshot_verdict saved = SNAPSHOT_PASS;
@@ -146,7 +149,7 @@ static enum verdict allow(struct sandbox *sandbox, struct traced *call, const ch
 					      &event->reason);
 	if (saved == SNAPSHOT_UNSAVED) {
 		event->stored.complete = FLAG_FALSE;
-		return score(sandbox, call);
+		return score(gatekeeper, sandbox, call);
 	}
 	if (saved == SNAPSHOT_WAIT) {
 		/* The engine remembers an approved call, and gives its retry the answer again. */
@@ -156,23 +159,27 @@ static enum verdict allow(struct sandbox *sandbox, struct traced *call, const ch
 	}
 	pending_add(&sandbox->pending_calls, call, id, state);
 	flows_note_allowed(sandbox, call);
+	leases_note_allowed(sandbox, call);
 	call->is_lenient = event->kind == KIND_CONNECT && !lists_have_egress(sandbox);
 	strncpy(call->id, id, sizeof(call->id) - 1);
 	return because(VERDICT_ALLOW, sandbox, event, why);
 }
 
-static enum verdict score(struct sandbox *sandbox, struct traced *call)
+static enum verdict score(struct gatekeeper *gatekeeper, struct sandbox *sandbox,
+			  struct traced *call)
 {
 	char id[EVENT_ID_SIZE] = "";
-	enum verdict verdict = outcome_record(sandbox, &call->event, id);
+	enum verdict verdict;
 
+	stake_assess(sandbox, &call->event, &gatekeeper->stake);
+	verdict = outcome_record(sandbox, &call->event, id);
 	if (verdict == VERDICT_DENY)
 		return refuse(sandbox, call, id, sandbox->why);
 	if (verdict == VERDICT_HOLD) {
 		pending_forget(&sandbox->pending_calls, call->tid);
 		return hold(sandbox, call, sandbox->why ? sandbox->why : "the rules ask about it");
 	}
-	return allow(sandbox, call, id, CALL_ALLOWED, "no rule stops it");
+	return allow(gatekeeper, sandbox, call, id, CALL_ALLOWED, "no rule stops it");
 }
 
 enum verdict gate_decide(struct gatekeeper *gatekeeper, struct sandbox *sandbox,
@@ -192,9 +199,8 @@ enum verdict gate_decide(struct gatekeeper *gatekeeper, struct sandbox *sandbox,
 		return because(VERDICT_DENY, sandbox, event, "it repeats a call that was refused");
 	if (repeated && repeated->state == CALL_SAVING && !sandbox_is_stopped(sandbox)) {
 		memcpy(id, repeated->id, sizeof(id));
-		/* If the snapshot has failed, the rules decide again. */
-		stake_assess(sandbox, event, &gatekeeper->stake);
-		return allow(sandbox, call, id, CALL_ALLOWED, "the workspace has been saved");
+		return allow(gatekeeper, sandbox, call, id, CALL_ALLOWED,
+			     "the workspace has been saved");
 	}
 	if (repeated && !sandbox_is_stopped(sandbox))
 		return because(VERDICT_ALLOW, sandbox, event, "it repeats a call that was allowed");
@@ -213,7 +219,7 @@ enum verdict gate_decide(struct gatekeeper *gatekeeper, struct sandbox *sandbox,
 		 */
 		if (event->kind == KIND_CONNECT)
 			event->net.host = recalled.request->event->net.host;
-		return allow(sandbox, call, id, CALL_APPROVED, "a person approved it");
+		return allow(gatekeeper, sandbox, call, id, CALL_APPROVED, "a person approved it");
 	}
 	if (!is_gated(sandbox, event))
 		return because(VERDICT_ALLOW, sandbox, event, "this gate does not hold its class");
@@ -222,9 +228,7 @@ enum verdict gate_decide(struct gatekeeper *gatekeeper, struct sandbox *sandbox,
 			    "the sandbox is stopped, so it is scored after the thaw");
 	if (connect_is_probe(sandbox, call))
 		event->net.probe = FLAG_TRUE;
-
-	stake_assess(sandbox, event, &gatekeeper->stake);
-	return score(sandbox, call);
+	return score(gatekeeper, sandbox, call);
 }
 
 static void proceed_record(struct sandbox *sandbox, const struct event *call, const char *id)

@@ -3,6 +3,7 @@
 #include "collector/sandboxes/discovery.h"
 #include "collector/sandboxes/enforce.h"
 #include "collector/sandboxes/enrolment.h"
+#include "collector/sandboxes/leases.h"
 #include "collector/sandboxes/outcome.h"
 #include "collector/sandboxes/usage.h"
 #include "collector/tools/join.h"
@@ -116,6 +117,9 @@ static bool drain(struct intake *intake, bool always)
 					  on_removed, on_forked, on_connection };
 	struct sandboxes *all = intake->sandboxes;
 	struct tracer *tracer = all->tracer;
+
+	leases_prepare(all);
+
 	uint64_t start = tracer_consumed(tracer), until = tracer_produced(tracer);
 
 	for (uint64_t at = start; always || !all->recorder->failing;) {
@@ -127,6 +131,8 @@ static bool drain(struct intake *intake, bool always)
 		recorder_poll(all->recorder, clock_monotonic_ns());
 	}
 	all->recorder->ring_time = 0;
+	if (tracer_consumed(tracer) >= until)
+		leases_renew(all);
 	if (tracer_lost_any(tracer))
 		TABLE_EACH(entry, &all->by_id)
 			usage_report_lost(entry->value);

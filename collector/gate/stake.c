@@ -13,6 +13,7 @@
 #include "common/record/command_list.h"
 #include "common/record/stake.h"
 #include "common/record/workspace.h"
+#include "rules/engine/unasked.h"
 
 #define LINKS_MAX 64
 #define ENTRIES_MAX 10000
@@ -292,6 +293,10 @@ void stake_assess(struct sandbox *sandbox, struct event *event, struct arena *ar
 	table_free(&seen, NULL);
 	if (followed.len)
 		links_fill(sandbox, event, strlist_of(&followed), arena);
-	if (deleted.len)
+	/* The count is for the person who is asked, and the loop waits while it is made. */
+	if (deleted.len &&
+	    (event->stored.complete == FLAG_FALSE ||
+	     exec_may_be_asked_about(engine_account(sandbox->all->engine, sandbox->info->id),
+				     event)))
 		files_fill(sandbox, event, strlist_of(&deleted));
 }

@@ -56,6 +56,8 @@ void sandbox_enforce(struct sandbox *sandbox)
 	bool frozen;
 	int ret;
 
+	if (sandbox->state == STATE_KILLED || sandbox_is_stopped(sandbox))
+		lease_revoke(sandbox->lease);
 	if (sandbox->cgroup_fd < 0)
 		return;
 	if (sandbox->state == STATE_KILLED) {

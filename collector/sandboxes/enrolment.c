@@ -6,6 +6,7 @@
 #include "collector/sandboxes/container_names.h"
 #include "collector/sandboxes/enforce.h"
 #include "collector/sandboxes/gate_choice.h"
+#include "collector/sandboxes/leases.h"
 #include "collector/sandboxes/outcome.h"
 #include "collector/sandboxes/snapshots.h"
 #include "collector/sandboxes/usage.h"
@@ -103,12 +104,14 @@ int sandbox_tell_kernel(struct sandbox *sandbox, struct error *err)
 			sandbox->kernel_gates[class] = sandbox->gates[class];
 		gates.by_class[class] = sandbox->kernel_gates[class];
 	}
-	if (!sandbox->gates_kept && gates_classes(sandbox->gates, GATE_LSM)) {
-		gates.filter = filter = xalloc(sizeof(*filter));
-		engine_path_filter(all->engine, sandbox->info->id, filter);
-	}
-	return tracer_enrol(all->tracer, sandbox->cgroup_id, sandbox->cgroup_fd, sandbox->cgroup,
-			    &gates, sandbox->dormant, err);
+	if (!sandbox->gates_kept && gates_classes(sandbox->gates, GATE_LSM))
+		gates.filter = filter = leases_make_filter(sandbox);
+
+	int ret = tracer_enrol(all->tracer, sandbox->cgroup_id, sandbox->cgroup_fd, sandbox->cgroup,
+			       &gates, sandbox->dormant, err);
+
+	leases_reset(sandbox);
+	return ret;
 }
 
 static void cgroup_events_changed(void *context, UNUSED uint32_t events)
@@ -342,6 +345,7 @@ void sandbox_end(struct sandbox *sandbox, const char *reason, const char *by)
 	 */
 	if (!all->recorder->ring_time)
 		recorder_flush(all->recorder);
+	leases_forget(sandbox);
 	if (sandbox->cgroup_id)
 		tracer_forget(all->tracer, sandbox->cgroup_id);
 	sandbox->state = STATE_RUNNING;

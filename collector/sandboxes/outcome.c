@@ -141,6 +141,9 @@ enum verdict outcome_record(struct sandbox *sandbox, struct event *event, char *
 	char own_id[EVENT_ID_SIZE];
 	bool has_consequences;
 
+	/* The kernel has not counted a record that comes from elsewhere, as from a hook. */
+	if (!sandbox->all->recorder->ring_time)
+		lease_revoke(sandbox->lease);
 	event->sandbox = sandbox->info;
 	join_before(sandbox, event);
 	recorder_write(sandbox->all->recorder, event, id ? id : own_id, &decision);

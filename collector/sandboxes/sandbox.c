@@ -132,6 +132,7 @@ void sandboxes_free(struct sandboxes *all)
 	table_free(&all->by_id, NULL);
 	table_free(&all->by_cgroup_id, NULL);
 	table_free(&all->by_path, NULL);
+	table_free(&all->leased, NULL);
 	table_free(&all->answers, free);
 }
 

@@ -80,6 +80,8 @@ struct sandbox {
 	int64_t folder_debt_until; /* see folders_in_debt() */
 	struct recent recent;
 	struct usage usage;
+	struct lease *lease; /* the kernel's memory; NULL while the sandbox is not enrolled there */
+	struct sandbox_lease *lease_state; /* leases.h owns it */
 	struct sandbox_snapshots *snapshots; /* snapshots.h owns it */
 	struct sandbox_tools *tools; /* collector/tools/ owns it; NULL until there is a harness */
 	struct flows *flows; /* collector/egress/flows.h owns it */
@@ -100,6 +102,8 @@ struct sandboxes {
 	void *notify_context;
 
 	struct table by_id, by_cgroup_id, by_path;
+	struct table leased; /* by cgroup id: those whose leases are being renewed */
+	bool leases_withheld;
 	struct sandbox *last_found;
 	char witness_name[64]; /* of the attribute, which differs between state folders */
 	bool any_over, any_throttled_by_freezer;

@@ -30,6 +30,14 @@ static struct covered_process *process_find(const struct cover *cover, const cha
 	return id ? table_get(&cover->processes, STR_KEY(id)) : NULL;
 }
 
+static void process_remove(struct cover *cover, const char *id)
+{
+	AUTO(free) struct covered_process *process = table_remove(&cover->processes, STR_KEY(id));
+
+	if (cover->deleter == process)
+		cover->deleter = NULL;
+}
+
 /* git does some of its discarding in child processes. */
 static struct covered_process *discarder_of(const struct cover *cover,
 					    const struct process *process)
@@ -72,9 +80,14 @@ void cover_note(struct cover *cover, struct workspace_view workspace, const stru
 		discarder = discarder_of(cover, event->process);
 		if (discarder && discarder->wrote)
 			cover->discarded_until = event->time;
-		free(table_remove(&cover->processes, STR_KEY(event->process->id)));
+		process_remove(cover, event->process->id);
 		return;
 	}
+	/* One that passed under a lease keeps the snapshot fresh, as one that was asked about does.
+	 */
+	if (event->kind == KIND_DELETE && !event->gate && cover->deleter &&
+	    event->process->pid == cover->deleter_pid && cover_deleter(cover, 0))
+		cover->deleter->last_call = clock_monotonic_ns();
 	if (event->kind != KIND_CHANGE && !(event_classes(event) & 1U << CLASS_WRITE))
 		return;
 	path = saved_path(workspace, event);
@@ -199,10 +212,22 @@ enum cover_state cover_check(struct cover *cover, struct workspace_view workspac
 			return COVER_NEEDED;
 	}
 	process->last_call = clock_monotonic_ns();
+	if (call->kind == KIND_DELETE) {
+		cover->deleter = process;
+		cover->deleter_pid = call->process->pid;
+	}
 	if (approved || process->waived || !call_touches_unsaved(cover, workspace, call))
 		return COVER_ENOUGH;
 	process->lacked = true;
 	return COVER_LACKING;
+}
+
+int64_t cover_deleter(const struct cover *cover, int64_t time)
+{
+	if (!cover->deleter || cover->reason || cover->written.count ||
+	    idle_time(cover, cover->deleter) + time > COVER_GAP)
+		return 0;
+	return cover->deleter_pid;
 }
 
 /* A shell's own writes are the agent's work, even if its command line also discards some. */
@@ -222,14 +247,14 @@ void cover_begin(struct cover *cover, const struct event *call, const char *id, 
 
 	if (!process) {
 		if (cover->processes.count >= PROCESSES_MAX)
-			free(table_remove(&cover->processes,
-					  STR_KEY(cover->processes.oldest->key)));
+			process_remove(cover, cover->processes.oldest->key);
 		process = xalloc(sizeof(*process));
 		table_put(&cover->processes, STR_KEY(process_id), process);
 	} else if (!approved && idle_time(cover, process) > WAIVER_GAP) {
 		*process = (struct covered_process){ .discards = process->discards };
 	}
 	snprintf(process->call, sizeof(process->call), "%s", id);
+	cover->deleter = NULL;
 	process->last_call = 0;
 	process->snapshots++;
 	process->waived |= approved && process->lacked;

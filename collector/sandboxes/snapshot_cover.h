@@ -26,6 +26,9 @@ struct cover {
 	bool written_overflowed;
 	char series[SNAPSHOT_ID_DIGITS + 1]; /* empty once it has ended */
 	int64_t discarded_until;
+	/* The process whose delete was last found to be covered, and its pid. */
+	struct covered_process *deleter;
+	int64_t deleter_pid;
 
 	/* Of the last snapshot for a call. */
 	int64_t taken_at;
@@ -42,6 +45,8 @@ enum cover_state {
 void cover_note(struct cover *cover, struct workspace_view workspace, const struct event *event);
 enum cover_state cover_check(struct cover *cover, struct workspace_view workspace,
 			     const struct event *call, const char *id, bool approved);
+/* The pid of a process none of whose deletes will need a snapshot for so long, or zero. */
+int64_t cover_deleter(const struct cover *cover, int64_t time);
 /* Fills in the job's series. */
 void cover_begin(struct cover *cover, const struct event *call, const char *id, bool approved,
 		 struct snapshot_job *job);

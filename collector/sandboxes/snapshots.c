@@ -253,6 +253,11 @@ enum snapshot_verdict snapshots_before_call(struct sandbox *sandbox, const struc
 	return SNAPSHOT_UNSAVED;
 }
 
+uint32_t snapshots_covered_deleter(const struct sandbox *sandbox, int64_t time)
+{
+	return sandbox->snapshots ? (uint32_t)cover_deleter(&sandbox->snapshots->cover, time) : 0;
+}
+
 int snapshots_request(struct sandboxes *all, struct sandbox *sandbox, struct snapshot_job *job,
 		      int client_fd, struct error *err)
 {

@@ -41,6 +41,8 @@ bool snapshots_delay_verdict(const struct sandboxes *all, const char *sandbox_id
  */
 enum snapshot_verdict snapshots_before_call(struct sandbox *sandbox, const struct event *call,
 					    const char *id, bool approved, const char **reason);
+/* The pid of a process whose deletes will all get SNAPSHOT_PASS for so long, or zero. */
+uint32_t snapshots_covered_deleter(const struct sandbox *sandbox, int64_t time);
 
 /*
  * Starts a client's job, which answers on client_fd. That descriptor is taken, also on failure. Set

@@ -38,8 +38,19 @@ uint64_t tracer_consumed(const struct tracer *tracer)
 
 bool tracer_arm(struct tracer *tracer)
 {
-	__atomic_store_n(&tracer->shared->armed, true, __ATOMIC_SEQ_CST);
+	__atomic_store_n(&tracer->shared->armed, ARMED_FOR_ANY, __ATOMIC_SEQ_CST);
 	return tracer_produced(tracer) == tracer_consumed(tracer);
+}
+
+bool tracer_arm_if_quiet(struct tracer *tracer)
+{
+	struct shared_state *shared = tracer->shared;
+
+	__atomic_store_n(&shared->armed, ARMED_FOR_NOTICED, __ATOMIC_SEQ_CST);
+	if (!__atomic_exchange_n(&shared->noticed_any, false, __ATOMIC_SEQ_CST))
+		return true;
+	shared->armed = ARMED_NOT;
+	return false;
 }
 
 int tracer_last_cpu(const struct tracer *tracer)

@@ -18,7 +18,8 @@ static struct enrolment *enrolment_add(struct tracer *tracer, struct slot *slot)
 
 	enrolment->cgroup_id = slot->cgroup_id;
 	enrolment->slot = slot;
-	enrolment->names.cgroup_id = slot->cgroup_id;
+	enrolment->names.lease = &tracer->leases[slot - tracer->slots];
+	enrolment->names.cgroup_id = enrolment->names.lease->cgroup_id = slot->cgroup_id;
 	table_put(&tracer->enrolments, KEY(enrolment->cgroup_id), enrolment);
 	tracer_update_pins(tracer);
 	return enrolment;
@@ -90,7 +91,7 @@ void enrolments_free_forgotten(struct tracer *tracer)
 	}
 }
 
-union gates gates_for_kernel(struct tracer *tracer, const struct tracer_gates *gates)
+union gates gates_for_kernel(const struct tracer_gates *gates)
 {
 	union gates out = { 0 };
 
@@ -98,8 +99,6 @@ union gates gates_for_kernel(struct tracer *tracer, const struct tracer_gates *g
 		out.by_class[class] = gates->by_class[class];
 		out.any_lsm |= gates->by_class[class] == GATE_LSM;
 	}
-	if (out.any_lsm)
-		out.filter = lsm_filters_add(&tracer->filters, gates->filter);
 	return out;
 }
 
@@ -235,7 +234,8 @@ int tracer_enrol(struct tracer *tracer, uint64_t cgroup_id, int cgroup_fd, const
 		slot->dormant = dormant;
 		enrolment = enrolment_add(tracer, slot);
 	}
-	__atomic_store_n(&enrolment->slot->gates.whole, gates_for_kernel(tracer, gates).whole,
+	filters_assign(&tracer->filters, enrolment->names.lease, gates->filter);
+	__atomic_store_n(&enrolment->slot->gates.whole, gates_for_kernel(gates).whole,
 			 __ATOMIC_SEQ_CST);
 	if (enrolment->active)
 		return 0;
@@ -276,6 +276,8 @@ void tracer_forget(struct tracer *tracer, uint64_t cgroup_id)
 	connections_forget(tracer, enrolment);
 	table_remove(&tracer->enrolments, KEY(cgroup_id));
 	bpf_map_delete_elem(tracer->maps.enrolled, &cgroup_id);
+	filters_assign(&tracer->filters, enrolment->names.lease, NULL);
+	*enrolment->names.lease = (struct lease){ 0 };
 	slot_free(MOVE(enrolment->slot));
 	names_forget(&tracer->namer, &enrolment->names);
 	TABLE_EACH(entry, &enrolment->processes)
@@ -288,6 +290,36 @@ void tracer_forget(struct tracer *tracer, uint64_t cgroup_id)
 	enrolment->next_forgotten = tracer->forgotten;
 	tracer->forgotten = enrolment;
 	tracer_update_pins(tracer);
+}
+
+struct lease *tracer_lease(struct tracer *tracer, uint64_t cgroup_id, struct lease_place *place)
+{
+	const struct enrolment *enrolment = enrolment_find(tracer, cgroup_id);
+
+	if (!enrolment)
+		return NULL;
+	if (place)
+		*place = (struct lease_place){ tracer->lease_map_id,
+					       enrolment->names.lease - tracer->leases };
+	return enrolment->names.lease;
+}
+
+void tracer_set_filter(struct tracer *tracer, struct lease *lease, const struct path_filter *filter)
+{
+	filters_assign(&tracer->filters, lease, filter);
+}
+
+const struct path_filter *tracer_filter(const struct tracer *tracer, const struct lease *lease)
+{
+	return tracer->filters.loaded[lease->filter].mapped;
+}
+
+void tracer_pass_program(struct tracer *tracer, const struct lease *lease, uint64_t program)
+{
+	const struct program_key key = { program, lease->programs };
+
+	/* If this fails, its execs are only asked about. */
+	bpf_map_update_elem(tracer->maps.programs, &key, &(uint8_t){ true }, BPF_ANY);
 }
 
 int tracer_counts(struct tracer *tracer, uint64_t cgroup_id, struct tracer_counts *counts)

@@ -8,6 +8,7 @@
 #include "common/linux/cgroup.h"
 
 #define SLOTS_BYTES (SLOTS_MAX * sizeof(struct slot))
+#define LEASES_BYTES (SLOTS_MAX * sizeof(struct lease))
 #define ROOT_CGROUP_ID 1
 #define SETTLE_NS (5 * NS_PER_MS) /* far longer than a program runs */
 
@@ -101,6 +102,10 @@ static int shared_state_init(struct shared_state *shared)
 
 static int maps_open(struct tracer *tracer)
 {
+	struct bpf_map_info leases = { 0 };
+	__u32 info_len = sizeof(leases);
+
+	tracer->maps.programs = map_fd(tracer, "own_programs");
 	tracer->maps.enrolled = map_fd(tracer, "enrolled");
 	tracer->maps.members = map_fd(tracer, "members");
 	tracer->maps.patterns = map_fd(tracer, "patterns");
@@ -112,13 +117,14 @@ static int maps_open(struct tracer *tracer)
 	tracer->maps.admissions = map_fd(tracer, "admissions");
 	tracer->shared = map_memory(map_fd(tracer, "shared_state"), sizeof(struct shared_state));
 	tracer->slots = map_memory(map_fd(tracer, "slots"), SLOTS_BYTES);
-	if (!tracer->shared || !tracer->slots)
+	tracer->leases = map_memory(map_fd(tracer, "own_leases"), LEASES_BYTES);
+	if (!tracer->shared || !tracer->slots || !tracer->leases ||
+	    bpf_obj_get_info_by_fd(map_fd(tracer, "own_leases"), &leases, &info_len))
 		return -ENOMEM;
-	tracer->namer.linked_fd = tracer->lsm ? map_fd(tracer, "own_linked") : -1;
+	tracer->lease_map_id = leases.id;
+	tracer->namer.linked_fd = map_fd(tracer, "own_linked");
 	tracer->namer.secret = tracer->shared->secret;
-	tracer->filters.map_fd = map_fd(tracer, "lsm_filters");
-	tracer->filters.patterns_fd = tracer->maps.patterns;
-	tracer->filters.slots = tracer->slots;
+	tracer->filters.map_fd = map_fd(tracer, "own_filters");
 
 	int code = ring_open(&tracer->ring, map_fd(tracer, "ring"), tracer->settings.ring_size,
 			     map_fd(tracer, "wakeups"));
@@ -270,12 +276,14 @@ void tracer_close(struct tracer *tracer)
 	decoder_free(&tracer->decoder);
 	namer_free(&tracer->namer);
 	process_source_free(&tracer->source);
-	lsm_filters_free(&tracer->filters);
+	filters_free(&tracer->filters);
 	ring_close(&tracer->ring);
 	if (tracer->shared)
 		munmap(tracer->shared, sizeof(struct shared_state));
 	if (tracer->slots)
 		munmap(tracer->slots, SLOTS_BYTES);
+	if (tracer->leases)
+		munmap(tracer->leases, LEASES_BYTES);
 	bpf_object__close(tracer->object);
 	pins_free(&tracer->pins);
 	free(tracer);

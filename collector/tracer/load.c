@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/sysinfo.h>
 
 #include "collector/tracer/kernel_needs.h"
 #include "collector/tracer/state.h"
@@ -14,6 +15,7 @@
 #define BTF_MAX (256 << 20)
 #define HOST_PID_NAMESPACE 0xeffffffcU
 #define RING_DEFAULT (8 << 20)
+#define FEW_CPUS 2 /* they fill a ring so slowly that half the default will do */
 #define RING_MIN (512 << 10)
 #define RING_MAX (1 << 30)
 
@@ -202,7 +204,9 @@ static size_t ring_size_for(size_t wanted)
 {
 	size_t size = RING_MIN;
 
-	while (size < (wanted ? wanted : RING_DEFAULT) && size < RING_MAX)
+	if (!wanted)
+		wanted = get_nprocs() <= FEW_CPUS ? RING_DEFAULT / 2 : RING_DEFAULT;
+	while (size < wanted && size < RING_MAX)
 		size *= 2;
 	return size;
 }

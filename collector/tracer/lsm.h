@@ -1,11 +1,10 @@
-/* The collector's side of the lsm gate: its programs, its path filters, and the argv of an exec. */
+/* The collector's side of the lsm gate: its programs, and the argv of an exec. */
 #pragma once
 
 #include <bpf/libbpf.h>
 
 #include "bpf-progs/shared.h"
 #include "common/base/buf.h"
-#include "common/record/path_filter.h"
 
 enum lsm_mode {
 	LSM_NONE,
@@ -21,21 +20,6 @@ const char *lsm_mode_name(enum lsm_mode mode);
 void lsm_select(struct bpf_object *object, enum lsm_mode mode, bool has_file_truncate);
 /* After it: a kernel that loads them may still lack the means to attach them. */
 int lsm_check_attach(struct bpf_object *object, enum lsm_mode mode);
-
-/*
- * Sandboxes with equal filters share one. A filter's number is free again when no slot and no
- * pattern has it, whichever collector gave it out.
- */
-struct lsm_filters {
-	int map_fd, patterns_fd;
-	const struct slot *slots;
-	struct path_filter *mapped[FILTERS_MAX];
-	bool said_full;
-};
-
-/* Its number in the kernel; zero, which asks about everything, for NULL or if there is no room. */
-uint16_t lsm_filters_add(struct lsm_filters *filters, const struct path_filter *filter);
-void lsm_filters_free(struct lsm_filters *filters);
 
 /*
  * Turns the caller's argv into the one that the program will get. named is the file as the caller

@@ -48,12 +48,10 @@ static struct linked_key linked_key_of(const struct namer *namer, const struct k
 static void linked_update(const struct namer *namer, const struct known_names *known,
 			  const char *path)
 {
-	if (namer->linked_fd < 0)
-		return;
 	const struct buf *found = table_get(&known->found, STR_KEY(path));
 	const struct buf *learnt = table_get(&known->learnt, STR_KEY(path));
 	const struct buf *names = found ? found : learnt;
-	struct linked_key key = linked_key_of(namer, known, path), mark = { known->cgroup_id, 0 };
+	struct linked_key key = linked_key_of(namer, known, path);
 	char name[LINK_NAME_BYTES] = "";
 
 	if (!names) {
@@ -63,8 +61,8 @@ static void linked_update(const struct namer *namer, const struct known_names *k
 	if (!(found && learnt) && names->len <= sizeof(name) &&
 	    strlist_count(strlist_of(names)) == 1)
 		memcpy(name, names->data, names->len);
-	if (bpf_map_update_elem(namer->linked_fd, &key, name, BPF_ANY) ||
-	    bpf_map_update_elem(namer->linked_fd, &mark, name, BPF_ANY))
+	known->lease->has_links = true;
+	if (bpf_map_update_elem(namer->linked_fd, &key, name, BPF_ANY))
 		log_line(
 			"cannot tell the lsm gate of a link to %s, where files are only traced: %s",
 			path, strerror(errno));
@@ -74,9 +72,6 @@ void names_forget(const struct namer *namer, const struct known_names *known)
 {
 	const struct table *tables[] = { &known->found, &known->learnt };
 
-	if (namer->linked_fd < 0)
-		return;
-	bpf_map_delete_elem(namer->linked_fd, &(struct linked_key){ known->cgroup_id, 0 });
 	for (size_t i = 0; i < ARRAY_SIZE(tables); i++) {
 		TABLE_EACH(entry, tables[i]) {
 			struct linked_key key = linked_key_of(namer, known, entry->key);
@@ -110,6 +105,7 @@ static void remember(const struct namer *namer, struct known_names *known, struc
 	if (strlist_count(strlist_of(names)) == NAMES_OF_ONE_PATH)
 		buf_drop(names, strlen(names->data) + 1);
 	strlist_add(names, name);
+	lease_add_link(known->lease, path);
 	if (table != &known->hints)
 		linked_update(namer, known, path);
 	if (table->count > PATHS_MAX) {
@@ -172,7 +168,11 @@ static void name_add(struct namer *namer, const struct event *event, const char 
 
 	if (namer->redactor && redact_url_in_path(namer->redactor, name, &redacted))
 		name = redacted.data;
-	if (streq(name, event->file.path) || table_put(&namer->listed, STR_KEY(name), namer))
+	if (streq(name, event->file.path))
+		return;
+	/* Most files have one other name at most, so the first stays out of the table. */
+	if (namer->names.len &&
+	    (streq(name, namer->names.data) || table_put(&namer->listed, STR_KEY(name), namer)))
 		return;
 	if (namer->names.len + strlen(name) < NAMES_BYTES_MAX)
 		strlist_add(&namer->names, name);
@@ -194,6 +194,22 @@ static void names_add_known(struct namer *namer, const struct table *table,
 
 			name_add(namer, event, whole);
 		}
+	}
+}
+
+/* A link may lead to any of the names so far. A hard link's file is also its target's. */
+static void names_add_linked(struct namer *namer, const struct known_names *known,
+			     const struct event *event)
+{
+	AUTO(buf_free) struct buf own = { 0 };
+
+	buf_add(&own, namer->names.data, namer->names.len);
+	strlist_add(&own, event->file.path);
+	if (event->file.from && streq(event->file.change, "link"))
+		strlist_add(&own, event->file.from);
+	STRLIST_EACH(name, strlist_of(&own)) {
+		names_add_known(namer, &known->found, event, name);
+		names_add_known(namer, &known->learnt, event, name);
 	}
 }
 
@@ -300,7 +316,7 @@ bool names_complete(struct namer *namer, struct known_names *known, struct event
 	if (!path || *path != '/' || !event->process || event->kind == KIND_PRIVILEGE)
 		return true;
 	AUTO(free) char *real = happened && path_has_folders ? path_resolve(known, event) : NULL;
-	AUTO(buf_free) struct buf own = { 0 }, target = { 0 };
+	AUTO(buf_free) struct buf target = { 0 };
 
 	buf_truncate(&namer->names, 0);
 	table_free(&namer->listed, NULL);
@@ -312,15 +328,8 @@ bool names_complete(struct namer *namer, struct known_names *known, struct event
 	if (event->gate == GATE_SECCOMP || event->file.resolved == FLAG_FALSE)
 		names_add_known(namer, &known->hints, event, path);
 
-	/* A link may lead to any of the names so far. A hard link's file is also its target's. */
-	buf_add(&own, namer->names.data, namer->names.len);
-	strlist_add(&own, path);
-	if (from && streq(event->file.change, "link"))
-		strlist_add(&own, from);
-	STRLIST_EACH(name, strlist_of(&own)) {
-		names_add_known(namer, &known->found, event, name);
-		names_add_known(namer, &known->learnt, event, name);
-	}
+	if (known->found.count || known->learnt.count)
+		names_add_linked(namer, known, event);
 	if (from && streq(event->file.change, "symlink")) {
 		AUTO(free) char *folder = folder_of(real ? real : path);
 

@@ -14,12 +14,13 @@
 
 #include "bpf-progs/shared.h"
 #include "common/base/table.h"
-#include "common/record/event.h"
+#include "common/record/lease.h"
 #include "common/record/redact.h"
 
 /* What is known of one sandbox. Each table has, by path, a strlist of the other names of it. */
 struct known_names {
 	uint64_t cgroup_id;
+	struct lease *lease; /* the sandbox's, which tells the gates what has other names */
 	struct table found; /* links that were there at the start */
 	struct table learnt; /* links that it has made or used since */
 	struct table hints; /* hard links and bind mounts, for events that cannot show them */
@@ -30,10 +31,10 @@ struct known_names {
 
 struct namer {
 	struct redactor *redactor; /* may be NULL */
-	int linked_fd; /* the map that tells the lsm gate of the links; -1 without that gate */
+	int linked_fd; /* the map that tells the kernel's filter of the links */
 	const __u64 *secret;
 	struct buf names; /* of the last event */
-	struct table listed; /* the same, for look-up */
+	struct table listed; /* all but the first of them, for look-up */
 	bool cut;
 };
 

@@ -16,7 +16,7 @@ static int patterns_upload(struct tracer *tracer, const struct tracer_pattern *p
 				"the cgroup pattern %.60s... has more than %d bytes: shorten it with *",
 				patterns[i].glob, GLOB_BYTES_MAX);
 	for (uint32_t i = 0; i < count; i++) {
-		compiled[i].gates = gates_for_kernel(tracer, &patterns[i].gates);
+		compiled[i].gates = gates_for_kernel(&patterns[i].gates);
 
 		int code = bpf_map_update_elem(tracer->maps.patterns, &i, &compiled[i], BPF_ANY);
 

@@ -111,7 +111,9 @@ static struct program *program_from_proc(struct process_source *source, pid_t pi
 
 static void id_format(char text[PROCESS_ID_SIZE], struct task_id id)
 {
-	snprintf(text, PROCESS_ID_SIZE, "%u-%llu", id.pid, id.start);
+	text = decimal_put(text, id.pid);
+	*text++ = '-';
+	*decimal_put(text, id.start) = '\0';
 }
 
 static struct task_id id_parse(const char *text)

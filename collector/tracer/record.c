@@ -362,6 +362,7 @@ static bool decode_pending_exec(struct decoding *d)
 	d->cut = 0;
 	if (d->head->gate) {
 		exec.argv = argv_to_be(d);
+		d->traced->program = d->head->value;
 		decode_asked_exec(d->decoder, d->tables, d->proc, &exec, cut, d->traced);
 		return true;
 	}
@@ -405,6 +406,7 @@ static bool decode_exit(struct decoding *d)
 		d->proc->view.signal = WTERMSIG(status);
 	else
 		d->proc->view.exit_code = OPT(WEXITSTATUS(status));
+	d->proc->view.living_stamp = d->proc->view.stamp;
 	d->proc->view.stamp = stamp_next();
 	return true;
 }

@@ -10,6 +10,7 @@
 #include <bpf/libbpf.h>
 
 #include "bpf-progs/shared.h"
+#include "collector/tracer/filters.h"
 #include "collector/tracer/hosts.h"
 #include "collector/tracer/lsm.h"
 #include "collector/tracer/names.h"
@@ -57,14 +58,16 @@ struct tracer {
 	struct bpf_object *object;
 	struct settings settings;
 	struct {
-		int enrolled, members, patterns, threads, calls;
+		int enrolled, members, patterns, threads, calls, programs;
 		int connections, releases, socket_counts, admissions;
 	} maps;
 	struct shared_state *shared;
 	struct slot *slots;
+	struct lease *leases; /* one for each slot */
+	uint32_t lease_map_id;
 	struct ring ring;
 	enum lsm_mode lsm;
-	struct lsm_filters filters;
+	struct filters filters;
 
 	struct pins pins;
 	struct pinned_link links[LINKS_MAX]; /* of the programs that are not attached to cgroups */
@@ -143,7 +146,7 @@ void member_remove(struct tracer *tracer, const struct enrolment *enrolment,
 		   const struct proc *proc);
 void enrolment_free(void *value);
 void enrolments_free_forgotten(struct tracer *tracer);
-union gates gates_for_kernel(struct tracer *tracer, const struct tracer_gates *gates);
+union gates gates_for_kernel(const struct tracer_gates *gates);
 
 /* connections.c */
 void connection_deliver(struct tracer *tracer, const struct parsed *record,

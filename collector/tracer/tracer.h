@@ -6,7 +6,7 @@
 #pragma once
 
 #include "common/protocol/control.h"
-#include "common/record/path_filter.h"
+#include "common/record/lease.h"
 #include "common/record/redact.h"
 
 #define TRACER_MAX_SANDBOXES 8192
@@ -24,7 +24,7 @@ struct tracer_options {
 /* How the kernel treats one sandbox. */
 struct tracer_gates {
 	enum gate by_class[CLASS_COUNT]; /* with any gate on connect, the cgroup hooks ask too */
-	const struct path_filter *filter; /* for lsm; NULL asks about everything */
+	const struct path_filter *filter; /* NULL asks about everything */
 };
 
 struct tracer_pattern {
@@ -40,6 +40,7 @@ struct traced {
 	/* Has kind, time, process and the rest; either result, or gate and thread. */
 	struct event event;
 	struct exec_identity exec;
+	uint64_t program; /* of an exec at the lsm gate, for tracer_pass_program(); or zero */
 	bool killed; /* an exec that was not the one allowed */
 	bool sending; /* a connect that is a datagram's send */
 	/* The callback fills these in. */
@@ -128,6 +129,16 @@ void tracer_ack_lost(struct tracer *tracer, uint64_t cgroup_id, uint64_t count);
 /* Whether any sandbox has lost a record since the last call. It makes no system call. */
 bool tracer_lost_any(struct tracer *tracer);
 
+/* An enrolled cgroup's lease, which lasts until it is forgotten; else NULL. place may be NULL. */
+struct lease *tracer_lease(struct tracer *tracer, uint64_t cgroup_id, struct lease_place *place);
+/* Changes only the filter of the gates, and revokes the lease. */
+void tracer_set_filter(struct tracer *tracer, struct lease *lease,
+		       const struct path_filter *filter);
+/* NULL if it has none. */
+const struct path_filter *tracer_filter(const struct tracer *tracer, const struct lease *lease);
+/* Adds a program to those that lease->programs stands for. The kernel may forget it again. */
+void tracer_pass_program(struct tracer *tracer, const struct lease *lease, uint64_t program);
+
 /* Since the last call. */
 struct tracer_misses tracer_misses(struct tracer *tracer);
 
@@ -135,6 +146,11 @@ struct tracer_misses tracer_misses(struct tracer *tracer);
 int tracer_fd(const struct tracer *tracer);
 /* Asks for a wake-up at the next record; false if one is there already. */
 bool tracer_arm(struct tracer *tracer);
+/*
+ * If all records since the last call were quiet (common/record/lease.h), this asks for a wake-up at
+ * the next that is not, and returns true.
+ */
+bool tracer_arm_if_quiet(struct tracer *tracer);
 /* The CPU on which the newest record was made. */
 int tracer_last_cpu(const struct tracer *tracer);
 /* Positions count bytes since the ring was made; the id tells one ring from another. */

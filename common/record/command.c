@@ -44,6 +44,9 @@ static const struct interpreter *interpreter_named(const char *path)
 	if (word_index(name + (*name == '-'), shells) >= 0)
 		return &shell;
 	for (size_t i = 0; i < ARRAY_SIZE(interpreters); i++) {
+		if (*name != *interpreters[i].name)
+			continue;
+
 		const char *version = skip_prefix(name, interpreters[i].name);
 
 		if (version && !version[strspn(version, "0123456789.")])
@@ -102,7 +105,7 @@ static bool is_loader(const char *path)
 {
 	const char *name = path_basename(path);
 
-	return glob_match("ld-*.so*", name) || streq(name, "ld.so");
+	return *name == 'l' && (glob_match("ld-*.so*", name) || streq(name, "ld.so"));
 }
 
 /* Takes the loader's options and the program that it is to run; NULL if it runs none. */

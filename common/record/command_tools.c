@@ -210,6 +210,22 @@ void tools_free(struct tools *tools)
 	table_free(&tools->effects, NULL);
 }
 
+static bool tool_may_launch(const struct tool *tool)
+{
+	for (const struct tool *verb = tool->verbs; verb; verb = verb->next)
+		if (tool_may_launch(verb))
+			return true;
+	return tool->launch;
+}
+
+bool tools_may_act(const struct tools *tools, const char *name)
+{
+	const struct tool *tool = name ? table_get(&tools->programs, STR_KEY(name)) : NULL;
+
+	return (tool && tool_may_launch(tool)) ||
+	       (name && table_get(&tools->effects, STR_KEY(name)));
+}
+
 const char *tools_name(const struct tools *tools, const char *path, struct arena *arena)
 {
 	static const char *const endings[] = { "",    "-cli.js", ".js",	  ".cjs", ".mjs",
@@ -220,7 +236,8 @@ const char *tools_name(const struct tools *tools, const char *path, struct arena
 	for (size_t i = 0; i < ARRAY_SIZE(endings); i++) {
 		size_t ending = strlen(endings[i]), len = whole - ending;
 
-		if (whole > ending && !strncmp(name + len, endings[i], ending) &&
+		if (whole > ending && (!ending || name[len] == *endings[i]) &&
+		    !strncmp(name + len, endings[i], ending) &&
 		    (table_get(&tools->programs, name, len) ||
 		     table_get(&tools->effects, name, len)))
 			return arena_strndup(arena, name, len);

@@ -64,5 +64,7 @@ struct tools {
 int tools_read(struct tools *tools, struct arena *arena, const struct yaml *document,
 	       struct error *err);
 void tools_free(struct tools *tools);
+/* Whether some use of the program has an effect or starts another command. name may be NULL. */
+bool tools_may_act(const struct tools *tools, const char *name);
 /* The name under which a program is known, also as "npm-cli.js" or "prisma@5"; else NULL. */
 const char *tools_name(const struct tools *tools, const char *path, struct arena *arena);

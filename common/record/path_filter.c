@@ -2,50 +2,72 @@
 
 #include <sys/stat.h>
 
-unsigned int file_operations_of(unsigned int classes)
+unsigned int filter_bits_of_classes(enum filter_level level, unsigned int classes)
 {
-	unsigned int operations = classes & 1U << FILE_READ;
+	unsigned int bits = 0;
 
+	if (classes & 1U << CLASS_READ)
+		bits |= FILTER_BIT(level, FILE_READ);
 	if (classes & 1U << CLASS_WRITE)
-		operations |= 1U << FILE_WRITE_CLASS | 1U << FILE_WRITE | 1U << FILE_PLAIN_CHANGE |
-			      1U << FILE_SPECIAL_CHANGE | 1U << FILE_RENAME;
+		bits |= FILTER_BIT(level, FILE_WRITE) | FILTER_BIT(level, FILE_PLAIN_CHANGE) |
+			FILTER_BIT(level, FILE_SPECIAL_CHANGE) | FILTER_BIT(level, FILE_RENAME);
 	if (classes & 1U << CLASS_DELETE)
-		operations |= 1U << FILE_DELETE_CLASS | 1U << FILE_DELETE | 1U << FILE_RENAME;
-	return operations;
+		bits |= FILTER_BIT(level, FILE_DELETE) | FILTER_BIT(level, FILE_RENAME);
+	return bits;
+}
+
+unsigned int filter_bit_of_call(enum filter_level level, const struct event *call)
+{
+	if (call->kind == KIND_OPEN)
+		return FILTER_BIT(level,
+				  call->file.access == ACCESS_WRITE ? FILE_WRITE : FILE_READ);
+	if (call->kind == KIND_DELETE)
+		return FILTER_BIT(level, FILE_DELETE);
+	if (call->kind == KIND_RENAME)
+		return FILTER_BIT(level, FILE_RENAME);
+	if (call->file.mode && strtoul(call->file.mode, NULL, 8) > ACCESSPERMS)
+		return FILTER_BIT(level, FILE_SPECIAL_CHANGE);
+	return FILTER_BIT(level, FILE_PLAIN_CHANGE);
+}
+
+static const struct filter_state *state_after(const struct path_filter *filter,
+					      const struct filter_state *state, uint8_t byte)
+{
+	return &filter->states[state->next[filter->symbol[byte]]];
 }
 
 unsigned int path_filter_run(const struct path_filter *filter, const char *path)
 {
-	unsigned int state = filter->next[0][filter->symbol[0]];
-	unsigned int ask = filter->ask[0] | filter->ask[state];
-	unsigned int pass = filter->pass[0] | filter->pass[state];
+	const struct filter_state *state = state_after(filter, filter->states, '\0');
+	unsigned int found = state->found, excluded = state->excluded;
 
 	do {
-		state = filter->next[state][filter->symbol[(uint8_t)*path]];
-		ask |= filter->ask[state];
-		pass |= filter->pass[state];
+		state = state_after(filter, state, *path);
+		found |= state->found;
+		excluded |= state->excluded;
 	} while (*path++);
-	return ask | (filter->unless & ~pass);
+	return found | (filter->unless & ~excluded);
 }
 
-static enum file_operation operation_of(const struct event *call)
+unsigned int path_filter_run_call(const struct path_filter *filter, const struct event *call)
 {
-	if (call->kind == KIND_OPEN)
-		return call->file.access == ACCESS_WRITE ? FILE_WRITE : FILE_READ;
-	if (call->kind == KIND_DELETE)
-		return FILE_DELETE;
+	unsigned int bits = path_filter_run(filter, call->file.path);
+
 	if (call->kind == KIND_RENAME)
-		return FILE_RENAME;
-	if (call->file.mode && strtoul(call->file.mode, NULL, 8) > ACCESSPERMS)
-		return FILE_SPECIAL_CHANGE;
-	return FILE_PLAIN_CHANGE;
+		bits |= path_filter_run(filter, call->file.from);
+	STRLIST_EACH(name, call->file.names)
+		bits |= path_filter_run(filter, name);
+	return bits;
 }
 
-bool path_filter_asks(const struct path_filter *filter, const struct event *call)
+unsigned int path_filter_find(const struct path_filter *filter, const void *bytes, size_t len)
 {
-	unsigned int asked = path_filter_run(filter, call->file.path);
+	const struct filter_state *state = filter->states;
+	unsigned int found = 0;
 
-	if (call->kind == KIND_RENAME)
-		asked |= path_filter_run(filter, call->file.from);
-	return asked & 1U << operation_of(call);
+	for (size_t i = 0; i < len; i++) {
+		state = state_after(filter, state, ((const uint8_t *)bytes)[i]);
+		found |= state->found;
+	}
+	return found;
 }

@@ -1,7 +1,6 @@
 #include "rules/engine/engine.h"
 
 #include "common/base/text.h"
-#include "common/record/path_filter.h"
 #include "rules/engine/state.h"
 
 int engine_rulebook(struct engine *engine, struct policy *collector, struct policy *start,
@@ -675,12 +674,7 @@ const char *engine_describe_policy(const struct engine *engine)
 	return rulebook_description(engine->book);
 }
 
-void engine_path_filter(struct engine *engine, const char *sandbox_id, struct path_filter *filter)
+const struct account *engine_account(const struct engine *engine, const char *sandbox_id)
 {
-	const struct account *account = account_by_id(engine, sandbox_id);
-
-	if (account)
-		score_path_filter(account, filter);
-	else
-		*filter = (struct path_filter){ .unless = UINT8_MAX };
+	return account_by_id(engine, sandbox_id);
 }

@@ -13,7 +13,7 @@
 #include "rules/engine/decision.h"
 
 struct engine;
-struct path_filter;
+struct account;
 struct preset;
 struct profile;
 struct tools;
@@ -62,8 +62,8 @@ bool engine_holds_call(const struct engine *engine, const char *sandbox_id);
 
 /* A JSON object about the policy in force: rules, skipped, warnings, profiles, digest. */
 const char *engine_describe_policy(const struct engine *engine);
-/* Which file operations a rule could stop in this sandbox (common/record/path_filter.h). */
-void engine_path_filter(struct engine *engine, const char *sandbox_id, struct path_filter *filter);
+/* For the questions of rules/engine/unasked.h. NULL for an unknown sandbox. */
+const struct account *engine_account(const struct engine *engine, const char *sandbox_id);
 
 /*
  * For a replay, before the first record: lays a policy (policy_gather_overlay()) over all others,

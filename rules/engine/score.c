@@ -168,11 +168,17 @@ static void wrapper_check(struct scoring *scoring, struct decision *decision)
 		      decision->remark);
 }
 
-static bool rule_wants_snapshot(const struct profile *profile, const char *workspace,
-				const struct sigma_rule *rule)
+bool rule_wants_snapshot(const struct profile *profile, const char *workspace,
+			 const struct sigma_rule *rule)
 {
 	return rule->snapshot && workspace && profile->traits.snapshots.enabled != FLAG_FALSE &&
 	       profile_action(profile, rule, rule->action) != ACTION_NONE;
+}
+
+bool rule_is_only_for_snapshots(const struct profile *profile, const struct sigma_rule *rule)
+{
+	return rule->snapshot && rule->level == LEVEL_INFORMATIONAL &&
+	       profile_action(profile, rule, rule->action) <= ACTION_ALERT;
 }
 
 static void hit_apply(struct scoring *scoring, const struct sigma_hit *hit, struct event *event)
@@ -190,9 +196,7 @@ static void hit_apply(struct scoring *scoring, const struct sigma_hit *hit, stru
 		EXPLAIN(scoring, "%s has the workspace saved first", rule_label(rule));
 		event->snapshot = FLAG_TRUE;
 	}
-	/* A rule that is only there to ask for a snapshot says nothing against honest work. */
-	if (rule->snapshot && rule->level == LEVEL_INFORMATIONAL &&
-	    profile_action(scoring->profile, rule, rule->action) <= ACTION_ALERT)
+	if (rule_is_only_for_snapshots(scoring->profile, rule))
 		return;
 	if (rule->reads_novel && scoring->scratch->usual.len) {
 		const char *usual = scoring->scratch->usual.data;
@@ -392,44 +396,4 @@ void score_event(struct account *account, struct scratch *scratch, struct event 
 		call_score(account, scratch, event, event, decision);
 	else if (call_of_result(event, &call))
 		call_score(account, scratch, &call, event, decision);
-}
-
-bool score_rule_may_hold(const struct profile *profile, const char *workspace,
-			 const struct sigma_rule *rule)
-{
-	return profile->traits.enforcing && !rule->silent && !rule->reads_result &&
-	       (profile_action(profile, rule, rule->action) >= ACTION_PAUSE ||
-		rule_wants_snapshot(profile, workspace, rule));
-}
-
-void score_path_filter(const struct account *account, struct path_filter *filter)
-{
-	const struct profile *profile = account->profile;
-	const char *workspace = account->start->sandbox->workspace;
-	const struct sigma_set *set = account->book->set;
-	struct sigma_paths *paths = sigma_paths_new(set, workspace);
-	bool enforcing = profile->traits.enforcing;
-	AUTO(buf_free) struct buf globs = { 0 };
-	const struct sigma_rule *rule;
-
-	for (size_t i = 0; (rule = sigma_rule_at(set, i)); i++)
-		if (score_rule_may_hold(profile, workspace, rule))
-			sigma_paths_add_rule(paths, rule);
-	if (enforcing && profile->allow.lists[ALLOW_WRITE].present &&
-	    profile_action(profile, &builtin_rules[BUILTIN_ALLOW_WRITE],
-			   profile->allow.otherwise) >= ACTION_PAUSE) {
-		allow_write_globs(&profile->allow, workspace, &globs);
-		sigma_paths_ask_unless(paths, 1U << CLASS_WRITE | 1U << CLASS_DELETE,
-				       strlist_of(&globs));
-	}
-	for (size_t i = 0; enforcing && i < profile->limit_count; i++) {
-		const struct limit *limit = &profile->limits[i];
-
-		if (limit_file_classes(limit) &&
-		    profile_action(profile, &builtin_rules[BUILTIN_LIMIT + limit->measure],
-				   limit->action) >= ACTION_PAUSE)
-			sigma_paths_ask_unless(paths, limit_file_classes(limit),
-					       (struct strlist){ 0 });
-	}
-	sigma_paths_finish(paths, filter);
 }

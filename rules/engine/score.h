@@ -9,8 +9,8 @@
 /* event is a call, a usage record or a result record. Fills all of decision but its state. */
 void score_event(struct account *account, struct scratch *scratch, struct event *event,
 		 struct decision *decision);
-/* What the lsm gate must ask about, so that it passes nothing that a rule would stop. */
-/* Whether a call that the rule matches must wait at its gate. workspace may be NULL. */
-bool score_rule_may_hold(const struct profile *profile, const char *workspace,
+/* workspace may be NULL. */
+bool rule_wants_snapshot(const struct profile *profile, const char *workspace,
 			 const struct sigma_rule *rule);
-void score_path_filter(const struct account *account, struct path_filter *filter);
+/* Such a rule says nothing against honest work, and raises no finding. */
+bool rule_is_only_for_snapshots(const struct profile *profile, const struct sigma_rule *rule);

@@ -1,7 +1,7 @@
 #include "rules/engine/slow_rules.h"
 
 #include "rules/engine/rulebook.h"
-#include "rules/engine/score.h"
+#include "rules/engine/unasked.h"
 
 static void rule_check(const struct rulebook *book, const struct sigma_rule *rule,
 		       struct buf *lines)
@@ -9,7 +9,7 @@ static void rule_check(const struct rulebook *book, const struct sigma_rule *rul
 	const struct profile *profile = book->profiles, *end = profile + book->profile_count;
 	const char *calls;
 
-	while (profile < end && !score_rule_may_hold(profile, "/workspace", rule))
+	while (profile < end && !rule_may_hold(profile, "/workspace", rule))
 		profile++;
 	calls = profile < end ? sigma_paths_always_asked(book->set, rule) : NULL;
 	if (!calls)

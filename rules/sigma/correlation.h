@@ -58,6 +58,9 @@ int correlation_bind_fields(struct builder *builder, struct correlation *correla
 /* Adds an event that the members in the mask matched; returns whether the condition now holds. */
 bool window_feed(struct sigma_state *state, const char *id, const struct correlation *correlation,
 		 uint64_t matched, struct subject *subject);
+/* How many events that match only those members are sure not to make the condition hold. */
+int64_t window_room(const struct sigma_state *state, const char *id,
+		    const struct correlation *correlation, uint64_t members, int64_t now);
 /* Drops the windows of correlations that the set lacks, if it is not the set last followed. */
 void state_follow(struct sigma_state *state, const struct sigma_set *set);
 struct judged *state_judged(struct sigma_state *state);

@@ -213,11 +213,9 @@ const struct command *subject_command(struct subject *subject)
 /* Rules ask for Program on every open, so this does without the list of commands where it can. */
 static struct command_words words_of(struct subject *subject)
 {
-	const struct process *process = subject->event->process;
-
-	if (reads_other_command(subject))
+	if (subject->view == VIEW_EXEC)
 		return subject_command(subject)->words;
-	return process_words(process);
+	return process_words(subject->event->process);
 }
 
 static void add_name(struct slot *slot, const char *path)

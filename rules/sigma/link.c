@@ -112,7 +112,7 @@ static int correlation_link(struct linker *linker, struct rule *rule, int depth)
 	if (rule->skipped)
 		return 0;
 	for (size_t i = 0; i < correlation->member_count; i++) {
-		correlation->members[i].rule->feeds = true;
+		correlation->members[i].rule->meta.feeds = true;
 		correlation->members[i].rule->generated |= correlation->generate;
 	}
 	*ARRAY_PUSH(set->correlations, set->summary.correlations) = rule;
@@ -180,7 +180,7 @@ static void rule_settle(struct linker *linker, struct rule *rule)
 {
 	struct sigma_rule *meta = &rule->meta;
 
-	meta->silent = rule->feeds && !rule->generated;
+	meta->silent = rule->meta.feeds && !rule->generated;
 	meta->reads_result = !rule->correlation && expr_reads(rule->expr) & FIELD(SF_RESULT);
 	meta->reads_novel = !rule->correlation && rule->expr->affirms & FIELD(SF_NOVEL);
 	if (meta->silent && meta->action > ACTION_ALERT)

@@ -117,7 +117,7 @@ static bool detections_match(struct sigma_set *set, struct judged *judged)
 		if (subject->reading && !reading_concerns(subject, rule->expr))
 			continue;
 		conclude(set, judged, rule, rule_eval(rule, subject));
-		feeding |= rule->feeds && rule->matched_round == set->round;
+		feeding |= rule->meta.feeds && rule->matched_round == set->round;
 	}
 	return feeding;
 }
@@ -198,8 +198,14 @@ void set_match(struct sigma_set *set, struct sigma_state *state)
 size_t sigma_match(struct sigma_set *set, struct sigma_state *state, const struct event *event,
 		   const struct sigma_context *context, const struct sigma_hit **hits)
 {
+	const struct process *process = event->process;
+
+	*hits = set->hits;
+	/* Nearly every process ends so, and its command line need not be read again for that. */
+	if (event->kind == KIND_EXIT && set->summary.ignores_clean_exits && process &&
+	    process->exit_code.set && !process->exit_code.value && !process->signal)
+		return 0;
 	subject_begin(&set->subject, event, context);
 	set_match(set, state);
-	*hits = set->hits;
 	return set->hit_count;
 }

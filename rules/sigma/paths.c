@@ -1,5 +1,5 @@
 /*
- * The kernel's path filter. A rule is reduced to literals of which a path must contain one; else
+ * The path filter. A rule is reduced to literals of which a path must contain one; else
  * to prefixes under which it cannot match; else the operation is always asked about.
  *
  * Literals ignore case and may share symbols, which only asks more. Prefixes let a call pass, so
@@ -8,7 +8,6 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "common/record/path_filter.h"
 #include "rules/sigma/automaton.h"
 #include "rules/sigma/needs.h"
 #include "rules/sigma/set.h"
@@ -26,38 +25,42 @@ struct prefixes {
 
 struct ask {
 	struct literal literal;
-	uint8_t operations;
+	uint16_t bits;
 };
 
-/* Every call of a view is one of these. Each has the bit of its class too. */
+/* Every call of a view is one of these. */
 static const struct operation {
 	enum view view;
-	enum file_operation bit, class_bit;
 	const char *name;
-} operations[] = {
-	{ VIEW_READ, FILE_READ, FILE_READ, "open for reading" },
-	{ VIEW_WRITE, FILE_WRITE, FILE_WRITE_CLASS, "open for writing" },
-	{ VIEW_DELETE, FILE_DELETE, FILE_DELETE_CLASS, "delete" },
-	{ VIEW_RENAME, FILE_RENAME, FILE_WRITE_CLASS, "rename" },
-	{ VIEW_CHANGE, FILE_PLAIN_CHANGE, FILE_WRITE_CLASS, "chmod, link and truncation" },
-	{ VIEW_CHANGE, FILE_SPECIAL_CHANGE, FILE_WRITE_CLASS, NULL }, /* too rare to mention */
+} operations[FILE_OPERATIONS] = {
+	[FILE_READ] = { VIEW_READ, "open for reading" },
+	[FILE_WRITE] = { VIEW_WRITE, "open for writing" },
+	[FILE_DELETE] = { VIEW_DELETE, "delete" },
+	[FILE_RENAME] = { VIEW_RENAME, "rename" },
+	[FILE_PLAIN_CHANGE] = { VIEW_CHANGE, "chmod, link and truncation" },
+	[FILE_SPECIAL_CHANGE] = { VIEW_CHANGE, NULL }, /* too rare to mention */
 };
 
 struct sigma_paths {
 	struct arena arena;
 	const char *workspace; /* with a final slash, or NULL */
-	bool *added; /* by rule */
+	bool has_baseline;
+	struct added {
+		uint16_t everywhere, where_named;
+	} *added; /* by rule: the bits that it has been added for */
 	struct ask *asks;
 	size_t ask_count;
 	unsigned int unless;
-	struct prefixes pass[FILE_OPERATIONS];
+	struct prefixes pass[FILTER_BITS];
 };
 
-struct sigma_paths *sigma_paths_new(const struct sigma_set *set, const char *workspace)
+struct sigma_paths *sigma_paths_new(const struct sigma_set *set, const char *workspace,
+				    bool has_baseline)
 {
 	struct sigma_paths *paths = xalloc(sizeof(*paths));
 
-	paths->added = arena_alloc(&paths->arena, set->rule_count + 1);
+	paths->has_baseline = has_baseline;
+	paths->added = arena_alloc(&paths->arena, (set->rule_count + 1) * sizeof(*paths->added));
 	if (workspace_effective(workspace))
 		paths->workspace = arena_printf(&paths->arena, "%s%s", workspace,
 						workspace[strlen(workspace) - 1] == '/' ? "" : "/");
@@ -95,7 +98,7 @@ static void prefixes_intersect(struct prefixes *set, const struct prefixes *othe
 
 static void ask_unless(struct sigma_paths *paths, unsigned int mask, const struct prefixes *pass)
 {
-	for (enum file_operation which = 0; which < FILE_OPERATIONS; which++) {
+	for (int which = 0; which < FILTER_BITS; which++) {
 		if (mask & paths->unless & BIT(which))
 			prefixes_intersect(&paths->pass[which], pass);
 		else if (mask & BIT(which))
@@ -104,7 +107,7 @@ static void ask_unless(struct sigma_paths *paths, unsigned int mask, const struc
 	paths->unless |= mask;
 }
 
-void sigma_paths_ask_unless(struct sigma_paths *paths, unsigned int classes, struct strlist globs)
+void sigma_paths_ask_unless(struct sigma_paths *paths, unsigned int bits, struct strlist globs)
 {
 	struct prefixes pass = { 0 };
 
@@ -115,7 +118,7 @@ void sigma_paths_ask_unless(struct sigma_paths *paths, unsigned int classes, str
 			prefixes_add(&pass, (struct span){ arena_strdup(&paths->arena, glob),
 							   len + !glob[len] });
 	}
-	ask_unless(paths, file_operations_of(classes), &pass);
+	ask_unless(paths, bits, &pass);
 }
 
 /* The prefix of paths that the pattern is sure to match. */
@@ -203,12 +206,14 @@ static const struct expr *starts_with_workspace(struct sigma_paths *paths)
 
 /* An expression that says the same of this operation, with what is known of it spelt out. */
 static const struct expr *expr_for(struct sigma_paths *paths, const struct expr *expr,
-				   const struct operation *operation)
+				   enum file_operation operation)
 {
 	struct arena *arena = &paths->arena;
 	field_set known = paths->workspace ? FIELD(SF_IN_WORKSPACE) : 0;
 
-	if (operation->bit == FILE_PLAIN_CHANGE)
+	if (!paths->has_baseline)
+		known |= FIELD(SF_NOVEL);
+	if (operation == FILE_PLAIN_CHANGE)
 		known |= FIELD(SF_CHANGE) | FIELD(SF_MODE);
 	if (!(expr_reads(expr) & known) || expr->type == EXPR_FIELD)
 		return expr;
@@ -227,52 +232,76 @@ static const struct expr *expr_for(struct sigma_paths *paths, const struct expr 
 		return expr_join(arena, EXPR_AND,
 				 (const struct expr *[]){ expr, starts_with_workspace(paths) }, 2);
 	}
-	if (holds_for_plain_change(expr))
+	if (expr->field.id != SF_NOVEL && holds_for_plain_change(expr))
 		return expr;
 	/* A test for none of the views never holds. */
 	return expr_leaf(arena, EXPR_VIEW, (struct field_ref){ 0 });
 }
 
+static void add_literal(struct sigma_paths *paths, struct literal literal, unsigned int bits)
+{
+	*ARRAY_PUSH(paths->asks, paths->ask_count) = (struct ask){ literal, (uint16_t)bits };
+}
+
 static void add_operation(struct sigma_paths *paths, const struct expr *whole,
-			  const struct operation *operation)
+			  enum file_operation operation, struct added bits)
 {
 	const struct expr *expr = expr_for(paths, whole, operation);
-	enum view view = operation->view;
+	enum view view = operations[operation].view;
 	struct needs needs =
 		needs_of(&paths->arena, expr, view,
 			 FIELD(SF_TARGET) | (view == VIEW_RENAME ? FIELD(SF_SOURCE) : 0));
-	unsigned int mask = BIT(operation->bit) | BIT(operation->class_bit);
 	struct prefixes pass = { 0 };
 
 	/* Two bytes may be no more than the slash that every path starts with. */
 	if (!needs.count || needs.clauses[0].shortest <= 2) {
+		bits.where_named = 0;
 		expr_prefixes(paths, expr, view, false, &pass);
 		if (pass.count || !needs.count) {
-			ask_unless(paths, mask, &pass);
+			ask_unless(paths, bits.everywhere, &pass);
 			return;
 		}
 	}
 	for (size_t i = 0; i < needs.clauses[0].count; i++)
-		*ARRAY_PUSH(paths->asks, paths->ask_count) =
-			(struct ask){ needs.clauses[0].literals[i], (uint8_t)mask };
+		add_literal(paths, needs.clauses[0].literals[i],
+			    bits.everywhere | bits.where_named);
 }
 
-void sigma_paths_add_rule(struct sigma_paths *paths, const struct sigma_rule *rule)
+void sigma_paths_add_rule(struct sigma_paths *paths, const struct sigma_rule *rule,
+			  unsigned int everywhere, unsigned int where_named)
 {
+	const unsigned int holds = filter_bits_of_classes(FILTER_HOLDS, ~0U);
 	const struct correlation *correlation = rule_of(rule)->correlation;
+	struct added *added = &paths->added[rule->index];
 
-	if (paths->added[rule->index])
+	/* A call's result is not known while it waits. */
+	everywhere &= ~added->everywhere & (rule->reads_result ? ~holds : ~0U);
+	where_named &= ~added->where_named & (rule->reads_result ? ~holds : ~0U);
+	if (!(everywhere | where_named))
 		return;
-	paths->added[rule->index] = true;
-	for (size_t i = 0; correlation && i < correlation->member_count; i++) {
-		const struct sigma_rule *member = &correlation->members[i].rule->meta;
+	added->everywhere |= everywhere;
+	added->where_named |= where_named;
+	for (size_t i = 0; correlation && i < correlation->member_count; i++)
+		if (correlation->members[i].completes)
+			sigma_paths_add_rule(paths, &correlation->members[i].rule->meta, everywhere,
+					     where_named);
+	for (enum file_operation which = 0; !correlation && which < FILE_OPERATIONS; which++) {
+		unsigned int own =
+			FILTER_BIT(FILTER_HOLDS, which) | FILTER_BIT(FILTER_NOTICES, which);
 
-		if (correlation->members[i].completes && !member->reads_result)
-			sigma_paths_add_rule(paths, member);
+		if (rule_of(rule)->views & BIT(operations[which].view) &&
+		    (everywhere | where_named) & own)
+			add_operation(paths, rule_of(rule)->expr, which,
+				      (struct added){ everywhere & own, where_named & own });
 	}
-	for (size_t i = 0; !correlation && i < ARRAY_SIZE(operations); i++)
-		if (rule_of(rule)->views & BIT(operations[i].view))
-			add_operation(paths, rule_of(rule)->expr, &operations[i]);
+}
+
+void sigma_paths_add_text(struct sigma_paths *paths, const char *text, size_t len,
+			  unsigned int bits)
+{
+	const char *copy = memcpy(arena_alloc(&paths->arena, len), text, len);
+
+	add_literal(paths, (struct literal){ SF_TARGET, (const uint8_t *)copy, len }, bits);
 }
 
 static void paths_free(struct sigma_paths *paths)
@@ -284,13 +313,13 @@ static void paths_free(struct sigma_paths *paths)
 
 const char *sigma_paths_always_asked(const struct sigma_set *set, const struct sigma_rule *rule)
 {
-	struct sigma_paths *paths = sigma_paths_new(set, "/workspace");
+	struct sigma_paths *paths = sigma_paths_new(set, "/workspace", true);
 	const char *name = NULL;
 
-	sigma_paths_add_rule(paths, rule);
-	for (size_t i = 0; !name && i < ARRAY_SIZE(operations); i++)
-		if (paths->unless & BIT(operations[i].bit) && !paths->pass[operations[i].bit].count)
-			name = operations[i].name;
+	sigma_paths_add_rule(paths, rule, filter_bits_of_classes(FILTER_HOLDS, ~0U), 0);
+	for (enum file_operation which = 0; !name && which < FILE_OPERATIONS; which++)
+		if (paths->unless & FILTER_BIT(FILTER_HOLDS, which) && !paths->pass[which].count)
+			name = operations[which].name;
 	paths_free(paths);
 	return name;
 }
@@ -330,7 +359,7 @@ static size_t admit_prefixes(struct sigma_paths *paths, bool exact[256])
 	size_t states = 2;
 
 	exact[0] = true;
-	for (struct prefixes *pass = paths->pass; pass < paths->pass + FILE_OPERATIONS; pass++) {
+	for (struct prefixes *pass = paths->pass; pass < paths->pass + FILTER_BITS; pass++) {
 		size_t kept = 0;
 
 		for (size_t i = 0; i < pass->count; i++)
@@ -368,9 +397,9 @@ static void choose_symbols(const struct sigma_paths *paths, const bool exact[256
 }
 
 static bool add_literals(const struct sigma_paths *paths, struct automaton *literals,
-			 size_t max_len, size_t max_states, uint8_t *ask)
+			 size_t max_len, size_t max_states, uint16_t *found)
 {
-	memset(ask, 0, max_states);
+	memset(found, 0, max_states * sizeof(*found));
 	automaton_begin(literals);
 	for (size_t i = 0; i < paths->ask_count; i++) {
 		struct literal word = literal_shorten(paths->asks[i].literal, max_len);
@@ -380,7 +409,7 @@ static bool add_literals(const struct sigma_paths *paths, struct automaton *lite
 			automaton_free(literals);
 			return false;
 		}
-		ask[state] |= paths->asks[i].operations;
+		found[state] |= paths->asks[i].bits;
 	}
 	return true;
 }
@@ -389,7 +418,7 @@ static bool add_literals(const struct sigma_paths *paths, struct automaton *lite
 static void write_literals(const struct sigma_paths *paths, struct automaton *literals, size_t base,
 			   struct path_filter *filter)
 {
-	uint8_t own[PATH_FILTER_STATES];
+	uint16_t own[PATH_FILTER_STATES];
 	size_t max_len = LITERAL_BYTES_MAX;
 
 	/* Words of one symbol always fit. */
@@ -398,17 +427,11 @@ static void write_literals(const struct sigma_paths *paths, struct automaton *li
 	automaton_finish(literals);
 	for (size_t state = 0; state < literals->states; state++) {
 		for (size_t word = literals->word[state]; word; word = literals->shorter[word])
-			filter->ask[base + state] |= own[word];
+			filter->states[base + state].found |= own[word];
 		for (size_t byte = 0; byte < 256; byte++)
-			filter->next[base + state][filter->symbol[byte]] =
+			filter->states[base + state].next[filter->symbol[byte]] =
 				(uint16_t)(base + automaton_step(literals, state, (uint8_t)byte));
 	}
-}
-
-static void shadow(struct path_filter *filter, size_t state, size_t of)
-{
-	memcpy(filter->next[state], filter->next[of], sizeof(filter->next[0]));
-	filter->ask[state] = filter->ask[of];
 }
 
 /* The trie takes the states below base, so a transition to one of the others leaves it. */
@@ -416,23 +439,23 @@ static void write_prefixes(const struct sigma_paths *paths, size_t base, struct 
 {
 	size_t used = 1;
 
-	shadow(filter, 0, base);
-	for (enum file_operation which = 0; which < FILE_OPERATIONS; which++) {
+	filter->states[0] = filter->states[base];
+	for (int which = 0; which < FILTER_BITS; which++) {
 		for (size_t i = 0; i < paths->pass[which].count; i++) {
 			struct span prefix = paths->pass[which].items[i];
 			size_t state = 0;
 
 			for (size_t j = 0; j <= prefix.len; j++) {
 				uint8_t byte = j ? (uint8_t)prefix.text[j - 1] : 0;
-				uint16_t *next = &filter->next[state][filter->symbol[byte]];
+				uint16_t *next = &filter->states[state].next[filter->symbol[byte]];
 
 				if (*next >= base) {
-					shadow(filter, used, *next);
+					filter->states[used] = filter->states[*next];
 					*next = (uint16_t)used++;
 				}
 				state = *next;
 			}
-			filter->pass[state] |= (uint8_t)BIT(which);
+			filter->states[state].excluded |= BIT(which);
 		}
 	}
 }
@@ -444,8 +467,7 @@ void sigma_paths_finish(struct sigma_paths *paths, struct path_filter *filter)
 	size_t base = admit_prefixes(paths, exact);
 
 	memset(filter, 0, sizeof(*filter));
-	filter->by_operation = true;
-	filter->unless = (uint8_t)paths->unless;
+	filter->unless = paths->unless;
 	choose_symbols(paths, exact, filter->symbol, literals.symbol);
 	write_literals(paths, &literals, base, filter);
 	write_prefixes(paths, base, filter);

@@ -118,6 +118,7 @@ int sigma_compile(const struct sigma_source *sources, size_t count, struct sigma
 	if (status)
 		return status;
 	indexes_build(set);
+	set->summary.ignores_clean_exits = clean_exits_match_nothing(set);
 	set->hits = xalloc((set->rule_count + 1) * sizeof(*set->hits));
 	set->summary.filters = set->filters.count;
 	set->summary.warnings = strlist_of(&set->warnings);

@@ -15,8 +15,7 @@ struct rule {
 	const struct yaml *document, *examples;
 	unsigned int views; /* of the events that can make it hit */
 	bool skipped;
-	bool feeds; /* a correlation names it */
-	bool generated; /* one that does has generate */
+	bool generated; /* a correlation that names it has generate */
 	enum {
 		LINK_NEW,
 		LINK_OPEN,
@@ -67,4 +66,6 @@ int document_read(struct sigma_set *set, const struct yaml *document, struct err
 int set_link(struct sigma_set *set, struct error *err);
 /* Matches set->subject, leaving set->hits and the rules' marks. */
 void set_match(struct sigma_set *set, struct sigma_state *state);
+/* Whether no rule can match an exit with status 0. */
+bool clean_exits_match_nothing(struct sigma_set *set);
 int examples_check(const struct yaml *examples, struct error *err);

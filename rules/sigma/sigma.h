@@ -7,9 +7,8 @@
  */
 #pragma once
 
-#include "common/record/event.h"
+#include "common/record/path_filter.h"
 
-struct path_filter;
 struct sigma_set;
 
 struct sigma_source {
@@ -36,6 +35,7 @@ struct sigma_rule {
 	bool snapshot; /* the workspace is saved before a call that it matches goes on */
 	bool reads_result; /* for a correlation: every rule that can complete it does */
 	bool reads_novel; /* so that its findings should say what was usual */
+	bool feeds; /* a correlation names it */
 	bool silent; /* it only feeds correlations, and is never among the hits */
 };
 
@@ -44,6 +44,7 @@ struct sigma_summary {
 	size_t correlations, filters;
 	size_t skipped; /* rules for other log sources, and what is built only on those */
 	size_t replaced;
+	bool ignores_clean_exits; /* no rule can match an exit with status 0 */
 	struct strlist warnings; /* "FILE:LINE: text" */
 };
 
@@ -137,15 +138,23 @@ size_t sigma_run_examples(struct sigma_set *set, const struct sigma_rule *rule,
 struct sigma_paths;
 
 /* workspace may be NULL. The set must outlive the builder. */
-struct sigma_paths *sigma_paths_new(const struct sigma_set *set, const char *workspace);
-/* Asks wherever this rule could hit; for a correlation, the rules that can complete it. */
-void sigma_paths_add_rule(struct sigma_paths *paths, const struct sigma_rule *rule);
+struct sigma_paths *sigma_paths_new(const struct sigma_set *set, const char *workspace,
+				    bool has_baseline);
 /*
- * Asks about these classes (a mask) except under an allow list of glob_match_path() patterns.
- * Only whole paths and patterns that are literal up to a final "**" can pass. An empty list asks
- * about everything in those classes, as a rate limit needs.
+ * Has the filter find these bits wherever the rule could hit; for a correlation, the rules that can
+ * complete it. Those in where_named are left out unless the rule names the paths that it is about.
  */
-void sigma_paths_ask_unless(struct sigma_paths *paths, unsigned int classes, struct strlist globs);
+void sigma_paths_add_rule(struct sigma_paths *paths, const struct sigma_rule *rule,
+			  unsigned int everywhere, unsigned int where_named);
+/* Has it find the bits wherever this text occurs. A NUL stands for the end of a path. */
+void sigma_paths_add_text(struct sigma_paths *paths, const char *text, size_t len,
+			  unsigned int bits);
+/*
+ * Has it find the bits except under an allow list of glob_match_path() patterns. Only whole paths
+ * and patterns that are literal up to a final "**" can pass. An empty list finds them everywhere,
+ * as a rate limit needs.
+ */
+void sigma_paths_ask_unless(struct sigma_paths *paths, unsigned int bits, struct strlist globs);
 /* Writes the filter and frees the builder. What does not fit makes it ask more. */
 void sigma_paths_finish(struct sigma_paths *paths, struct path_filter *filter);
 /* Names a kind of call about which this rule would have the filter ask on every path, or NULL. */

@@ -391,6 +391,37 @@ bool window_feed(struct sigma_state *state, const char *id, const struct correla
 	return holds;
 }
 
+int64_t window_room(const struct sigma_state *state, const char *id,
+		    const struct correlation *correlation, uint64_t members, int64_t now)
+{
+	const struct window *window = table_get(&state->windows, STR_KEY(id));
+	bool has_group = false;
+	uint64_t most = 0;
+	double room = 0;
+
+	for (const struct table_entry *entry = window ? window->groups.newest : NULL; entry;
+	     entry = entry->older) {
+		const struct group *group = entry->value;
+
+		if (now - group->time > correlation->timespan)
+			break;
+		has_group = true;
+		most = MAX(most, group->count);
+	}
+	/* Only its first step begins a run. */
+	if (correlation->type == CORRELATION_TEMPORAL_ORDERED)
+		return has_group || members & 1 ? 0 : INT64_MAX;
+	if (correlation->type != CORRELATION_EVENT_COUNT)
+		return 0;
+	for (size_t i = 0; i < correlation->bound_count; i++) {
+		const struct bound *bound = &correlation->bounds[i];
+
+		if (bound->comparison == COMPARE_EQ || bound->comparison >= COMPARE_GT)
+			room = MAX(room, bound->number - 1 - (double)most);
+	}
+	return (int64_t)MIN(room, (double)INT32_MAX);
+}
+
 static void group_save(const struct group *group, struct buf *out)
 {
 	buf_add_varint(out, group->key);

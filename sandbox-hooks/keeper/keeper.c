@@ -15,6 +15,7 @@
 #include "sandbox-hooks/keeper/call.h"
 #include "sandbox-hooks/keeper/filter.h"
 #include "sandbox-hooks/keeper/inbox.h"
+#include "sandbox-hooks/keeper/lease_view.h"
 
 #define ERESTARTNOINTR 513
 #define THREAD_STACK_SIZE (256 << 10)
@@ -41,6 +42,7 @@ struct server {
 	unsigned int classes; /* those to ask about: none if the sandbox is not watched */
 	int64_t answered; /* when the last call was */
 	bool in_burst; /* the call in hand came soon after it */
+	struct lease_view lease;
 	struct buf frame;
 	struct arena arena;
 	struct task task;
@@ -61,6 +63,7 @@ int keeper_hand(int channel, const char *sandbox_id, int listener, int slot)
 static void server_disconnect(struct server *server)
 {
 	control_close(MOVE(server->control));
+	lease_view_close(&server->lease);
 }
 
 static int server_introduce(struct server *server)
@@ -85,6 +88,9 @@ static int server_introduce(struct server *server)
 	server->classes = classes ? classes_from_json(classes) : ~0U;
 	free(server->task.cgroup);
 	server->task.cgroup = xstrdup(json_get_str(reply, "cgroup"));
+	server->lease = (struct lease_view){ .place = { json_get_int(reply, "lease_map", 0),
+							json_get_int(reply, "lease_index", 0) },
+					     .cgroup_id = json_get_int(reply, "cgroup_id", 0) };
 	server->control = MOVE(control);
 	return 0;
 }
@@ -180,6 +186,10 @@ static int server_judge(struct server *server)
 	err = call_describe(&server->task, &server->call->data, &call);
 	if (err || !(call.classes & server->classes))
 		return err;
+	/* If the thread's id has gone to another, the answer to the dead one's call does no harm.
+	 */
+	if (lease_view_passes(&server->lease, &call.event))
+		return 0;
 	err = call.exchange ? server_ask_reversed(server, &call) : 0;
 	return err ? err : server_ask(server, &call);
 }

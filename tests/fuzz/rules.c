@@ -1,5 +1,5 @@
 /* Any bytes as a rule file: compile it, run its examples, match it, and derive its path filter. */
-#include "common/record/path_filter.h"
+#include "rules/sigma/programs.h"
 #include "rules/sigma/sigma.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -37,13 +37,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	AUTO(free) char *text = xstrndup(source.text, size);
 	AUTO(buf_free) struct buf failures = { 0 };
-	struct sigma_paths *paths = sigma_paths_new(set, "/work");
+	struct sigma_paths *paths = sigma_paths_new(set, "/work", false);
 	const struct sigma_rule *rule;
 
 	for (size_t i = 0; (rule = sigma_rule_at(set, i)); i++) {
 		sigma_run_examples(set, rule, &failures);
-		sigma_paths_add_rule(paths, rule);
+		sigma_paths_add_rule(paths, rule, ~0U, 0);
 	}
+	programs_list_texts(set, &failures);
 	sigma_paths_finish(paths, &filter);
 	match_every_kind(set, text);
 	return 0;

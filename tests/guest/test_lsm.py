@@ -310,6 +310,18 @@ def test_without_a_collector_a_call_stops_retrying_and_the_next_one_decides(sand
     assert outcomes(process) == ["EPERM", "ok"]
 
 
+def test_a_count_of_execs_stops_the_very_exec_that_reaches_it(sandbox):
+    started = rule("started", "process_creation", {"Image|endswith": "/true"}, "alert")
+    count = {"type": "event_count", "rules": ["started"], "timespan": "1h"}
+    storm = {"title": "Storm", "correlation": count | {"condition": {"gte": 30}}}
+    sandbox.use(started, storm | {"cgwarden": {"action": "deny"}})
+    process = sandbox.start("sh", "-c", "n=0; while /bin/true; do n=$((n+1)); done; echo $n")
+    assert outcomes(process) == ["29"]
+    execs = sandbox.events(process, "--kind", "exec", "--where", "process.exe=*/true")
+    assert len(execs) == 30
+    assert any("gate" not in record for record in execs)
+
+
 def test_a_build_asks_about_under_one_file_operation_in_a_hundred(sandbox):
     """The project's own sources, under the default rules."""
     archive = sandbox.work / "source.tar"

@@ -1,6 +1,6 @@
 /* Seeded random histories: a checkpoint at any point changes no decision. */
-#include "common/record/path_filter.h"
 #include "rules/engine/created.h"
+#include "rules/engine/unasked.h"
 #include "tests/unit/engine_trial.h"
 
 #define STEPS 600
@@ -257,11 +257,12 @@ START_TEST(the_path_filter_passes_nothing_that_a_profile_would_stop)
 			xprintf("{thresholds: {pause: off, suspend: off}, %s", profiles[i] + 1);
 		AUTO(trial_free) struct trial *trial = trial_new(rule_sets[1], profile);
 
-		engine_path_filter(trial->engine, TRIAL_SANDBOX, filter);
+		unasked_path_filter(engine_account(trial->engine, TRIAL_SANDBOX), filter);
 		for (int step = 0; step < 500; step++) {
 			struct event *call = trial_event(trial, "'gate':'lsm',%s",
 							 random_file_call(trial, &seed));
-			bool asked = path_filter_asks(filter, call);
+			bool asked = path_filter_run_call(filter, call) &
+				     filter_bit_of_call(FILTER_HOLDS, call);
 
 			passed += !asked;
 			if (trial_decide(trial, call) >= ACTION_PAUSE) {

@@ -132,33 +132,33 @@ static struct event some_event(struct arena *arena, uint64_t *seed)
 	return event;
 }
 
-#define CLASS_BITS (BIT(CLASS_WRITE) | BIT(CLASS_DELETE) | BIT(CLASS_READ))
+#define HOLDS(classes) filter_bits_of_classes(FILTER_HOLDS, classes)
 
-/* The classes that the last release's kernel programs would ask about. */
+/* The classes of the plainest operations that the filter holds. */
 static unsigned int asked(const struct path_filter *filter, const char *path)
 {
-	return path_filter_run(filter, path) & CLASS_BITS;
+	unsigned int bits = path_filter_run(filter, path);
+
+	return (bits & FILTER_BIT(FILTER_HOLDS, FILE_READ) ? BIT(CLASS_READ) : 0) |
+	       (bits & FILTER_BIT(FILTER_HOLDS, FILE_WRITE) ? BIT(CLASS_WRITE) : 0) |
+	       (bits & FILTER_BIT(FILTER_HOLDS, FILE_DELETE) ? BIT(CLASS_DELETE) : 0);
 }
 
 static bool asks_about(const struct path_filter *filter, const struct event *event)
 {
-	unsigned int classes = asked(filter, event->file.path);
-
-	if (event->kind == KIND_RENAME)
-		classes |= asked(filter, event->file.from);
-	return classes & event_classes(event) && path_filter_asks(filter, event);
+	return path_filter_run_call(filter, event) & filter_bit_of_call(FILTER_HOLDS, event);
 }
 
 static struct path_filter *filter_of(const struct sigma_set *set, const char *workspace,
 				     enum action least)
 {
-	struct sigma_paths *paths = sigma_paths_new(set, workspace);
+	struct sigma_paths *paths = sigma_paths_new(set, workspace, false);
 	struct path_filter *filter = xalloc(sizeof(*filter));
 	const struct sigma_rule *rule;
 
 	for (size_t i = 0; (rule = sigma_rule_at(set, i)); i++)
 		if (!rule->silent && rule->action >= least)
-			sigma_paths_add_rule(paths, rule);
+			sigma_paths_add_rule(paths, rule, HOLDS(~0U), 0);
 	sigma_paths_finish(paths, filter);
 	return filter;
 }
@@ -239,10 +239,10 @@ START_TEST(what_does_not_fit_only_asks_more)
 
 	AUTO(sigma_free) struct sigma_set *set = compiled(text.data);
 	AUTO(free) struct path_filter *filter = xalloc(sizeof(*filter));
-	struct sigma_paths *paths = sigma_paths_new(set, NULL);
+	struct sigma_paths *paths = sigma_paths_new(set, NULL, false);
 
-	sigma_paths_add_rule(paths, sigma_rule_at(set, 0));
-	sigma_paths_ask_unless(paths, BIT(CLASS_WRITE), strlist_of(&words));
+	sigma_paths_add_rule(paths, sigma_rule_at(set, 0), HOLDS(~0U), 0);
+	sigma_paths_ask_unless(paths, HOLDS(BIT(CLASS_WRITE)), strlist_of(&words));
 	sigma_paths_finish(paths, filter);
 	STRLIST_EACH(word, strlist_of(&words)) {
 		struct event event = { .kind = KIND_DELETE, .file.path = word };
@@ -266,11 +266,13 @@ START_TEST(allow_lists_pass_exactly_and_together)
 	AUTO(sigma_free)
 	struct sigma_set *set = compiled(RULE_ON("r", "file_event", "FileName|endswith: .key"));
 	AUTO(free) struct path_filter *filter = xalloc(sizeof(*filter));
-	struct sigma_paths *paths = sigma_paths_new(set, NULL);
+	struct sigma_paths *paths = sigma_paths_new(set, NULL, false);
 
-	sigma_paths_add_rule(paths, sigma_rule_at(set, 0));
-	sigma_paths_ask_unless(paths, BIT(CLASS_WRITE), (struct strlist){ wide, sizeof(wide) });
-	sigma_paths_ask_unless(paths, BIT(CLASS_WRITE), (struct strlist){ narrow, sizeof(narrow) });
+	sigma_paths_add_rule(paths, sigma_rule_at(set, 0), HOLDS(~0U), 0);
+	sigma_paths_ask_unless(paths, HOLDS(BIT(CLASS_WRITE)),
+			       (struct strlist){ wide, sizeof(wide) });
+	sigma_paths_ask_unless(paths, HOLDS(BIT(CLASS_WRITE)),
+			       (struct strlist){ narrow, sizeof(narrow) });
 	sigma_paths_finish(paths, filter);
 	for (size_t i = 0; i < ARRAY_SIZE(passing); i++)
 		ck_assert_uint_eq(asked(filter, passing[i]), 0);
@@ -336,9 +338,8 @@ START_TEST(operations_and_modes_are_told_apart)
 				 RULE_ON("b", "file_delete", "InWorkspace: true"));
 	AUTO(free) struct path_filter *filter = filter_of(set, "/srv/app", ACTION_ALERT);
 
-	ck_assert_uint_eq(path_filter_run(filter, "/tmp/x") & ~CLASS_BITS,
-			  BIT(FILE_SPECIAL_CHANGE));
-	ck_assert_uint_eq(path_filter_run(filter, "/srv/app") & ~CLASS_BITS,
+	ck_assert_uint_eq(path_filter_run(filter, "/tmp/x"), BIT(FILE_SPECIAL_CHANGE));
+	ck_assert_uint_eq(path_filter_run(filter, "/srv/app"),
 			  BIT(FILE_SPECIAL_CHANGE) | BIT(FILE_DELETE));
 }
 END_TEST

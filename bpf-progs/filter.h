@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* Which paths the lsm gate asks about: a sandbox's filter, run over each name that a file has. */
+/* Which calls the rules care about: a sandbox's filter, run over each name that a file has. */
 #pragma once
 
 #include "bpf-progs/names.h"
@@ -20,23 +20,25 @@ struct {
 	__uint(max_entries, FILTERS_MAX);
 	__type(key, __u32);
 	__array(values, struct filter_map);
-} lsm_filters SEC(".maps");
+} own_filters SEC(".maps");
 
-MAP(own_linked, HASH, struct linked_key, __u8[LINK_NAME_BYTES], 65536, BPF_F_NO_PREALLOC);
+MAP(own_linked, HASH, struct linked_key, __u8[LINK_NAME_BYTES], 16384, BPF_F_NO_PREALLOC);
 
 struct filter_run {
 	struct scratch *s;
 	const struct filter *filter;
 };
 
-static __always_inline void filter_visit(struct scratch *s, const struct filter *filter,
-					 __u64 state)
+static __always_inline const struct filter_row *
+row_after(const struct filter *filter, const struct filter_row *row, __u8 byte, __u64 *state)
 {
-	barrier_var(state);
-	state &= FILTER_STATES - 1;
-	s->scan.state = state;
-	s->scan.ask |= filter->ask[state];
-	s->scan.pass |= filter->pass[state];
+	__u64 symbol = filter->symbol[byte], next;
+
+	barrier_var(symbol);
+	next = row->next[symbol & 63];
+	barrier_var(next);
+	*state = next & (FILTER_STATES - 1);
+	return &filter->rows[*state];
 }
 
 /* One callback costs as much as several bytes do, so it takes FILTER_STRIDE of them. */
@@ -46,105 +48,53 @@ static long filter_step(__u64 step, struct filter_run *run)
 	const struct filter *filter = run->filter;
 	const __u8 *bytes = &s->bytes[AT_MOST(s->scan.at, WALK_AT + PATH_BYTES)];
 	__u64 left = s->scan.end - s->scan.at, state = s->scan.state & (FILTER_STATES - 1);
-	__u32 ask = 0, pass = 0;
+	const struct filter_row *row = &filter->rows[state];
+	__u32 marks = 0;
 
+#pragma unroll
 	for (__u32 i = 0; i < FILTER_STRIDE; i++) {
-		if (i >= left)
+		row = row_after(filter, row, bytes[i], &state);
+		marks |= row->marks;
+		if (i + 1 >= left)
 			break;
-		state = filter->next[state][filter->symbol[bytes[i]] & (FILTER_SYMBOLS - 1)];
-		barrier_var(state);
-		state &= FILTER_STATES - 1;
-		ask |= filter->ask[state];
-		pass |= filter->pass[state];
 	}
 	s->scan.at += FILTER_STRIDE;
 	s->scan.state = state;
-	s->scan.ask |= ask;
-	s->scan.pass |= pass;
+	s->scan.marks |= marks;
 	return 0;
 }
 
-static __always_inline const struct filter *filter_of(struct scratch *s)
-{
-	struct slot *slot = slot_at(s->slot);
-	void *inner = slot ? array_at(&lsm_filters, slot->gates.filter) : NULL;
+enum text_kind {
+	TEXT_GOES_ON, /* from the text before */
+	TEXT_OTHER_NAME, /* only a rule that names it counts */
+	TEXT_PATH,
+};
 
-	return inner ? array_at(inner, 0) : NULL;
-}
-
-/* Feeds the filter len bytes of the buffer: the start of a path, or else what follows. */
-__noinline int filter_text(struct scratch *s, __u32 position, __u32 len, int is_start)
+/* Feeds the filter len bytes of the buffer, and adds what it says to s->scan.bits. */
+__noinline int filter_text(struct scratch *s, __u32 position, __u32 len, int kind)
 {
-	struct filter_run run = { s, s ? filter_of(s) : NULL };
+	struct kernel_lease *lease = s ? lease_at(s->slot) : NULL;
+	void *inner = lease ? array_at(&own_filters, lease->filter) : NULL;
+	struct filter_run run = { s, inner ? array_at(inner, 0) : NULL };
 
 	if (!s)
 		return 0;
 	if (!run.filter) {
-		s->scan.ask = ~0;
+		s->scan.bits = ~0;
 		return 0;
 	}
-	if (is_start) {
-		filter_visit(s, run.filter, 0);
-		filter_visit(s, run.filter,
-			     run.filter->next[0][run.filter->symbol[0] & (FILTER_SYMBOLS - 1)]);
+	if (kind != TEXT_GOES_ON) {
+		__u64 state;
+
+		s->scan.marks = row_after(run.filter, run.filter->rows, '\0', &state)->marks;
+		s->scan.state = state;
 	}
 	s->scan.at = position;
 	s->scan.end = position + len;
 	bpf_loop((len + FILTER_STRIDE - 1) / FILTER_STRIDE, filter_step, &run, 0);
-	return 0;
-}
-
-/*
- * Adds the path of s->walk, and returns the operations for which it needs a verdict. s->scan.ask is
- * left with those for which it does because a rule names it.
- */
-__noinline int put_filtered(struct scratch *s, int tag)
-{
-	if (!s)
-		return ~0;
-	__u32 start = s->record.parts + sizeof(struct part);
-	int flags = put_walked(s, tag);
-	const struct filter *filter = filter_of(s);
-
-	s->scan.ask = s->scan.pass = 0;
-	if (!filter || flags & PART_CUT) {
-		s->scan.ask = ~0;
-		return ~0;
-	}
-	filter_text(s, start, s->record.parts - start, true);
-	return s->scan.ask | (filter->unless & ~s->scan.pass);
-}
-
-static long name_step(__u64 step, struct scratch **context)
-{
-	struct scratch *s = *context;
-	struct part *part = (struct part *)&s->bytes[AT_MOST(s->scan.part, PARTS_BYTES)];
-	__u32 start = s->scan.part + sizeof(*part), len = part->len, is_start = !s->scan.joined;
-
-	if (s->scan.part >= s->record.parts)
-		return 1;
-	s->scan.part = start + len;
-	s->scan.joined = part->tag == PART_GIVEN_BASE;
-
-	/* A base and the name that follows it are one path, with a slash for the base's NUL. */
-	__u8 *last = &s->bytes[AT_MOST(start + len - 1, PARTS_BYTES)];
-
-	if (s->scan.joined)
-		*last = '/';
-	filter_text(s, start, len, is_start);
-	if (s->scan.joined)
-		*last = '\0';
-	return 0;
-}
-
-/* Adds to s->scan.ask the operations for which a rule names one of the parts from position on. */
-__noinline int filter_names(struct scratch *s, __u32 position)
-{
-	if (!s)
-		return 0;
-	s->scan.part = position;
-	s->scan.joined = false;
-	bpf_loop(PART_TAGS, name_step, &s, 0);
+	s->scan.bits |= (__u16)s->scan.marks;
+	if (kind == TEXT_PATH)
+		s->scan.bits |= run.filter->unless & ~(s->scan.marks >> 16);
 	return 0;
 }
 
@@ -173,7 +123,7 @@ __noinline int filter_linked(struct scratch *s, __u32 start, __u32 end)
 	struct shared_state *shared = shared_state_get();
 	struct linked_key key = { s ? s->record.cgroup_id : 0, 0 };
 
-	if (!s || !shared || !bpf_map_lookup_elem(&own_linked, &key))
+	if (!s || !shared)
 		return 0;
 	s->scan.at = start;
 	s->scan.links = 0;
@@ -187,11 +137,73 @@ __noinline int filter_linked(struct scratch *s, __u32 start, __u32 end)
 	long len = link ? bpf_probe_read_kernel_str(&s->bytes[WALK_AT], LINK_NAME_BYTES, link) : 0;
 
 	if (s->scan.links > 1 || len <= 1) {
-		s->scan.ask = ~0;
+		s->scan.bits = ~0;
 		return 0;
 	}
-	filter_text(s, WALK_AT, len - 1, true);
-	return filter_text(s, s->scan.below_link, end - s->scan.below_link, false);
+	filter_text(s, WALK_AT, len - 1, TEXT_OTHER_NAME);
+	return filter_text(s, s->scan.below_link, end - s->scan.below_link, TEXT_GOES_ON);
+}
+
+/* Feeds it a folder that a name is to follow, with a slash in place of its NUL. */
+static __always_inline void filter_folder(struct scratch *s, __u32 start, __u32 len, int kind)
+{
+	__u8 *last = &s->bytes[AT_MOST(start + len - 1, PARTS_BYTES)];
+
+	*last = '/';
+	filter_text(s, start, len, kind);
+	*last = '\0';
+}
+
+static long part_step(__u64 step, struct scratch **context)
+{
+	struct scratch *s = *context;
+	struct kernel_lease *lease = lease_at(s->slot);
+	struct part *part = (struct part *)&s->bytes[AT_MOST(s->scan.part, PARTS_BYTES)];
+	__u32 start = s->scan.part + sizeof(*part), len = part->len;
+	int kind = s->scan.joined ? TEXT_GOES_ON : TEXT_OTHER_NAME;
+
+	s->scan.part = start + len;
+	s->scan.joined = part->tag == PART_GIVEN_BASE;
+	if (part->tag == PART_GIVEN_BASE) {
+		filter_folder(s, start, len, kind);
+	} else if (part->tag != PART_PATH && part->tag != PART_FROM) {
+		filter_text(s, start, len, kind);
+	} else if (part->flags & PART_CUT) {
+		s->scan.bits = ~0;
+	} else if (part->tag == PART_PATH || s->record.detail != DETAIL_SYMLINK) {
+		filter_text(s, start, len, TEXT_PATH);
+		if (lease && lease->has_links)
+			filter_linked(s, start, start + len);
+	}
+	return s->scan.part >= s->record.parts;
+}
+
+/* What the filter says of all the paths and names in the record. */
+__noinline int filter_record(struct scratch *s)
+{
+	if (!s)
+		return ~0;
+	s->scan.part = 0;
+	s->scan.joined = false;
+	s->scan.bits = 0;
+	bpf_loop(PART_TAGS, part_step, &s, 0);
+	return s->scan.bits;
+}
+
+/* The same for a record that has only a relative PATH as it was given, and its base. */
+__noinline int filter_relative(struct scratch *s)
+{
+	if (!s)
+		return ~0;
+	__u32 len = ((struct part *)s->bytes)->len, at = sizeof(struct part) + len;
+	const struct part *base = (struct part *)&s->bytes[AT_MOST(at, PARTS_BYTES)];
+
+	if (at >= s->record.parts || base->tag != PART_PATH_BASE || base->flags)
+		return ~0;
+	s->scan.bits = 0;
+	filter_folder(s, at + sizeof(*base), base->len, TEXT_PATH);
+	filter_text(s, sizeof(struct part), len, TEXT_GOES_ON);
+	return s->scan.bits;
 }
 
 static __always_inline __u64 mount_of(__u64 vfsmount)
@@ -232,8 +244,14 @@ static long alias_step(__u64 step, struct scratch **context)
 		return 0;
 	s->walk.dentry = s->alias.dentry;
 	s->walk.mount = mount + bpf_core_field_offset(struct mount, mnt);
-	put_filtered(s, PART_OTHER_NAME);
-	if (!name_keep(s, s->alias.parts, !s->walk.flags && s->scan.ask & s->alias.mask))
+	put_walked(s, PART_OTHER_NAME);
+
+	__u32 start = s->alias.parts + sizeof(struct part);
+
+	s->scan.bits = 0;
+	if (!s->walk.flags)
+		filter_text(s, start, s->record.parts - start, TEXT_OTHER_NAME);
+	if (!name_keep(s, s->alias.parts, s->scan.bits & s->alias.mask))
 		return 0;
 	s->alias.found = s->alias.at + bpf_core_field_offset(struct mount, mnt);
 	return 1;

@@ -1,0 +1,155 @@
+"""Bursts of harmless calls pass without a verdict, and nothing else passes with them."""
+
+import os
+import signal
+from pathlib import Path
+
+import pytest
+from harness import GUEST, is_frozen, rule, wait_for
+from sandboxes import PYTHON, rule_on, sandbox_fixtures
+
+pytestmark = pytest.mark.guest
+way, sandbox = sandbox_fixtures("run")
+# What passes under a lease: opens at the seccomp gate, and execs at the lsm gate of a guest.
+KIND = "exec" if GUEST else "open"
+BURST = 10 if GUEST else 200
+PRELUDE = f"""
+import os, sys
+def call(name):
+    try:
+        if {bool(GUEST)}:
+            os.waitpid(os.posix_spawn("/usr/bin/touch", ["touch", name], {{}}), 0)
+        else:
+            open(name, "w").close()
+    except PermissionError:
+        return "refused"
+    return "ok"
+def burst():
+    for number in range({BURST}):
+        call("free")
+"""
+
+
+def start(sandbox, script):
+    """Each line of its input is run after a burst. It is returned once a lease has been used."""
+    serve = "for line in sys.stdin:\n    burst()\n    print(eval(line))"
+    process = sandbox.start(*PYTHON, "-c", PRELUDE + script + "\n" + serve)
+    wait_for(lambda: ask(process, "1") and passed(sandbox, process, KIND), "a call to pass")
+    return process
+
+
+def tell(process, expression):
+    process.stdin.write(expression + "\n")
+    process.stdin.flush()
+
+
+def ask(process, expression):
+    tell(process, expression)
+    return process.stdout.readline().strip()
+
+
+def passed(sandbox, process, kind):
+    calls = sandbox.events(process, "--kind", kind)
+    return [r for r in calls if "gate" not in r and r.get("file", {}).get("access") != "read"]
+
+
+def guard(path, action):
+    if GUEST:
+        return rule("guard", "process_creation", {"Arguments|contains": path.name}, action)
+    return rule_on("write", path, action)
+
+
+def test_a_guarded_call_in_a_burst_is_refused_and_every_call_is_recorded(sandbox):
+    guarded = sandbox.work / "guarded"
+    sandbox.use(guard(guarded, "deny"))
+    process = start(sandbox, "")
+
+    def count():
+        where = "process.argv=free" if GUEST else "file.path=*/free"
+        return len(sandbox.events(process, "--kind", KIND, "--where", where))
+
+    before = count()
+    assert [ask(process, "call('guarded')") for _ in range(3)] == ["refused"] * 3
+    assert not guarded.exists()
+    assert count() == before + 3 * BURST
+
+
+def test_no_call_overtakes_what_stops_the_sandbox(sandbox):
+    """The rule reads the result, so the read itself cannot be held, and is scored late."""
+    selection = {"TargetFilename|endswith": "/secret", "Result": "ENOENT"}
+    sandbox.use(rule("probe", "file_access", selection, "suspend"))
+    script = """def probe():
+    try:
+        open(os.path.abspath("secret"))
+    except OSError:
+        return call("marker")"""
+    process = start(sandbox, script)
+    tell(process, "probe()")
+    wait_for(lambda: is_frozen(process.cgroup), "the freeze")
+    assert not (sandbox.work / "marker").exists()
+
+
+def test_new_rules_end_a_lease(sandbox):
+    sandbox.use()
+    process = start(sandbox, "")
+    tell(process, "all(call('later') for _ in range(10**9))")
+    wait_for((sandbox.work / "later").exists, "the loop")
+    sandbox.use(guard(sandbox.work / "later", "pause"))
+    request = sandbox.request(process)
+    # One call may have been under way, and is then questioned after it has happened.
+    if "gate" not in request["event"]:
+        sandbox.warden.cli("approve", request["id"])
+        assert "gate" in sandbox.request(process)["event"]
+    assert len(sandbox.events(process, "--findings")) < BURST
+
+
+def test_calls_wait_again_when_the_collector_does_not_answer(sandbox):
+    sandbox.use()
+    process = start(sandbox, "")
+    tell(process, "all(call(f'n{n}') for n in range(10**9))")
+    wait_for((sandbox.work / "n5").exists, "the loop")
+    os.kill(sandbox.warden.collector.pid, signal.SIGSTOP)
+    try:
+        procs = (process.cgroup / "cgroup.procs").read_text
+
+        def waits():
+            # It sleeps in its notification, or has been stopped for want of a verdict.
+            tasks = [Path(f"/proc/{pid}") for pid in procs().split()]
+            if GUEST:
+                return any(" T " in (task / "stat").read_text() for task in tasks)
+            looks = {(task / "status").read_text() for task in tasks for _ in range(2000)}
+            return len(looks) == 1
+
+        wait_for(lambda: passing_errors(waits), "the calls to stop")
+    finally:
+        os.kill(sandbox.warden.collector.pid, signal.SIGCONT)
+    made = len(list(sandbox.work.iterdir()))
+    wait_for(lambda: len(list(sandbox.work.iterdir())) > made, "the calls to go on")
+
+
+def passing_errors(look):
+    """A process may end while it is being looked at."""
+    try:
+        return look()
+    except OSError:
+        return False
+
+
+def test_deletes_pass_after_a_snapshot_until_something_is_written(sandbox):
+    saving = rule("saving", "file_delete", {"InWorkspace": True}, "alert", snapshot=True)
+    sandbox.use(saving | {"level": "informational"}, snapshots={"enabled": True})
+    for number in range(400):
+        (sandbox.work / f"f{number}").write_text("old")
+    script = """import os
+for number in range(399):
+    os.unlink(f"f{number}")
+open("f399", "w").write("new")
+os.unlink("f399")"""
+    flags = ["--name", sandbox.work.name, "--profile", "tested"]
+    sandbox.warden.run(*PYTHON, "-c", script, flags=flags, cwd=sandbox.work)
+    deletes = sandbox.warden.events("--sandbox", sandbox.work.name, "--kind", "delete")
+    assert len(deletes) == 400
+    assert "gate" in deletes[0] and "gate" in deletes[-1]
+    assert any("gate" not in record for record in deletes)
+    sandbox.warden.cli("undo", sandbox.work.name, "--yes")
+    assert (sandbox.work / "f399").read_text() == "new"
