@@ -43,14 +43,23 @@ void batch_reader_close(struct batch_reader *self)
 {
 	if (self->reader)
 		reader_close(MOVE(self->reader));
+	descriptions_forget(&self->descriptions);
 }
 
 static void add(struct batch_reader *self, struct batch *batch, const struct event *event)
 {
 	const struct sink *sink = self->sink;
+	AUTO(arena_free) struct arena arena = { 0 };
 	size_t start = batch->lines.len;
+
+	if (sink->describe_once)
+		event = described_once(&self->descriptions, &arena, event);
+
 	bool cut = sink_write(sink, &batch->lines, event);
 
+	/* A description that was cut cannot stand for a whole one. */
+	if (cut && event->described_in == event->seq)
+		descriptions_forget(&self->descriptions);
 	batch_add(batch, event, start);
 
 	struct record *record = &batch->records[batch->count - 1];
@@ -106,6 +115,9 @@ static void take(struct batch_reader *self, struct batch *batch, const struct ev
 		add_gap(self, batch, event);
 	if (sink_selection_matches(&self->sink->selection, event))
 		add(self, batch, event);
+	/* So that the records under one seal can be verified without any before them. */
+	if (event->op == OP_SEAL)
+		descriptions_forget(&self->descriptions);
 	self->damaged = false;
 	self->seq = batch->last_seq = event->seq;
 	buf_truncate(&batch->last_id, 0);

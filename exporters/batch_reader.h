@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "common/record/described.h"
 #include "exporters/sink.h"
 #include "exporters/sink_state.h"
 
@@ -14,6 +15,7 @@ struct batch_reader {
 	int64_t seq; /* the last record read */
 	bool damaged; /* since that record */
 	bool told_of_cut;
+	struct descriptions_sent descriptions;
 };
 
 /* Starts after the position, or from zero if that is a position in another journal. */

@@ -141,6 +141,14 @@ bool sink_selection_is_all(const struct sink_selection *selection)
 	return false;
 }
 
+bool sink_selection_is_brief(const struct sink_selection *selection)
+{
+	for (size_t i = 0; i < selection->count; i++)
+		if (selection->clauses[i].brief)
+			return true;
+	return false;
+}
+
 struct reader_query sink_selection_query(const struct sink_selection *selection)
 {
 	struct reader_query query = { .findings = true };

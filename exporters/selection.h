@@ -25,6 +25,8 @@ static inline void sink_selection_free_auto(struct sink_selection *selection)
 
 bool sink_selection_matches(const struct sink_selection *selection, const struct event *event);
 bool sink_selection_is_all(const struct sink_selection *selection);
+/* Whether any of its items says brief. */
+bool sink_selection_is_brief(const struct sink_selection *selection);
 /* A query that yields at least the selected records, and lets a reader skip many others. */
 struct reader_query sink_selection_query(const struct sink_selection *selection);
 

@@ -8,7 +8,6 @@
 struct cutter {
 	struct arena *arena;
 	size_t keep;
-	const char *const *only; /* the keys of the fields to cut; NULL for all */
 	struct buf names;
 };
 
@@ -54,9 +53,7 @@ static void cut_part(struct cutter *cutter, enum part part, const char *prefix, 
 	static const char *const identifiers[] = { "id", "ref", "request", "truncated", NULL };
 
 	for (const struct field *field = part_fields(part); field->tag; field++) {
-		if (!field->key || (cutter->only && word_index(field->key, cutter->only) < 0))
-			continue;
-		if (word_index(field->key, identifiers) >= 0 ||
+		if (!field->key || word_index(field->key, identifiers) >= 0 ||
 		    (!field->group && streq(field->key, "host")) || !cut_value(cutter, field, base))
 			continue;
 
@@ -69,10 +66,9 @@ static void cut_part(struct cutter *cutter, enum part part, const char *prefix, 
 	}
 }
 
-static const struct event *cut_event(struct arena *arena, const struct event *whole, size_t keep,
-				     const char *const *only)
+const struct event *event_shorten(struct arena *arena, const struct event *whole, size_t keep)
 {
-	struct cutter cutter = { .arena = arena, .keep = keep, .only = only };
+	struct cutter cutter = { .arena = arena, .keep = keep };
 	struct event *event = arena_alloc(arena, sizeof(*event));
 
 	*event = *whole;
@@ -89,20 +85,6 @@ static const struct event *cut_event(struct arena *arena, const struct event *wh
 	event->truncated = strlist_copy(arena, strlist_of(&cutter.names));
 	buf_free(&cutter.names);
 	return event;
-}
-
-const struct event *event_shorten(struct arena *arena, const struct event *whole, size_t keep)
-{
-	return cut_event(arena, whole, keep, NULL);
-}
-
-const struct event *event_shorten_arguments(struct arena *arena, const struct event *whole)
-{
-	static const char *const arguments[] = { "argv", "command", NULL };
-
-	if (!whole->process || whole->kind == KIND_EXEC || whole->finding_count)
-		return whole;
-	return cut_event(arena, whole, SHORT_ARGUMENTS, arguments);
 }
 
 /* Gives the field in base its value in copy, if event_shorten() could have left that of it. */

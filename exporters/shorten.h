@@ -7,18 +7,12 @@
 #include "common/record/event.h"
 
 #define SHORTEN_MIN 16
-#define SHORT_ARGUMENTS 32
 
 /*
  * A copy in which no text that a sandbox or a person wrote has more than keep bytes, and embedded
  * JSON that is longer is left out. Identifiers stay whole. It may point into the original.
  */
 const struct event *event_shorten(struct arena *arena, const struct event *whole, size_t keep);
-/*
- * Each record repeats the command lines of its process and of the parent, and an agent's are long.
- * This cuts them to SHORT_ARGUMENTS bytes, except in an exec and in a record with findings.
- */
-const struct event *event_shorten_arguments(struct arena *arena, const struct event *whole);
 /*
  * whole with those values cut that copy names as truncated and has the start of, so that the two
  * are equal if cutting is all that happened to copy. It is whole itself if there are none.

@@ -21,16 +21,9 @@ static const struct sink_type *const types[] = {
 };
 
 static const char *const common_keys[] = {
-	"type",
-	"name",
-	"format",
-	"select",
-	"batch_records",
-	"batch_size",
-	"max_record_size",
-	"timeout",
-	"short_arguments",
-	"prompts",
+	"type",		 "name",       "format",	  "select",
+	"batch_records", "batch_size", "max_record_size", "timeout",
+	"describe_once", "prompts",
 };
 
 static int parse_type(const struct yaml *node, const struct sink_type **type, struct error *err)
@@ -95,11 +88,12 @@ static int parse_limits(struct sink *sink, const struct yaml *node, struct error
 	sink->batch_records = sink->type->batch_records;
 	sink->batch_bytes = sink->type->batch_bytes;
 	sink->timeout = DEFAULT_TIMEOUT;
+	sink->describe_once = sink_selection_is_brief(&sink->selection);
 	if (yaml_int(yaml_get(node, "batch_records"), 1, BATCH_MAX_RECORDS, &sink->batch_records,
 		     err) ||
 	    parse_size(yaml_get(node, "batch_size"), &sink->batch_bytes, err) ||
 	    parse_size(yaml_get(node, "max_record_size"), &sink->max_record_size, err) ||
-	    yaml_bool(yaml_get(node, "short_arguments"), &sink->short_arguments, err) ||
+	    yaml_bool(yaml_get(node, "describe_once"), &sink->describe_once, err) ||
 	    yaml_bool(yaml_get(node, "prompts"), &sink->prompts, err) ||
 	    yaml_duration(timeout, &sink->timeout, err))
 		return -EINVAL;
@@ -244,8 +238,6 @@ bool sink_write(const struct sink *sink, struct buf *out, const struct event *ev
 		without_prompt.tool.text = NULL;
 		event = &without_prompt;
 	}
-	if (sink->short_arguments)
-		event = event_shorten_arguments(&arena, event);
 	write_whole(sink, out, event);
 	for (size_t keep = limit / 2; keep >= SHORTEN_MIN && out->len - start > limit; keep /= 2) {
 		buf_truncate(out, start);

@@ -22,7 +22,7 @@ struct sink {
 	struct sink_selection selection;
 	int64_t batch_records, batch_bytes;
 	int64_t max_record_size; /* long values are cut to fit it; 0: never */
-	bool short_arguments; /* see event_shorten_arguments() */
+	bool describe_once; /* see common/record/described.h */
 	bool prompts; /* it gets what people typed to their agents */
 	int64_t timeout; /* of one request */
 	atomic_bool stopping; /* every wait looks at it several times a second */

@@ -1,6 +1,7 @@
 #include "journal/text_reader.h"
 
 #include "common/base/table.h"
+#include "common/record/described.h"
 #include "journal/canonical.h"
 #include "journal/lines.h"
 #include "journal/sorter.h"
@@ -15,6 +16,7 @@ struct text_reader {
 	struct canonical canonical;
 	struct sorter sorter;
 	struct buf packed;
+	struct descriptions_read descriptions;
 	bool told_of_conflict;
 
 	/* While the sorted records go out, what ended their run waits here. */
@@ -46,6 +48,7 @@ void text_reader_free(struct text_reader *reader)
 	canonical_free(&reader->canonical);
 	sorter_free(&reader->sorter);
 	buf_free(&reader->packed);
+	descriptions_read_free(&reader->descriptions);
 	table_free(&reader->released, NULL);
 	table_free(&reader->newest, NULL);
 	free(reader->name);
@@ -59,7 +62,10 @@ int64_t text_reader_position(const struct text_reader *reader)
 
 static uint64_t fingerprint_of(struct text_reader *reader, const struct event *event)
 {
-	const struct buf *bytes = canonical_bytes(&reader->canonical, event);
+	AUTO(arena_free) struct arena arena = { 0 };
+	/* A record that was sent twice may have its description in only one of the two. */
+	const struct buf *bytes = canonical_bytes(
+		&reader->canonical, event->described_in ? described_strip(&arena, event) : event);
 
 	return hash_bytes(bytes->data, bytes->len, 0);
 }
@@ -104,6 +110,11 @@ static int release_next(struct text_reader *reader, struct event *event, struct 
 				 reader->name);
 	if (reader->paused)
 		release_remember(reader, event);
+	if (reader_selects(reader->query, event))
+		described_restore_or_warn(&reader->descriptions, &reader->sorted_arena, event,
+					  reader->name);
+	else
+		described_restore(&reader->descriptions, &reader->sorted_arena, event);
 	return 1;
 }
 
@@ -138,6 +149,8 @@ int text_reader_next(struct text_reader *reader, struct event *event, struct err
 		if (reader->releasing) {
 			int ret = release_next(reader, event, err);
 
+			if (ret > 0 && !reader_selects(reader->query, event))
+				continue;
 			if (ret)
 				return ret > 0 ? READER_EVENT : ret;
 			reader->releasing = false;
@@ -160,9 +173,14 @@ int text_reader_next(struct text_reader *reader, struct event *event, struct err
 			arena_reset(&reader->arena);
 			if (decode(&reader->arena, document, event, err))
 				return lines_blame(reader->lines, err);
-			if (!reader_selects(reader->query, event))
+
+			bool sortable = event->id && event->seq;
+
+			/* A record that is not wanted may describe the process of one that is. */
+			if (!reader_selects(reader->query, event) &&
+			    !(sortable && event->described_in))
 				continue;
-			if (event->id && event->seq) {
+			if (sortable) {
 				item = keep_for_sorting(reader, event, err);
 				if (item)
 					return item;

@@ -365,6 +365,7 @@ struct event {
 	} grant; /* under which the call passed without a question */
 
 	struct strlist truncated; /* names of fields */
+	int64_t described_in; /* only in what a sink sends: see described.h */
 };
 
 /* A deep copy, in the arena. */

@@ -101,6 +101,7 @@ static const struct field event_fields[] = {
 	IN(63, STR, grant, request),
 	IN(64, STR, grant, by),
 	ROW(52, LIST, truncated),
+	ROW(67, INT, described_in),
 	{ 0 },
 };
 #undef PART

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "common/base/table.h"
+#include "common/record/described.h"
 #include "exporters/formats/remainder.h"
 #include "exporters/shorten.h"
 #include "journal/canonical.h"
@@ -28,6 +29,7 @@ struct comparison {
 	struct table sandboxes;
 	int lowest_rank[KIND_COUNT]; /* 0 if it has no record of the kind */
 	int64_t lowest_seq;
+	struct descriptions_read descriptions; /* as the journal has them */
 };
 
 static size_t prefix_length(const char *id)
@@ -213,21 +215,44 @@ static void compare_other_version(const cJSON *document, const struct event *ori
 	}
 }
 
+/*
+ * The copy with its description put back. That is taken from the journal's record, so that an edit
+ * to one record does not accuse all that refer to it. If the copy lacks the record that it refers
+ * to, the original loses its description too.
+ */
+static const struct event *restored(struct comparison *c, struct arena *arena,
+				    const struct event *copy, const struct event **original)
+{
+	struct event *event = event_copy(arena, copy), holder = *c->current;
+
+	if (copy->described_in == copy->seq) {
+		holder.described_in = holder.seq;
+		described_restore(&c->descriptions, arena, &holder);
+	} else if (!described_restore(&c->descriptions, arena, event)) {
+		*original = described_strip(arena, *original);
+	}
+	event->described_in = 0;
+	return event;
+}
+
 static void compare(struct comparison *c, struct arena *arena, const cJSON *document,
-		    const struct event *copy)
+		    const struct event *sent)
 {
 	struct audit_result *result = &c->audit->result;
-	const struct event *original = event_shorten_like(arena, c->current, copy);
+	const struct event *original = event_shorten_like(arena, c->current, sent);
+	const struct event *copy = sent->described_in ? restored(c, arena, sent, &original) : sent;
 	bool other_version = document_is_of_other_version(document);
 	AUTO(buf_free) struct buf path = { 0 };
 
-	if (other_version)
+	/* Version 0.1.0 had no described_in, and a later one may derive other fields. */
+	if (other_version && !sent->described_in)
 		compare_other_version(document, original, &path);
 	else
-		document_find_contradiction(document, copy, &path);
+		document_find_contradiction(document, sent, &path);
 
-	const struct event *expected =
-		other_version ? as_first_release_kept(arena, original, copy) : original;
+	const struct event *expected = other_version && !sent->described_in ?
+					       as_first_release_kept(arena, original, copy) :
+					       original;
 
 	if (!same_record(c, expected, copy)) {
 		buf_truncate(&path, 0);
@@ -309,6 +334,7 @@ int audit_with_journal(struct audit *audit, const char *journal,
 	table_free(&c.origins, NULL);
 	table_free(&c.sandboxes, NULL);
 	sorter_free(&c.documents);
+	descriptions_read_free(&c.descriptions);
 	free(c.first_sandbox);
 	return ret;
 }

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "common/base/table.h"
+#include "common/record/described.h"
 #include "journal/digest.h"
 #include "journal/filter.h"
 
@@ -12,6 +13,7 @@ struct entry {
 	const char *id;
 	const char *bytes; /* canonical */
 	size_t len;
+	struct event *described; /* with described_in, it waits here to be made whole */
 	bool routine_read, other_version;
 };
 
@@ -39,6 +41,14 @@ static void host_free(void *value)
 	free(host);
 }
 
+static void entry_set_bytes(struct check *check, struct entry *entry, const struct event *event)
+{
+	const struct buf *bytes = canonical_bytes(&check->canonical, event);
+
+	entry->bytes = arena_strndup(&check->kept, bytes->data, bytes->len);
+	entry->len = bytes->len;
+}
+
 static int record_keep(void *context, struct arena *arena, const cJSON *document,
 		       struct event *event, UNUSED struct error *err)
 {
@@ -58,15 +68,14 @@ static int record_keep(void *context, struct arena *arena, const cJSON *document
 	if (!digest_extract(arena, event, check->keys, &digest))
 		*ARRAY_PUSH(host->digests, host->digest_count) = digest;
 
-	const struct buf *bytes = canonical_bytes(&check->canonical, event);
 	struct entry *entry = ARRAY_PUSH(host->entries, host->entry_count);
 
 	entry->seq = event->seq;
 	entry->id = arena_strdup(&check->kept, event->id);
 	entry->routine_read = event_is_routine_read(event);
 	entry->other_version = document_is_of_other_version(document);
-	entry->bytes = arena_strndup(&check->kept, bytes->data, bytes->len);
-	entry->len = bytes->len;
+	entry->described = event->described_in ? event_copy(&check->kept, event) : NULL;
+	entry_set_bytes(check, entry, event);
 	host->has_reads |= entry->routine_read;
 	return 0;
 }
@@ -84,6 +93,22 @@ static int compare_digests(const void *first, const void *second)
 	const struct digest *a = first, *b = second;
 
 	return (a->last_seq > b->last_seq) - (a->last_seq < b->last_seq);
+}
+
+/* A record that cannot be made whole stays as it came, and its seal then does not cover it. */
+static void restore_descriptions(struct check *check, struct host *host)
+{
+	struct descriptions_read descriptions = { 0 };
+
+	qsort(host->entries, host->entry_count, sizeof(*host->entries), compare_entries);
+	for (size_t i = 0; i < host->entry_count; i++) {
+		AUTO(arena_free) struct arena arena = { 0 };
+		struct entry *entry = &host->entries[i];
+
+		if (entry->described && described_restore(&descriptions, &arena, entry->described))
+			entry_set_bytes(check, entry, entry->described);
+	}
+	descriptions_read_free(&descriptions);
 }
 
 static void sort_without_repeats(struct host *host)
@@ -202,8 +227,10 @@ int audit_with_seals(struct audit *audit, const struct buf *keys, struct error *
 	int ret = audit_read(audit, record_keep, &check, err);
 
 	if (!ret) {
-		TABLE_EACH(entry, &check.hosts)
+		TABLE_EACH(entry, &check.hosts) {
+			restore_descriptions(&check, entry->value);
 			check_host(audit, entry->value);
+		}
 	}
 	if (!ret && !audit->result.verified && !audit->result.faults)
 		audit_fault(

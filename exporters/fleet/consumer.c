@@ -1,4 +1,5 @@
 #include "common/base/text.h"
+#include "common/record/described.h"
 #include "exporters/fleet.h"
 #include "exporters/fleet/history.h"
 #include "exporters/fleet/publisher.h"
@@ -43,6 +44,7 @@ struct fleet {
 	struct table partitions; /* those assigned, by number */
 	rd_kafka_topic_partition_list_t *ends; /* of the partitions that had records at the start */
 	struct arena arena;
+	struct descriptions_read descriptions;
 	bool scored; /* since the scorer's reset */
 	int64_t bad_records, logged_at;
 	int failure; /* the first, which ends the run */
@@ -193,6 +195,8 @@ static void score(struct fleet *fleet, struct partition *partition,
 	if (!history_add(&partition->history, &event, message->offset,
 			 rd_kafka_message_timestamp(message, NULL)))
 		return;
+	described_restore_or_warn(&fleet->descriptions, &fleet->arena, &event,
+				  fleet->options->topic);
 	/* A policy is never exported, and whoever can write to the topic must not choose ours. */
 	event.payload = NULL;
 	fleet->scored = true;
@@ -364,6 +368,7 @@ int fleet_run(const struct fleet_options *options, struct error *err)
 	publisher_close(&fleet.publisher);
 	table_free(&fleet.partitions, partition_free);
 	arena_free(&fleet.arena);
+	descriptions_read_free(&fleet.descriptions);
 	if (!fleet.failure && fleet.bad_records)
 		return error_set(err, -EBADMSG, "%lld messages in %s were not records",
 				 (long long)fleet.bad_records, options->topic);

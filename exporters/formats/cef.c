@@ -14,6 +14,7 @@ static struct own_key {
 } own_keys[] = {
 	{ .key = "cgwardenAgent", .field = "sandbox.agent" },
 	{ .key = "cgwardenStartedBy", .field = "sandbox.started_by" },
+	{ .key = "cgwardenDescribedIn", .field = "described_in" },
 	{ .key = "cgwardenCommand", .field = "process.command" },
 	{ .key = "cgwardenPipeIn", .field = "process.pipe.in" },
 	{ .key = "cgwardenPipeOut", .field = "process.pipe.out" },

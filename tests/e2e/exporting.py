@@ -4,6 +4,7 @@ import atexit
 import contextlib
 import functools
 import json
+import random
 import shutil
 import signal
 import subprocess
@@ -204,3 +205,31 @@ def first_error(warden):
     assert sink["lag"] > 0
     assert sink["rejected"] == 0
     return sink["last_error"], printed
+
+
+def jumbled(documents, seed=1):
+    """In any order, and a third of them twice."""
+    chance = random.Random(seed)
+    mixed = documents + chance.sample(documents, len(documents) // 3)
+    chance.shuffle(mixed)
+    return mixed
+
+
+def verify(warden, documents, *flags):
+    copy = warden.work / "copy.json"
+    copy.write_text(lines(documents))
+    done = warden.cli("verify", "--records", copy, "--json", *flags, check=False)
+    result = json.loads(done.stdout)
+    assert done.returncode == (0 if result["ok"] else 1)
+    return result
+
+
+def named(result):
+    return [fault.get("id") for fault in result["faults"]]
+
+
+def without_journal(warden):
+    """Leaves only the public key, and returns the flags that name it."""
+    key = shutil.copy(warden.state / "journal/journal.pub", warden.work)
+    shutil.rmtree(warden.state)
+    return ["--key", key]

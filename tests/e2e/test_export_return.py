@@ -6,7 +6,17 @@ import shutil
 import subprocess
 
 import pytest
-from exporting import EVENTFUL_RULES, decisions, eventful_journal, lines, small_journal
+from exporting import (
+    EVENTFUL_RULES,
+    decisions,
+    eventful_journal,
+    jumbled,
+    lines,
+    named,
+    small_journal,
+    verify,
+    without_journal,
+)
 from harness import ROOT, TIMEOUT, json_lines, released_binary, wait_for
 from journal_format import segments
 from record_digest import record_digests
@@ -18,38 +28,10 @@ def exported(warden, format, *flags):
     return json_lines(warden.cli("events", "--format", format, *flags).stdout)
 
 
-def jumbled(documents, seed=1):
-    """In any order, and a third of them twice."""
-    chance = random.Random(seed)
-    mixed = documents + chance.sample(documents, len(documents) // 3)
-    chance.shuffle(mixed)
-    return mixed
-
-
 def search_result(documents, total=None):
     hits = [{"_index": "a", "_id": "x", "_source": d, "sort": [1]} for d in documents]
     found = {"total": {"value": total or len(hits), "relation": "eq"}, "hits": hits}
     return {"took": 1, "_shards": {"total": 1}, "hits": found, "aggregations": {"a": {"k": "}"}}}
-
-
-def verify(warden, documents, *flags):
-    copy = warden.work / "copy.json"
-    copy.write_text(lines(documents))
-    done = warden.cli("verify", "--records", copy, "--json", *flags, check=False)
-    result = json.loads(done.stdout)
-    assert done.returncode == (0 if result["ok"] else 1)
-    return result
-
-
-def named(result):
-    return [fault.get("id") for fault in result["faults"]]
-
-
-def without_journal(warden):
-    """Leaves only the public key, and returns the flags that name it."""
-    key = shutil.copy(warden.state / "journal/journal.pub", warden.work)
-    shutil.rmtree(warden.state)
-    return ["--key", key]
 
 
 WRAPPINGS = {
@@ -253,20 +235,6 @@ def test_what_a_selection_leaves_out_is_no_fault(warden):
     assert in_bundle["ok"] and in_bundle["copy"]["verified"] == in_bundle["records"]
     brief = verify(warden, copies[0], *without_journal(warden))
     assert brief["ok"] and brief["copy"]["left_out"] == len(journal.ids) - len(copies[0])
-
-
-def test_short_arguments_are_whole_in_execs_and_findings_only(warden):
-    sink = {"type": "file", "path": str(warden.work / "out"), "short_arguments": True}
-    journal = small_journal().give(warden, sink)
-    warden.cli("export")
-    copies = json_lines((warden.work / "out").read_text())
-    cut = [(c, r) for c, r in zip(copies, journal.records, strict=True) if c != r]
-    assert {"open", "exit"} == {copy["kind"] for copy, _ in cut}
-    for copy, record in cut:
-        argv = copy["process"]["argv"]
-        assert " ".join(record["process"]["argv"]).startswith(" ".join(argv))
-        assert len(" ".join(argv)) <= 32 and "process.argv" in copy["truncated"]
-    assert verify(warden, copies)["copy"]["cut"] == len(cut)
 
 
 def test_a_record_that_the_sink_cut_short_is_told_from_an_edited_one(warden):

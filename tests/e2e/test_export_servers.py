@@ -255,6 +255,17 @@ def test_a_sandbox_comes_back_from_a_search_replays_and_verifies(warden, opensea
         assert (result["type"], {fault["id"] for fault in result["faults"]}) == (against, {victim})
 
 
+def test_a_brief_copy_comes_back_whole_from_a_search(warden, opensearch):
+    sink = {"type": "opensearch", "url": opensearch["url"], "index": "brief", "select": "brief"}
+    journal = export_eventful(warden, sink)
+    hits = search(opensearch, "brief")
+    sent = {hit["_id"] for hit in hits["hits"]}
+    assert any("args" not in hit["_source"].get("process", {"args": 0}) for hit in hits["hits"])
+    (warden.work / "found.json").write_text(json.dumps({"hits": hits}))
+    assert warden.json("events", "found.json") == [r for r in journal.records if r["id"] in sent]
+    assert warden.json("verify", "--records", "found.json")[0]["copy"]["verified"] == len(sent)
+
+
 @pytest.mark.parametrize(
     ("format", "made_by"), [("native", "sink"), ("ocsf", "operator"), ("native", "others")]
 )
@@ -417,6 +428,17 @@ def test_a_rescored_finding_is_its_own_record_and_claims_no_refusal(warden, kafk
         assert found["event"]["id"] == record["id"] and "denied" not in found["event"]["type"]
     else:
         assert (found["metadata"]["uid"], found["action_id"]) == (record["id"], 3)  # Observed
+
+
+def test_the_fleet_replay_reads_the_command_lines_of_a_brief_topic(warden, kafka):
+    journal = eventful_journal().give(warden, kafka_sink(kafka, "brief", select="brief"))
+    warden.cli("export")
+    rules = warden.rules(rule("moved", "file_rename", {"CommandLine|startswith": "mv "}, "alert"))
+    (sent,) = (r for r in topic_records(kafka, "brief") if r["kind"] == "rename")
+    (original,) = (r for r in journal.records if r["id"] == sent["id"])
+    (found,) = (r for r in fleet(warden, kafka, "brief", rules) if r["id"] == sent["id"])
+    assert "argv" not in sent["process"] and found["process"] == original["process"]
+    assert [finding["name"] for finding in found["findings"]] == ["moved"]
 
 
 def test_the_fleet_replay_says_what_is_wrong(warden, kafka):
