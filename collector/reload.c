@@ -59,9 +59,10 @@ static int settings_check(const struct settings *settings, const struct compilat
 }
 
 /* Records the policy, which the engine thereby takes, and has each sandbox follow it. */
-static int policy_record(struct sandboxes *all, struct event *record, struct buf *detail,
+static int policy_record(struct reloader *reloader, struct event *record, struct buf *detail,
 			 struct error *err)
 {
+	struct sandboxes *all = reloader->sandboxes;
 	AUTO(cJSON_Delete) cJSON *described = NULL;
 	const cJSON *warning;
 
@@ -73,6 +74,9 @@ static int policy_record(struct sandboxes *all, struct event *record, struct buf
 	record->detail = detail->data;
 	recorder_note(all->recorder, record);
 	recorder_flush(all->recorder);
+	/* The engine keeps its own copy of all the rules' text. */
+	record->payload = NULL;
+	buf_free(&reloader->settings->policy);
 	TABLE_EACH(entry, &all->by_id) {
 		struct sandbox *sandbox = entry->value;
 		struct error problem;
@@ -123,9 +127,8 @@ int reload_first_apply(struct reloader *reloader, int64_t since, bool stopped, s
 		duration_format(&reason, MAX(clock_wall_ns() - since, 0));
 		buf_add_str(&reason, " ago");
 	}
-	return policy_record(reloader->sandboxes,
-			     &(struct event){ .op = OP_START, .reason = reason.data }, &detail,
-			     err);
+	return policy_record(reloader, &(struct event){ .op = OP_START, .reason = reason.data },
+			     &detail, err);
 }
 
 static void reload_begin(void *context)
@@ -188,7 +191,7 @@ static int reload_apply(struct reload *reload, struct error *err)
 	all->settings = reloader->settings = reload->settings;
 	reload->settings = old;
 	compilation_describe(reload->compilation, &detail);
-	ret = policy_record(all, &record, &detail, err);
+	ret = policy_record(reloader, &record, &detail, err);
 	discovery_scan(all);
 	if (!streq(old->service.data, all->settings->service.data))
 		service_restart(reloader->service);

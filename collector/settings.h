@@ -44,7 +44,7 @@ struct member_rights {
 struct settings {
 	struct config *config;
 	struct fleet_policy fleet;
-	struct buf policy; /* with the fleet's in it */
+	struct buf policy; /* with the fleet's in it; freed once it is in the journal */
 	struct selector *selectors;
 	size_t selector_count;
 	struct hook_settings hooks;

@@ -196,7 +196,7 @@ static void dictionary_clear(struct dictionary *dictionary)
 /* Empties a buffer, and gives back the room that only a rare record such as a policy needs. */
 static void buffer_clear(struct buf *buf)
 {
-	if (buf->cap > (size_t)2 * FULL_BYTES)
+	if (buf->len > (size_t)FULL_BYTES * 3 / 2)
 		buf_free(buf);
 	buf_truncate(buf, 0);
 }

@@ -7,8 +7,8 @@
 #define BURST_GAP NS_PER_SEC /* two asks that are closer than this belong to a burst */
 /* After so long without an ask, the sandbox must ask once more to keep its lease. */
 #define WANTED_TIME (2 * NS_PER_SEC)
-/* A filter takes time to make and memory to keep, so the keeper gets one after so many asks. */
-#define ASKS_FOR_FILTER 64
+/* To make a filter takes about as long as this many asks, so the keeper gets one after them. */
+#define ASKS_FOR_FILTER 128
 #define PROGRAMS_MAX 512 /* that are remembered of one sandbox */
 
 enum program_state {

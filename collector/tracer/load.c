@@ -11,6 +11,7 @@
 
 #define CALL_PROGRAM "on_sys_exit"
 #define REST_AFTER (5 * NS_PER_SEC)
+#define DESCRIPTORS_FOR_PROBES 8
 #define OBJECT_NAME "bpf/cgwarden.bpf.o"
 #define BTF_MAX (256 << 20)
 #define HOST_PID_NAMESPACE 0xeffffffcU
@@ -96,6 +97,14 @@ int object_open(struct settings *settings, struct bpf_object **out, struct error
 	bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "own_scratch"),
 				 cpus * SCRATCH_PER_CPU + SCRATCH_SPARE + SCRATCH_FOR_ASKS);
 	bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "ring"), settings->ring_size);
+	/* An empty table takes 16 bytes for each possible entry, which a small host can spare
+	 * least. */
+	if (get_nprocs() <= FEW_CPUS) {
+		bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "connections"),
+					 CONNECTIONS_MAX / 2);
+		bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "releases"),
+					 CONNECTIONS_MAX / 2);
+	}
 
 	/* It never sleeps, but only a program that may is allowed to ask for task work. */
 	if (settings->task_work)
@@ -124,14 +133,28 @@ static int refusal_explain(int code, struct error *err)
 		first_warning[0] ? first_warning : strerror(-code));
 }
 
+static size_t descriptors_needed(const struct bpf_object *object)
+{
+	size_t count = DESCRIPTORS_FOR_PROBES;
+	struct bpf_program *program;
+	struct bpf_map *map;
+
+	bpf_object__for_each_map(map, object)
+		count++;
+	bpf_object__for_each_program(program, object)
+		count += bpf_program__autoload(program);
+	return count;
+}
+
 int object_load(struct bpf_object *object, const struct settings *settings, struct error *err)
 {
 	int code =
 		bpf_map__set_initial_value(bpf_object__find_map_by_name(object, ".rodata.settings"),
 					   settings, sizeof(*settings));
 
+	/* Short of descriptors, libbpf takes the kernel to lack features, and fails in odd ways. */
 	if (!code)
-		code = bpf_object__load(object);
+		code = fd_room(descriptors_needed(object)) ? bpf_object__load(object) : -EMFILE;
 	if (code == -EPERM)
 		return error_set(
 			err, code,

@@ -16,8 +16,7 @@ void unasked_path_filter(const struct account *account, struct path_filter *filt
 /* False if it is all but sure that nobody will be asked about this exec. It leaves no trace. */
 bool exec_may_be_asked_about(const struct account *account, const struct event *exec);
 
-/* The rest is for a lease (common/record/lease.h), which the sandbox may have only if this holds.
- */
+/* The rest is for a lease (common/record/lease.h), which a sandbox may have only if this holds. */
 bool unasked_allows_lease(const struct account *account);
 bool unasked_exits_are_quiet(const struct account *account);
 /*

@@ -30,7 +30,8 @@ way, sandbox = sandbox_fixtures("seccomp")
 def cases(sandbox, **profile):
     """Runs names.py, and returns the first record after each marker, with the folder taken out."""
     sandbox.reset()
-    sandbox.use(**profile)
+    # The keeper passes by itself what no rule notices, and the kernel then names the file.
+    sandbox.use(rule("noticed", "file_access", {"TargetFilename": "*"}, level="low"), **profile)
     process = sandbox.start(*PYTHON, PROGRAMS / "names.py")
     assert outcomes(process) == ["done"]
     records = [r for r in sandbox.events(process) if r["kind"] in ("open", "exec")]
