@@ -136,7 +136,7 @@ void cipher_free(struct cipher *cipher)
 
 struct object_id cipher_name(struct cipher *cipher, const void *content, size_t len)
 {
-	struct object_id id;
+	struct object_id id = { 0 };
 	size_t mac_len;
 
 	/* Without a key, init starts again with the one that it has. */

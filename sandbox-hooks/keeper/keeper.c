@@ -186,8 +186,7 @@ static int server_judge(struct server *server)
 	err = call_describe(&server->task, &server->call->data, &call);
 	if (err || !(call.classes & server->classes))
 		return err;
-	/* If the thread's id has gone to another, the answer to the dead one's call does no harm.
-	 */
+	/* If the thread's id has gone to another, this answers a dead call and does no harm. */
 	if (lease_view_passes(&server->lease, &call.event))
 		return 0;
 	err = call.exchange ? server_ask_reversed(server, &call) : 0;

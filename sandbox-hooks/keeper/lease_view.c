@@ -45,8 +45,7 @@ bool lease_view_passes(struct lease_view *view, const struct event *call)
 		view->filter_map = filter_map;
 		view->filter = filter_map ? array_map(filter_map, 0, sizeof(*view->filter)) : NULL;
 	}
-	/* The lease may have gone to other rules, or to another sandbox, while it was being read.
-	 */
+	/* The lease may have gone to other rules, or another sandbox, while it was being read. */
 	return view->filter && lease_passes(lease, view->filter, call) &&
 	       __atomic_load_n(&lease->filter_map, __ATOMIC_ACQUIRE) == filter_map &&
 	       lease->cgroup_id == view->cgroup_id;
