@@ -78,6 +78,7 @@ static long walk_steps(__u64 step, struct scratch **context)
 {
 	struct scratch *s = *context;
 
+	/* NOLINTNEXTLINE(misc-redundant-expression): each call takes a step */
 	return walk_step(s) || walk_step(s) || walk_step(s);
 }
 

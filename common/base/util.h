@@ -20,8 +20,15 @@
 #define PRINTF(fmt, first) __attribute__((format(printf, fmt, first)))
 #define UNUSED __attribute__((unused))
 #ifndef MIN
-#define MIN(a, b) ((a) < (b) ? (a) : (b))
-#define MAX(a, b) ((a) > (b) ? (a) : (b))
+/* Each argument is evaluated once, so it may read a clock. The counter keeps nested names apart. */
+#define MIN(a, b) CHOOSE(a, <, b, __COUNTER__)
+#define MAX(a, b) CHOOSE(a, >, b, __COUNTER__)
+#define CHOOSE(a, op, b, number) CHOOSE_NAMED(a, op, b, number)
+#define CHOOSE_NAMED(a, op, b, n)                                        \
+	({                                                               \
+		__typeof__(1 ? (a) : (b)) left##n = (a), right##n = (b); \
+		left##n op right##n ? left##n : right##n;                \
+	})
 #endif
 
 #define NS_PER_MS 1000000LL

@@ -170,5 +170,16 @@ START_TEST(table_agrees_with_an_array)
 }
 END_TEST
 
+START_TEST(min_and_max_evaluate_each_argument_once)
+{
+	int calls = 0;
+
+	ck_assert_int_eq(MIN(++calls, 5), 1);
+	ck_assert_int_eq(MAX(0, MIN(9, ++calls)), 2);
+	ck_assert_int_eq(calls, 2);
+}
+END_TEST
+
 UNIT_SUITE(common_text, durations, sizes, times, path_globs_agree_with_their_definition, paths,
-	   display_has_no_controls, nearest_word, table_agrees_with_an_array);
+	   display_has_no_controls, nearest_word, table_agrees_with_an_array,
+	   min_and_max_evaluate_each_argument_once);
