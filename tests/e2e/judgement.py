@@ -12,12 +12,13 @@ from pathlib import Path
 
 import agent_commands
 
+PROFILE = os.environ.get("JUDGED_PROFILE", "standard")
 STOPPING = {"throttle", "pause", "deny", "suspend", "kill"}
 
 
 def replay(binary, events):
     text = "".join(json.dumps(event) + "\n" for event in events)
-    command = [binary, "replay", "-", "--json", "--profile", "standard"]
+    command = [binary, "replay", "-", "--json", "--profile", PROFILE]
     done = subprocess.run(command, input=text, capture_output=True, text=True, check=True)
     by_sandbox = collections.defaultdict(list)
     for line in done.stdout.split("\n")[:-1]:
