@@ -91,17 +91,18 @@ def test_bytes_through_a_proxy_count_for_what_lies_behind_it(sandbox, network):
 
 def test_the_rule_on_large_uploads_and_the_report_say_where_to(warden, network):
     sink = network.sink(bytes(50_000))
-    command = warden.argv("run", "--name", "up", "--", *python(UPLOAD, sink.port, 101_000_000))
+    # The rule counts packets, and megabytes may still be in the socket when the sandbox ends.
+    command = warden.argv("run", "--name", "up", "--", *python(UPLOAD, sink.port, 120_000_000))
     job = warden.spawn([*network.enter, *command])
     assert job.wait() == 0
     (record,) = warden.events("--where", "findings.name=large-upload")
     assert f"went to allowed.test:{sink.port}." in record["findings"][-1]["message"]
     report = warden.cli("report", "up").stdout
     assert f'"subject":"allowed.test:{sink.port}"' in report
-    assert '"sent_bytes":101000000,"received_bytes":50000' in report
+    assert '"sent_bytes":120000000,"received_bytes":50000' in report
     for format, path in (("ecs", ("source", "bytes")), ("ocsf", ("traffic", "bytes_out"))):
         lines = warden.cli("events", "--kind", "flow", "--format", format).stdout.splitlines()
-        assert sum(json.loads(line)[path[0]][path[1]] for line in lines) == 101_000_000
+        assert sum(json.loads(line)[path[0]][path[1]] for line in lines) == 120_000_000
 
 
 def test_a_rule_can_read_flows(sandbox):

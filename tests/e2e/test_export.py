@@ -51,7 +51,7 @@ def test_a_sink_gets_the_bytes_that_events_prints(warden, format):
     ],
 )
 def test_select(warden, select, wanted):
-    journal = small_journal().give(warden, FILE | {"select": select})
+    journal = small_journal().give(warden, FILE | {"select": select, "describe_once": False})
     warden.cli("export")
     assert written(warden) == [record for record in journal.records if wanted(record)]
     assert status(warden)["lag"] == 0
