@@ -242,17 +242,17 @@ static void compare(struct comparison *c, struct arena *arena, const cJSON *docu
 	const struct event *original = event_shorten_like(arena, c->current, sent);
 	const struct event *copy = sent->described_in ? restored(c, arena, sent, &original) : sent;
 	bool other_version = document_is_of_other_version(document);
+	/* Version 0.1.0 had no described_in. */
+	bool may_be_first_release = other_version && !sent->described_in;
 	AUTO(buf_free) struct buf path = { 0 };
 
-	/* Version 0.1.0 had no described_in, and a later one may derive other fields. */
-	if (other_version && !sent->described_in)
+	if (may_be_first_release)
 		compare_other_version(document, original, &path);
 	else
 		document_find_contradiction(document, sent, &path);
 
-	const struct event *expected = other_version && !sent->described_in ?
-					       as_first_release_kept(arena, original, copy) :
-					       original;
+	const struct event *expected =
+		may_be_first_release ? as_first_release_kept(arena, original, copy) : original;
 
 	if (!same_record(c, expected, copy)) {
 		buf_truncate(&path, 0);
