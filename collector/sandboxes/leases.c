@@ -99,7 +99,7 @@ void leases_note_allowed(struct sandbox *sandbox, const struct traced *call)
 {
 	struct lease *lease = sandbox->lease;
 	struct sandbox_lease *state = sandbox->lease_state;
-	int64_t now = lease_clock();
+	int64_t now = clock_boot_ns();
 
 	if (!lease || sandbox->gates_kept || !account_of(sandbox) ||
 	    !(call->program || call->event.file.path))
@@ -166,7 +166,7 @@ static void lease_renew(struct sandbox *sandbox, int64_t now)
 
 void leases_renew(struct sandboxes *all)
 {
-	int64_t now = all->leased.count ? lease_clock() : 0;
+	int64_t now = all->leased.count ? clock_boot_ns() : 0;
 
 	TABLE_EACH(entry, &all->leased) {
 		struct sandbox *sandbox = entry->value;

@@ -74,11 +74,8 @@ void tracer_skip(struct tracer *tracer, uint64_t position)
 static void boot_time_update(struct tracer *tracer)
 {
 	int64_t before = clock_wall_ns();
-	struct timespec up;
-
-	clock_gettime(CLOCK_BOOTTIME, &up);
-
-	int64_t up_ns = up.tv_sec * NS_PER_SEC + up.tv_nsec, after = clock_wall_ns();
+	int64_t up_ns = clock_boot_ns();
+	int64_t after = clock_wall_ns();
 
 	tracer->boot_time = MIN(MAX(tracer->boot_time, before - up_ns), after - up_ns);
 }

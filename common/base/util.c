@@ -100,6 +100,11 @@ int64_t clock_monotonic_ns(void)
 	return clock_ns(CLOCK_MONOTONIC);
 }
 
+int64_t clock_boot_ns(void)
+{
+	return clock_ns(CLOCK_BOOTTIME);
+}
+
 void random_hex(char *out, size_t digits)
 {
 	for (size_t done = 0; done < digits;) {

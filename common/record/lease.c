@@ -1,15 +1,5 @@
 #include "common/record/lease.h"
 
-#include <time.h>
-
-int64_t lease_clock(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_BOOTTIME, &now);
-	return now.tv_sec * NS_PER_SEC + now.tv_nsec;
-}
-
 /* Two bits of one word stand for a path. */
 static uint64_t link_bits(const struct lease *lease, const char *path, size_t len, size_t *word)
 {
@@ -61,7 +51,7 @@ bool lease_passes(const struct lease *lease, const struct path_filter *filter,
 	uint64_t granted = __atomic_load_n(&lease->granted, __ATOMIC_ACQUIRE);
 	uint64_t epoch = __atomic_load_n(&lease->epoch, __ATOMIC_ACQUIRE);
 
-	if ((uint32_t)epoch != (uint32_t)granted || lease_clock() >= until ||
+	if ((uint32_t)epoch != (uint32_t)granted || clock_boot_ns() >= until ||
 	    !names_are_final(lease, call))
 		return false;
 

@@ -42,7 +42,6 @@ struct lease_place {
 	uint32_t map, index;
 };
 
-int64_t lease_clock(void);
 /* Notes that the collector knows another name for this path, and so for all below it. */
 void lease_add_link(struct lease *lease, const char *path);
 /* Whether the keeper may pass a call on a file by itself. */

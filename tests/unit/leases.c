@@ -305,7 +305,7 @@ START_TEST(the_keeper_asks_about_what_has_other_names_or_outlives_its_lease)
 	AUTO(trial_free) struct trial *trial = trial_new(EXEC_RULE("ask", "action: pause"), "{}");
 	AUTO(free) struct path_filter *filter = xalloc(sizeof(*filter));
 	struct event call = { .kind = KIND_DELETE, .file.path = "/dotfiles/bash/rc" };
-	struct lease lease = { .until = lease_clock() + 3600 * NS_PER_SEC };
+	struct lease lease = { .until = clock_boot_ns() + 3600 * NS_PER_SEC };
 
 	unasked_path_filter(engine_account(trial->engine, TRIAL_SANDBOX), filter);
 	ck_assert(lease_passes(&lease, filter, &call));
@@ -313,7 +313,7 @@ START_TEST(the_keeper_asks_about_what_has_other_names_or_outlives_its_lease)
 	ck_assert(!lease_passes(&lease, filter, &call));
 	call.file.path = "/dotfiles/bash.old";
 	ck_assert(lease_passes(&lease, filter, &call));
-	lease.until = lease_clock();
+	lease.until = clock_boot_ns();
 	ck_assert(!lease_passes(&lease, filter, &call));
 }
 END_TEST
