@@ -8,6 +8,7 @@
 #define PTRACE_ATTACH 16
 #define PTRACE_SEIZE 0x4206
 #define CLONE_NAMESPACES 0x7e020080
+#define NULL_DEVICE (1 << DEVICE_MINOR_BITS | 3)
 
 /* Adds the call's path, as given. Returns as put_fd() does if that is only a descriptor. */
 __noinline int put_target(struct scratch *s)
@@ -62,8 +63,7 @@ __noinline int open_is_quiet(struct scratch *s)
 	bool writes = s->record.flags & RECORD_WRITE;
 	const struct part *path = (const struct part *)s->bytes;
 
-	if (writes ? is_seen_by_keeper(s, ON_WRITE) : is_seen_by_keeper(s, ON_READ))
-		return true;
+	/* What the keeper has seen is filtered too, since its caller may have swapped the path. */
 	if (!s->record.parts)
 		return false;
 	if (!path->flags)
@@ -111,6 +111,13 @@ __noinline int put_opened(struct scratch *s, __u64 file, int by_syscall)
 	return true;
 }
 
+static __always_inline bool is_null(__u64 device_file)
+{
+	struct inode *inode = PEEK(file, device_file, f_inode);
+
+	return PEEK(inode, inode, i_rdev) == NULL_DEVICE;
+}
+
 __noinline int trace_open(struct scratch *s, int fd)
 {
 	if (!s)
@@ -130,10 +137,14 @@ __noinline int trace_open(struct scratch *s, int fd)
 			put_target(s);
 		is_quiet = open_is_quiet(s);
 	}
+	/* From these the collector learns another name for a folder, which bears on later calls. */
+	if (s->record.flags & (RECORD_WRITE | RECORD_DIRECTORY) && has_given_name(s))
+		is_quiet = false;
 	/* What goes to /dev/null outdates no snapshot, and makes no program. */
-	if (is_quiet)
-		s->news =
-			s->record.flags & RECORD_WRITE && type != S_IFCHR ? NEWS_WRITE : NEWS_NONE;
+	if (is_quiet && (!(s->record.flags & RECORD_WRITE) || (type == S_IFCHR && is_null(file))))
+		s->news = NEWS_NONE;
+	else if (is_quiet)
+		s->news = NEWS_WRITE;
 	return record_send(s, false);
 }
 

@@ -86,6 +86,7 @@ struct inode {
 	unsigned short i_mode;
 	unsigned int i_nlink;
 	unsigned long i_ino;
+	__u32 i_rdev;
 	struct super_block *i_sb;
 	struct hlist_head i_dentry;
 };

@@ -72,7 +72,10 @@ __noinline int put_program(struct scratch *s, __u64 address)
 	if (!s)
 		return -EINVAL;
 	put_exe(s, PEEK_ADDRESS(linux_binprm, binprm, file));
-	/* A relative name means another thing in each folder. */
+	/*
+	 * A relative name means another thing in each folder. A task that has started a script
+	 * keeps its heads, so what "#!/usr/bin/env" goes on to start gets no digest either.
+	 */
 	if (put_string(s, PART_PATH, PEEK_ADDRESS(linux_binprm, binprm, filename), false) != '/' ||
 	    PEEK_ADDRESS(linux_binprm, binprm, fdpath) || ((struct part *)s->bytes)->flags ||
 	    scripts_of_current(0) || s->record.flags & RECORD_ARGV_CUT || !s->argv.len)

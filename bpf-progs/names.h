@@ -89,6 +89,16 @@ __noinline int put_given_name(struct scratch *s)
 	return name_keep(s, start, differs);
 }
 
+/* Whether put_given_name() has added a part, in a record that starts with its PATH. */
+static __always_inline bool has_given_name(struct scratch *s)
+{
+	__u32 at = sizeof(struct part) + ((struct part *)s->bytes)->len;
+	const struct part *second = (struct part *)&s->bytes[AT_MOST(at, PARTS_BYTES)];
+
+	return at < s->record.parts &&
+	       (second->tag == PART_GIVEN_NAME || second->tag == PART_GIVEN_BASE);
+}
+
 /* The kernel knows only those names of an inode that have been used lately. */
 __noinline int put_hard_links(struct scratch *s, __u64 vfsmount, __u64 dentry, __u64 inode)
 {

@@ -83,10 +83,9 @@ void cover_note(struct cover *cover, struct workspace_view workspace, const stru
 		process_remove(cover, event->process->id);
 		return;
 	}
-	/* One that passed under a lease keeps the snapshot fresh, as one that was asked about does.
-	 */
-	if (event->kind == KIND_DELETE && !event->gate && cover->deleter &&
-	    event->process->pid == cover->deleter_pid && cover_deleter(cover, 0))
+	/* A saved file's delete keeps the snapshot fresh, also if it passed under a lease. */
+	if (event->kind == KIND_DELETE && streq(event->result, "ok") && cover_deleter(cover, 0) &&
+	    event->process->pid == cover->deleter_pid && saved_path(workspace, event))
 		cover->deleter->last_call = clock_monotonic_ns();
 	if (event->kind != KIND_CHANGE && !(event_classes(event) & 1U << CLASS_WRITE))
 		return;

@@ -25,7 +25,8 @@ unsigned int filter_bit_of_call(enum filter_level level, const struct event *cal
 		return FILTER_BIT(level, FILE_DELETE);
 	if (call->kind == KIND_RENAME)
 		return FILTER_BIT(level, FILE_RENAME);
-	if (call->file.mode && strtoul(call->file.mode, NULL, 8) > ACCESSPERMS)
+	if (streq(call->file.change, "mknod") ||
+	    (call->file.mode && strtoul(call->file.mode, NULL, 8) > ACCESSPERMS))
 		return FILTER_BIT(level, FILE_SPECIAL_CHANGE);
 	return FILTER_BIT(level, FILE_PLAIN_CHANGE);
 }

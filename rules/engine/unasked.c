@@ -26,7 +26,7 @@ static void rule_add(struct sigma_paths *paths, const struct profile *profile,
 		everywhere |= holds;
 	if (reports)
 		everywhere |= filter_bits_of_classes(FILTER_NOTICES, ALL_CLASSES);
-	/* An exec may complete what this rule begins. Writes end a lease for execs in any case. */
+	/* An exec may complete what this rule begins. Any write but to /dev/null ends its lease. */
 	if (rule->feeds)
 		everywhere |= FILTER_BIT(FILTER_NOTICES, FILE_READ) |
 			      FILTER_BIT(FILTER_NOTICES, FILE_DELETE);

@@ -8,7 +8,7 @@ import pytest
 from harness import GUEST, is_frozen, rule, wait_for
 from sandboxes import PYTHON, rule_on, sandbox_fixtures
 
-pytestmark = pytest.mark.guest
+guest = pytest.mark.guest
 way, sandbox = sandbox_fixtures("run")
 # What passes under a lease: opens at the seccomp gate, and execs at the lsm gate of a guest.
 KIND = "exec" if GUEST else "open"
@@ -59,6 +59,7 @@ def guard(path, action):
     return rule_on("write", path, action)
 
 
+@guest
 def test_a_guarded_call_in_a_burst_is_refused_and_every_call_is_recorded(sandbox):
     guarded = sandbox.work / "guarded"
     sandbox.use(guard(guarded, "deny"))
@@ -74,6 +75,7 @@ def test_a_guarded_call_in_a_burst_is_refused_and_every_call_is_recorded(sandbox
     assert count() == before + 3 * BURST
 
 
+@guest
 def test_no_call_overtakes_what_stops_the_sandbox(sandbox):
     """The rule reads the result, so the read itself cannot be held, and is scored late."""
     selection = {"TargetFilename|endswith": "/secret", "Result": "ENOENT"}
@@ -89,6 +91,7 @@ def test_no_call_overtakes_what_stops_the_sandbox(sandbox):
     assert not (sandbox.work / "marker").exists()
 
 
+@guest
 def test_new_rules_end_a_lease(sandbox):
     sandbox.use()
     process = start(sandbox, "")
@@ -103,6 +106,7 @@ def test_new_rules_end_a_lease(sandbox):
     assert len(sandbox.events(process, "--findings")) < BURST
 
 
+@guest
 def test_calls_wait_again_when_the_collector_does_not_answer(sandbox):
     sandbox.use()
     process = start(sandbox, "")
@@ -135,9 +139,62 @@ def passing_errors(look):
         return False
 
 
-def test_deletes_pass_after_a_snapshot_until_something_is_written(sandbox):
+@guest
+def test_a_node_without_a_type_is_no_plain_change(sandbox):
+    sandbox.use(rule("nodes", "file_change", {"Change": "mknod"}, "deny"))
+    script = """def node():
+    try:
+        os.mknod("node")
+    except PermissionError:
+        return 'refused'"""
+    assert ask(start(sandbox, script), "node()") == "refused"
+    assert not (sandbox.work / "node").exists()
+
+
+def test_a_delete_does_not_overtake_the_open_that_shows_another_name(sandbox):
+    """This is not for a guest, since the lsm gate holds no call for a name yet to be learnt."""
+    store, link = sandbox.work / "store", sandbox.work / "a/b/c/d/.keep"
+    store.mkdir()
+    (store / "key").touch()
+    link.parent.mkdir(parents=True)
+    link.symlink_to(store)
+    sandbox.use(rule("kept", "file_delete", {"TargetFilename|contains": "/.keep/"}, "deny"))
+    script = f"""def remove():
+    try:
+        os.unlink("key", dir_fd=os.open("{link}", os.O_DIRECTORY))
+    except PermissionError:
+        return 'refused'"""
+    assert ask(start(sandbox, script), "remove()") == "refused"
+    assert (store / "key").exists()
+
+
+def use_snapshots(sandbox):
     saving = rule("saving", "file_delete", {"InWorkspace": True}, "alert", snapshot=True)
     sandbox.use(saving | {"level": "informational"}, snapshots={"enabled": True})
+
+
+@guest
+def test_deletes_elsewhere_do_not_keep_a_snapshot_fresh(sandbox):
+    use_snapshots(sandbox)
+    for name in ["first", "second"]:
+        (sandbox.work / name).write_text("old")
+    script = """import os, time
+os.unlink("first")
+for pause in [0] * 200 + [0.005] * 100:
+    try:
+        os.unlink("/no such file")
+    except OSError:
+        time.sleep(pause)
+os.unlink("second")"""
+    flags = ["--name", sandbox.work.name, "--profile", "tested"]
+    sandbox.warden.run(*PYTHON, "-c", script, flags=flags, cwd=sandbox.work)
+    taken = sandbox.warden.events("--sandbox", sandbox.work.name, "--kind", "snapshot")
+    assert len([record for record in taken if "ref" in record]) == 2
+
+
+@guest
+def test_deletes_pass_after_a_snapshot_until_something_is_written(sandbox):
+    use_snapshots(sandbox)
     for number in range(400):
         (sandbox.work / f"f{number}").write_text("old")
     script = """import os

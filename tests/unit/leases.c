@@ -39,9 +39,15 @@ static const char *const exec_items[] = {
 	"ProgramFile|exists: true",
 };
 static const char *const file_items[] = {
-	"TargetFilename|endswith: .pem", "TargetFilename|startswith: /etc/",
-	"TargetFilename: /bin/tool",	 "InWorkspace: false",
-	"CreatedBySandbox: true",	 "Program: cat",
+	"TargetFilename|endswith: .pem",
+	"TargetFilename|startswith: /etc/",
+	"TargetFilename: /bin/tool",
+	"InWorkspace: false",
+	"CreatedBySandbox: true",
+	"Program: cat",
+	"Change: mknod",
+	"Change: [chmod, truncate]",
+	"Mode|startswith: '4'",
 };
 static const char *const exit_items[] = { "ExitCode|gt: 0", "ExitCode: 1", "Program: sed" };
 static const char *const outcomes[] = { "action: pause", "action: deny", "score: 60", "score: 0",
@@ -50,7 +56,8 @@ static const char *const outcomes[] = { "action: pause", "action: deny", "score:
 /* A kind below 4 is an exec, 7 an exit, and the others calls on files. */
 static void rule_add(struct buf *text, uint64_t *seed, int number, uint64_t kind)
 {
-	static const char *const categories[] = { "file_access", "file_event", "file_delete" };
+	static const char *const categories[] = { "file_access", "file_event", "file_delete",
+						  "file_change" };
 	static const char *const conditions[] = { "a", "a and b", "a and b", "a or b",
 						  "a and not b" };
 	const char *category = kind < 4 ? "process_creation" : PICK(seed, categories);
@@ -92,10 +99,17 @@ static void rules_add(struct buf *text, uint64_t *seed)
 
 static const char *random_call(struct arena *arena, uint64_t *seed)
 {
-	static const char *const shapes[] = { "'open','file':{'access':'read',",
-					      "'open','file':{'access':'read',",
-					      "'open','file':{'access':'write',",
-					      "'delete','file':{" };
+	static const char *const shapes[] = {
+		"'open','file':{'access':'read',",
+		"'open','file':{'access':'read',",
+		"'open','file':{'access':'write',",
+		"'open','file':{'access':'write','names':['/etc/other.pem'],",
+		"'change','file':{'change':'mknod','mode':'0600',",
+		"'change','file':{'change':'chmod','mode':'0644',",
+		"'change','file':{'change':'chmod','mode':'4755',",
+		"'delete','file':{",
+		"'delete','file':{"
+	};
 	/* Most execs are of the first few, so that those come again. */
 	const char *program = programs[unit_random(seed, unit_random(seed, 3) ? 3 : 7)];
 	uint64_t kind = unit_random(seed, 10);
@@ -169,7 +183,7 @@ static uint64_t news_of(const struct host *host, const struct event *call)
 		return 0;
 	if (path_filter_run_call(&host->filter, call) & filter_bit_of_call(FILTER_NOTICES, call))
 		return 1;
-	return call->file.access == ACCESS_WRITE ? 1ULL << 32 : 0;
+	return event_classes(call) & 1U << CLASS_WRITE ? 1ULL << 32 : 0;
 }
 
 static void collector_ask(struct host *host, const char *record)
@@ -182,7 +196,7 @@ static void collector_ask(struct host *host, const char *record)
 	    unasked_admit_program(account_of(host), call, &host->filter, &host->plain))
 		strlist_add(&host->passing, call->process->exe);
 	lease_renew(host);
-	if (call->file.access == ACCESS_WRITE)
+	if (event_classes(call) & 1U << CLASS_WRITE)
 		host->lease.epoch += 1ULL << 32;
 }
 
