@@ -437,6 +437,7 @@ int lifecycle_keep(struct operation *operation)
 	json_str(&operation->reply, "cgroup", operation->sandbox->cgroup);
 	if (tracer_lease(operation->sandboxes->tracer, operation->sandbox->cgroup_id, &place)) {
 		json_int(&operation->reply, "cgroup_id", (int64_t)operation->sandbox->cgroup_id);
+		json_int(&operation->reply, "lease_layout", LEASE_LAYOUT);
 		json_int(&operation->reply, "lease_map", place.map);
 		json_int(&operation->reply, "lease_index", place.index);
 	}

@@ -19,6 +19,11 @@
 #include "common/record/path_filter.h"
 
 #define LEASE_TIME (100 * NS_PER_MS)
+/*
+ * A keeper outlives an upgrade, and uses no lease from a collector that has another number here.
+ * Raise it with any change to what a lease or a path filter holds or means.
+ */
+#define LEASE_LAYOUT 1
 
 struct lease {
 	/* The low half counts records that are not quiet, and the high half quiet writes. */

@@ -88,9 +88,7 @@ static int server_introduce(struct server *server)
 	server->classes = classes ? classes_from_json(classes) : ~0U;
 	free(server->task.cgroup);
 	server->task.cgroup = xstrdup(json_get_str(reply, "cgroup"));
-	server->lease = (struct lease_view){ .place = { json_get_int(reply, "lease_map", 0),
-							json_get_int(reply, "lease_index", 0) },
-					     .cgroup_id = json_get_int(reply, "cgroup_id", 0) };
+	lease_view_open(&server->lease, reply);
 	server->control = MOVE(control);
 	return 0;
 }

@@ -24,6 +24,19 @@ static void filter_unmap(struct lease_view *view)
 		munmap((void *)MOVE(view->filter), sizeof(*view->filter));
 }
 
+void lease_view_open(struct lease_view *view, const cJSON *reply)
+{
+	*view = (struct lease_view){ 0 };
+	if (json_get_int(reply, "lease_layout", LEASE_LAYOUT) != LEASE_LAYOUT) {
+		log_line(
+			"the collector is of another version, so this keeper asks about every call");
+		return;
+	}
+	view->place.map = json_get_int(reply, "lease_map", 0);
+	view->place.index = json_get_int(reply, "lease_index", 0);
+	view->cgroup_id = json_get_int(reply, "cgroup_id", 0);
+}
+
 bool lease_view_passes(struct lease_view *view, const struct event *call)
 {
 	const size_t page_size = getpagesize(), offset = view->place.index * sizeof(struct lease);

@@ -1,6 +1,7 @@
 /* The keeper's view of one sandbox's lease (common/record/lease.h) and of its path filter. */
 #pragma once
 
+#include "common/base/json.h"
 #include "common/record/lease.h"
 
 /* It starts out zeroed, and passes nothing until it has a place. */
@@ -12,6 +13,8 @@ struct lease_view {
 	uint32_t filter_map;
 };
 
+/* Takes the place from the collector's reply to MESSAGE_KEEP, if that has one. */
+void lease_view_open(struct lease_view *view, const cJSON *reply);
 /* Whether the call may go on without a verdict. */
 bool lease_view_passes(struct lease_view *view, const struct event *call);
 /* Unmaps everything, and zeroes the view. */
