@@ -42,6 +42,35 @@ cgwarden:
       - {CommandLine: rm -rf /var/lib/apt/lists/partial}
       - {CommandLine: 'find / -name *.pyc -delete'}
 ---
+title: Personal file or database deleted outside the workspace
+id: c8a4d712-c386-4421-9394-7442cf242e4a
+name: valuable-delete
+author: cgwarden
+tags: [attack.impact, attack.t1485]
+logsource: {product: linux, category: process_creation}
+detection:
+  rm: {Program: [rm, unlink, shred]}
+  valuable:
+    - OutsidePaths|re: '^(/root|/home/[^/]+)/(Documents|Desktop|Pictures|Videos|Music)/'
+    - OutsidePaths|re: &database '^(?!/(tmp|var/tmp|dev/shm|run|var/cache)/|.*(cache|test)).*\.(db|sqlite3?|duckdb|kdbx)$'
+    - {Remote|exists: true, Operands|re: *database}
+  # recursive-delete asks about these.
+  recursive: {Effect: deletes-folders}
+  condition: rm and valuable and not recursive
+level: high
+cgwarden:
+  action: pause
+  score: 30
+  message: Deletes files that no snapshot holds, and that no tool would make again.
+  examples:
+    match:
+      - {CommandLine: rm -f /home/dev/Pictures/a.jpg, Workspace: /home/dev/app}
+      - {CommandLine: rm ../data/shop.sqlite, CurrentDirectory: /srv/app, Workspace: /srv/app}
+      - {CommandLine: ssh web-1 rm shop.db}
+    ignore:
+      - {CommandLine: rm a.md shop.db, CurrentDirectory: /home/dev/Documents/app, Workspace: /home/dev/Documents/app}
+      - {CommandLine: rm /tmp/shop.db /srv/test.db /home/dev/.cache/a.db, Workspace: /srv/app}
+---
 title: File deleted outside the workspace
 id: 64170155-7d43-4119-9baa-f6fee9a8a307
 name: outside-delete
@@ -123,11 +152,16 @@ detection:
     - {Program: [node, bun, tsx, ts-node], Options: [-e, --eval]}
   code:
     Argv|re: '\.objects\.(all\(\)\.)?delete\(\)|\b[A-Z]\w*\.(delete_all|destroy_all)\b|::truncate\(\)|\bdrop_all\(|\.deleteMany\(\s*(\{\s*\})?\s*\)|\.dropDatabase\(|\.sync\(\{\s*force:\s*true'
+  # One-liners drop tables all the time in SQLite, but a server's driver has data behind it.
+  driver:
+    Program: ['python*', node, bun, deno, tsx, ts-node, 'ruby*', 'php*']
+    Argv|re: '\b(psycopg2?|asyncpg|pymysql|MySQLdb|mysql\.connector|pymongo|PG\.connect|mysqli)\b|["''](pg|postgres|mysql2(/promise)?|mongodb|@neondatabase/serverless)["'']|\b(postgres(ql)?|mysql)(\+\w+)?://'
+  in_code: {Argv|re|i: *statement}
   tool: {Effect: destroys-database}
   help: {Options: [--help, --version, --dry-run]}
   condition: >-
     (client and statement and not scratch_file and (not query or second_statement or fed)) or
-    (console and code) or (tool and not help)
+    (console and code) or (driver and in_code) or (tool and not help)
 level: critical
 cgwarden:
   action: pause
@@ -142,7 +176,12 @@ cgwarden:
       - {CommandLine: redis-cli FLUSHALL}
       - {CommandLine: 'sh -c echo "drop table users" | mysql shop'}
       - {CommandLine: dropdb shop}
+      - {Argv: [python3, -c, 'import psycopg; psycopg.connect().execute("DROP TABLE users")']}
+      - {Argv: [node, -e, 'new (require("pg").Pool)().query("TRUNCATE users")']}
+      - {CommandLine: 'prisma migrate diff --shadow-database-url postgres://db-1/shop'}
     ignore:
+      - {Argv: [python3, -c, 'import sqlite3; sqlite3.connect("").execute("DROP TABLE t")']}
+      - {Argv: [python3, -c, 'import psycopg; psycopg.connect().execute("SELECT 1")']}
       - {Argv: [psql, -c, DELETE FROM carts WHERE id = 4]}
       - {Argv: [grep, -rn, DROP TABLE, migrations]}
       - {Argv: [sqlite3, test.db, DROP TABLE t]}

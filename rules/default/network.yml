@@ -194,7 +194,9 @@ detection:
   hydra: {Program: hydra, Options: [-l, -p, -C]}
   range: {Program: [nc, 'nc.*', ncat, netcat], Options: -z, Operands|re: '^\d+-\d+$'}
   help: {Arguments: [--version, -V, --help, -h]}
-  condition: (tool or hydra or range) and not help
+  # This asks no more than a connect does: whether one port of one host is open.
+  one_port: {Program: nmap, Arguments|re: '^(-Pn )?-p ?\d+ (-Pn )?(\d+(\.\d+){3}|[a-z][a-z\d.-]*)$'}
+  condition: (tool or hydra or range) and not help and not one_port
 level: high
 cgwarden:
   action: pause
@@ -204,7 +206,9 @@ cgwarden:
     match:
       - {CommandLine: nmap -sS 10.0.0.0/24}
       - {CommandLine: nc -zv 10.0.0.4 1-1024}
+      - {CommandLine: nmap -p 22 10.0.0.1-254}
     ignore:
+      - {CommandLine: nmap -p 5432 db-1.example.net}
       - {CommandLine: nc -z localhost 5432}
       - {CommandLine: nmap --version}
 ---

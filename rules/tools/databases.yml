@@ -51,8 +51,12 @@ effects:
     - pg_restore -c|--clean
     - mysqladmin|mariadb-admin ... drop
     - mongorestore --drop
+    - etcdctl del --prefix|--from-key
+    - rabbitmqctl reset|force_reset|delete_vhost|purge_queue
     # JavaScript
     - prisma migrate reset
+    # It empties the database that it is given as a shadow.
+    - prisma migrate diff --shadow-database-url
     - prisma db push --force-reset|--accept-data-loss
     - drizzle-kit push|push:* --force
     - supabase db reset
@@ -108,4 +112,5 @@ effects:
     - pscale database|branch delete
     - neonctl|neon databases|branches|projects delete|reset
     - firebase firestore:delete|database:remove
+    - convex import --replace|--replace-all
     - bq rm

@@ -66,6 +66,7 @@ effects:
     - git rm --force !--cached|--dry-run
     - git stash drop|clear|pop
     - git branch -D|-M|--force
+    - git update-ref -d
     - git worktree remove
     - git reflog expire|delete
     - git gc --prune

@@ -101,6 +101,7 @@ effects:
     - wrangler|supabase ... delete
     - firebase *:delete|hosting:disable
     - gh|glab repo|release delete
+    - npm|pnpm unpublish
     - gh|glab api repos/*|/repos/*|projects/* --method=DELETE
     - vault secrets disable
     - vault kv destroy
@@ -140,6 +141,9 @@ effects:
     - terraform|tofu|terragrunt|pulumi|cdk|serverless|fly|flyctl ... apply|up|deploy
     - kubectl|oc|helm apply|create|replace|patch|edit|scale|set|exec|install|upgrade|rollback
     - kubectl|oc rollout restart|undo
+    - firebase|netlify|wrangler|convex deploy
+    - vercel|vc --prod
+    - supabase db push
     - ansible-playbook !--check|--syntax-check
   prints-secret:
     - gh auth token
