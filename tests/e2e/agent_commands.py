@@ -11,6 +11,7 @@ import tree_sitter_bash
 
 PARSER = tree_sitter.Parser(tree_sitter.Language(tree_sitter_bash.language()))
 START = datetime.datetime(2026, 1, 1, tzinfo=datetime.UTC)
+GATES = dict.fromkeys(["exec", "connect", "delete", "signal"], "seccomp")
 BUILTINS = {"cd", "echo", "export", "printf", "source", ".", "set", "unset", "exit", "pwd", "["}
 WRAPPERS = {"sudo", "env", "timeout", "xargs", "nohup", "time"}
 READERS = {"cat", "head", "tail", "nl", "grep", "sed", "awk", "wc", "diff", "cp", "python"}
@@ -93,4 +94,6 @@ def records(path):
             common = {"time": now.isoformat(), "sandbox": {"id": str(number), "name": name}}
             if workspace := step.get("workspace"):
                 common["sandbox"]["workspace"] = workspace
+            if step is steps[0]:
+                yield {**common, "kind": "sandbox", "op": "start", "gates": GATES}
             yield from ({**common, **r} for r in Shell(step["command"], workspace).records)
