@@ -63,7 +63,8 @@ __noinline int open_is_quiet(struct scratch *s)
 	bool writes = s->record.flags & RECORD_WRITE;
 	const struct part *path = (const struct part *)s->bytes;
 
-	/* What the keeper has seen is filtered too, since its caller may have swapped the path. */
+	if (writes ? is_seen_by_keeper(s, ON_WRITE) : is_seen_by_keeper(s, ON_READ))
+		return true;
 	if (!s->record.parts)
 		return false;
 	if (!path->flags)

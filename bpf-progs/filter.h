@@ -88,7 +88,11 @@ __noinline int filter_text(struct scratch *s, __u32 position, __u32 len, int kin
 
 		s->scan.marks = row_after(run.filter, run.filter->rows, '\0', &state)->marks;
 		s->scan.state = state;
+		s->scan.length = 0;
 	}
+	s->scan.length += len;
+	if (s->scan.length >= run.filter->long_bytes)
+		s->scan.bits |= run.filter->if_long;
 	s->scan.at = position;
 	s->scan.end = position + len;
 	bpf_loop((len + FILTER_STRIDE - 1) / FILTER_STRIDE, filter_step, &run, 0);

@@ -42,6 +42,7 @@ struct scratch {
 	} text; /* positions in bytes, while a string is parsed or two are compared */
 	struct scan {
 		__u32 at, end, state, marks;
+		__u32 length; /* of the texts that have been fed as one */
 		__u32 bits; /* the result so far */
 		__u32 part, joined;
 		__u32 links, below_link;

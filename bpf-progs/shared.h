@@ -286,8 +286,8 @@ struct filter {
 		__u32 marks; /* what is found, and above it what is excluded */
 		__u16 next[FILTER_SYMBOLS];
 	} rows[FILTER_STATES];
-	__u32 unless;
-	__u32 reserved; /* the verifier knows of a symbol only that it is below 64 */
+	__u32 unless; /* the verifier, which knows only that a symbol is below 64, needs it here */
+	__u16 if_long, long_bytes;
 };
 
 /* What a record adds to its sandbox's epoch. */

@@ -197,7 +197,7 @@ static void slow_rules_report(const struct cli *cli, const struct loaded *loaded
 		.no_default_rules = cli_flag(cli, "no-default-rules"),
 	};
 
-	if (status || slow_rules_list(&sources, &notes, &err)) {
+	if (status || slow_rules_list(&sources, cli_flag(cli, "leases"), &notes, &err)) {
 		buf_printf(&notes, "cannot tell which rules are slow: %s", err.text);
 		buf_add_char(&notes, '\0');
 	}
@@ -318,11 +318,20 @@ static int run_list(const struct cli *cli)
 	return EXIT_SUCCESS;
 }
 
+#define RULES_HELP "also load this rule file or folder; repeatable"
+#define NO_DEFAULT_HELP "leave out the default pack"
+
 static const struct command_option options[] = {
-	{ .name = "rules",
-	  .value = "PATH",
-	  .help = "also load this rule file or folder; repeatable" },
-	{ .name = "no-default-rules", .help = "leave out the default pack" },
+	{ .name = "rules", .value = "PATH", .help = RULES_HELP },
+	{ .name = "no-default-rules", .help = NO_DEFAULT_HELP },
+	OPTION_JSON,
+	{ 0 },
+};
+
+static const struct command_option check_options[] = {
+	{ .name = "rules", .value = "PATH", .help = RULES_HELP },
+	{ .name = "no-default-rules", .help = NO_DEFAULT_HELP },
+	{ .name = "leases", .help = "also name the rules that keep calls from passing unasked" },
 	OPTION_JSON,
 	{ 0 },
 };
@@ -337,7 +346,7 @@ COMMAND(rules_check) = {
 		       "configuration's rules. Names the first mistake in each bad file, and then "
 		       "exits with 1. Warnings do not fail the check.",
 	.example = "cgwarden rules check /etc/cgwarden/rules",
-	.options = options,
+	.options = check_options,
 	.run = run_check,
 };
 

@@ -8,7 +8,8 @@
 
 _Static_assert(sizeof(struct filter) == sizeof(struct path_filter) &&
 		       sizeof(struct filter_row) == sizeof(struct filter_state) &&
-		       SAME_PLACE(filter, path_filter, unless),
+		       SAME_PLACE(filter, path_filter, unless) &&
+		       SAME_PLACE(filter, path_filter, long_bytes),
 	       "the kernel's filter");
 _Static_assert(ASK_READ == FILTER_BIT(FILTER_HOLDS, FILE_READ) &&
 		       ASK_WRITE == FILTER_BIT(FILTER_HOLDS, FILE_WRITE) &&

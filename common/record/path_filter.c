@@ -42,6 +42,8 @@ unsigned int path_filter_run(const struct path_filter *filter, const char *path)
 	const struct filter_state *state = state_after(filter, filter->states, '\0');
 	unsigned int found = state->found, excluded = state->excluded;
 
+	if (strlen(path) >= filter->long_bytes)
+		found |= filter->if_long;
 	do {
 		state = state_after(filter, state, *path);
 		found |= state->found;

@@ -4,7 +4,8 @@
  *
  * It is an automaton over symbol[byte], started in state 0 and fed a NUL, the path, and a NUL, so
  * that literals can be anchored. The marks of all visited states are gathered, and the result is
- * found | (unless & ~excluded). A rename is looked up under both its paths.
+ * found | (unless & ~excluded), and if_long for a long path. A rename is looked up under both its
+ * paths.
  */
 #pragma once
 
@@ -42,7 +43,7 @@ struct path_filter {
 		uint16_t next[PATH_FILTER_SYMBOLS];
 	} states[PATH_FILTER_STATES];
 	uint32_t unless;
-	uint32_t reserved;
+	uint16_t if_long, long_bytes; /* bits for a path of so many bytes or more */
 };
 
 /* The bits of all operations in a mask of gate classes. */

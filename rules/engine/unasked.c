@@ -14,12 +14,17 @@ bool rule_may_hold(const struct profile *profile, const char *workspace,
 		rule_wants_snapshot(profile, workspace, rule));
 }
 
+bool rule_reports(const struct profile *profile, const struct sigma_rule *rule)
+{
+	return !rule->silent && !profile_treatment(profile, rule).off &&
+	       !rule_is_only_for_snapshots(profile, rule);
+}
+
 static void rule_add(struct sigma_paths *paths, const struct profile *profile,
 		     const char *workspace, const struct sigma_rule *rule)
 {
 	const unsigned int holds = filter_bits_of_classes(FILTER_HOLDS, ALL_CLASSES);
-	bool reports = !rule->silent && !profile_treatment(profile, rule).off &&
-		       !rule_is_only_for_snapshots(profile, rule);
+	bool reports = rule_reports(profile, rule);
 	unsigned int everywhere = 0;
 
 	if (rule_may_hold(profile, workspace, rule))

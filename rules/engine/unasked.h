@@ -12,6 +12,8 @@ struct profile;
 /* Whether a call that the rule matches must wait at its gate. workspace may be NULL. */
 bool rule_may_hold(const struct profile *profile, const char *workspace,
 		   const struct sigma_rule *rule);
+/* Whether a match is a finding. */
+bool rule_reports(const struct profile *profile, const struct sigma_rule *rule);
 void unasked_path_filter(const struct account *account, struct path_filter *filter);
 /* False if it is all but sure that nobody will be asked about this exec. It leaves no trace. */
 bool exec_may_be_asked_about(const struct account *account, const struct event *exec);

@@ -151,6 +151,23 @@ struct needs needs_of(struct arena *arena, const struct expr *expr, enum view vi
 	return of_expr(&(struct query){ arena, view, fields }, expr, false);
 }
 
+size_t needs_length(const struct expr *expr, enum sigma_field field)
+{
+	if (expr->type == EXPR_REGEX && expr->field.id == field)
+		return regex_shortest(expr->regex);
+	if (expr->type != EXPR_AND && expr->type != EXPR_OR)
+		return 0;
+
+	size_t length = expr->type == EXPR_OR ? SIZE_MAX : 0;
+
+	for (size_t i = 0; i < expr->count; i++) {
+		size_t own = needs_length(expr->children[i], field);
+
+		length = expr->type == EXPR_OR ? MIN(length, own) : MAX(length, own);
+	}
+	return length;
+}
+
 /* Paths differ most at their ends, unless only the start is known. */
 struct literal literal_shorten(struct literal literal, size_t max)
 {

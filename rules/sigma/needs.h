@@ -32,6 +32,8 @@ struct needs {
 /* Speaks only of the fields in the mask. The result lives in the arena. */
 struct needs needs_of(struct arena *arena, const struct expr *expr, enum view view,
 		      field_set fields);
+/* How many bytes the field must have at least, as far as regular expressions say so. */
+size_t needs_length(const struct expr *expr, enum sigma_field field);
 /* A part of the literal that is at most max bytes long. */
 struct literal literal_shorten(struct literal literal, size_t max);
 

@@ -1,32 +1,17 @@
 /*
- * The path filter. A rule is reduced to literals of which a path must contain one; else
- * to prefixes under which it cannot match; else the operation is always asked about.
- *
- * Literals ignore case and may share symbols, which only asks more. Prefixes let a call pass, so
- * they are exact: their trie has states of its own, each shadowing a state of the literals.
+ * The path filter. A rule is reduced to literals of which a path must contain one; else to a length
+ * that a path must have; else to prefixes under which it cannot match; else the operation is always
+ * asked about.
  */
+#include "rules/sigma/paths.h"
+
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "rules/sigma/automaton.h"
-#include "rules/sigma/needs.h"
+#include "rules/sigma/audit.h"
 #include "rules/sigma/set.h"
 
-#define PREFIX_SYMBOLS_MAX 44
-#define PREFIX_STATES_MAX (PATH_FILTER_STATES / 2)
-#define PREFIXES_MAX 256
-#define LITERAL_BYTES_MAX 64
-
-/* A path is under one if, with its NUL, it starts with those bytes. */
-struct prefixes {
-	struct span items[PREFIXES_MAX];
-	size_t count;
-};
-
-struct ask {
-	struct literal literal;
-	uint16_t bits;
-};
+#define LONG_PATH_MIN 64 /* bytes; too many paths are longer than a lower limit */
 
 /* Every call of a view is one of these. */
 static const struct operation {
@@ -41,35 +26,18 @@ static const struct operation {
 	[FILE_SPECIAL_CHANGE] = { VIEW_CHANGE, NULL }, /* too rare to mention */
 };
 
-struct sigma_paths {
-	struct arena arena;
-	const char *workspace; /* with a final slash, or NULL */
-	bool has_baseline;
-	struct added {
-		uint16_t everywhere, where_named;
-	} *added; /* by rule: the bits that it has been added for */
-	struct ask *asks;
-	size_t ask_count;
-	unsigned int unless;
-	struct prefixes pass[FILTER_BITS];
-};
-
 struct sigma_paths *sigma_paths_new(const struct sigma_set *set, const char *workspace,
 				    bool has_baseline)
 {
 	struct sigma_paths *paths = xalloc(sizeof(*paths));
 
 	paths->has_baseline = has_baseline;
+	paths->long_bytes = UINT16_MAX;
 	paths->added = arena_alloc(&paths->arena, (set->rule_count + 1) * sizeof(*paths->added));
 	if (workspace_effective(workspace))
 		paths->workspace = arena_printf(&paths->arena, "%s%s", workspace,
 						workspace[strlen(workspace) - 1] == '/' ? "" : "/");
 	return paths;
-}
-
-static bool span_starts(struct span text, struct span start)
-{
-	return text.len >= start.len && !memcmp(text.text, start.text, start.len);
 }
 
 static void prefixes_add(struct prefixes *set, struct span prefix)
@@ -176,7 +144,7 @@ static void expr_prefixes(struct sigma_paths *paths, const struct expr *expr, en
 	}
 }
 
-/* Whether a test of Change or Mode can hold for a plain change. */
+/* Whether a test of Change, Mode or auditd's SYSCALL can hold for a plain change. */
 static bool holds_for_plain_change(const struct expr *leaf)
 {
 	static const char changes[] = "chmod\0truncate\0link\0symlink";
@@ -184,6 +152,12 @@ static bool holds_for_plain_change(const struct expr *leaf)
 
 	if (leaf->field.id == SF_CHANGE)
 		return expr_may_pass(leaf, (struct strlist){ changes, sizeof(changes) });
+	if (leaf->field.id == SF_AUDIT_CALL) {
+		STRLIST_EACH(change, ((struct strlist){ changes, sizeof(changes) }))
+			if (expr_may_pass(leaf, audit_calls(VIEW_CHANGE, change)))
+				return true;
+		return false;
+	}
 	for (unsigned int mode = 0; mode <= ACCESSPERMS; mode++)
 		snprintf(modes[mode], sizeof(modes[0]), "%04o", mode);
 	return expr_may_pass(leaf, (struct strlist){ modes[0], sizeof(modes) });
@@ -214,7 +188,7 @@ static const struct expr *expr_for(struct sigma_paths *paths, const struct expr 
 	if (!paths->has_baseline)
 		known |= FIELD(SF_NOVEL);
 	if (operation == FILE_PLAIN_CHANGE)
-		known |= FIELD(SF_CHANGE) | FIELD(SF_MODE);
+		known |= FIELD(SF_CHANGE) | FIELD(SF_MODE) | FIELD(SF_AUDIT_CALL);
 	if (!(expr_reads(expr) & known) || expr->type == EXPR_FIELD)
 		return expr;
 	if (expr->type == EXPR_NOT)
@@ -255,7 +229,16 @@ static void add_operation(struct sigma_paths *paths, const struct expr *whole,
 
 	/* Two bytes may be no more than the slash that every path starts with. */
 	if (!needs.count || needs.clauses[0].shortest <= 2) {
+		size_t length = needs_length(expr, SF_TARGET);
+
 		bits.where_named = 0;
+		if (length >= LONG_PATH_MIN) {
+			paths->if_long |= bits.everywhere;
+			paths->long_bytes = MIN(paths->long_bytes, length);
+			/* A path that holds a URL may grow when it is redacted. */
+			sigma_paths_add_text(paths, STR_KEY(":/"), bits.everywhere);
+			return;
+		}
 		expr_prefixes(paths, expr, view, false, &pass);
 		if (pass.count || !needs.count) {
 			ask_unless(paths, bits.everywhere, &pass);
@@ -304,173 +287,25 @@ void sigma_paths_add_text(struct sigma_paths *paths, const char *text, size_t le
 	add_literal(paths, (struct literal){ SF_TARGET, (const uint8_t *)copy, len }, bits);
 }
 
-static void paths_free(struct sigma_paths *paths)
+void paths_free(struct sigma_paths *paths)
 {
 	arena_free(&paths->arena);
 	free(paths->asks);
 	free(paths);
 }
 
-const char *sigma_paths_always_asked(const struct sigma_set *set, const struct sigma_rule *rule)
+const char *sigma_paths_always_asked(const struct sigma_set *set, const struct sigma_rule *rule,
+				     enum filter_level level)
 {
-	struct sigma_paths *paths = sigma_paths_new(set, "/workspace", true);
+	/* A sandbox that has a baseline gets no lease. */
+	struct sigma_paths *paths = sigma_paths_new(set, "/workspace", level == FILTER_HOLDS);
 	const char *name = NULL;
 
-	sigma_paths_add_rule(paths, rule, filter_bits_of_classes(FILTER_HOLDS, ~0U), 0);
+	sigma_paths_add_rule(paths, rule, filter_bits_of_classes(level, ~0U), 0);
 	for (enum file_operation which = 0; !name && which < FILE_OPERATIONS; which++)
-		if (paths->unless & FILTER_BIT(FILTER_HOLDS, which) && !paths->pass[which].count)
+		if (paths->unless & FILTER_BIT(level, which) &&
+		    !paths->pass[level * FILE_OPERATIONS + which].count)
 			name = operations[which].name;
 	paths_free(paths);
 	return name;
-}
-
-/* Marks the prefix's bytes as exact, if there is room for them and for its states. */
-static bool admit_prefix(struct span prefix, bool exact[256], size_t *states)
-{
-	bool wanted[256];
-	size_t count = 0;
-
-	memcpy(wanted, exact, sizeof(wanted));
-	for (size_t i = 0; i < prefix.len; i++)
-		wanted[(uint8_t)prefix.text[i]] = true;
-	for (size_t byte = 0; byte < 256; byte++)
-		count += wanted[byte];
-	if (count > PREFIX_SYMBOLS_MAX || *states + prefix.len > PREFIX_STATES_MAX)
-		return false;
-	memcpy(exact, wanted, sizeof(wanted));
-	*states += prefix.len;
-	return true;
-}
-
-/* Operations often have the same prefixes, which the trie holds once. */
-static bool is_admitted(const struct sigma_paths *paths, const struct prefixes *before,
-			struct span prefix)
-{
-	for (const struct prefixes *pass = paths->pass; pass < before; pass++)
-		for (size_t i = 0; i < pass->count; i++)
-			if (span_starts(pass->items[i], prefix))
-				return true;
-	return false;
-}
-
-/* Drops the prefixes that do not fit; returns at least as many states as the trie will have. */
-static size_t admit_prefixes(struct sigma_paths *paths, bool exact[256])
-{
-	size_t states = 2;
-
-	exact[0] = true;
-	for (struct prefixes *pass = paths->pass; pass < paths->pass + FILTER_BITS; pass++) {
-		size_t kept = 0;
-
-		for (size_t i = 0; i < pass->count; i++)
-			if (is_admitted(paths, pass, pass->items[i]) ||
-			    admit_prefix(pass->items[i], exact, &states))
-				pass->items[kept++] = pass->items[i];
-		pass->count = kept;
-	}
-	return states;
-}
-
-/* Each exact byte gets a symbol; the other bytes of the literals share what is left. */
-static void choose_symbols(const struct sigma_paths *paths, const bool exact[256],
-			   uint8_t of_filter[256], uint8_t of_literals[256])
-{
-	uint8_t first_shared = 1, *shared = of_literals;
-	size_t used = 0;
-
-	for (size_t byte = 0; byte < 256; byte++)
-		of_filter[byte] = exact[byte] ? first_shared++ : 0;
-	for (size_t i = 0; i < paths->ask_count; i++) {
-		const struct literal *literal = &paths->asks[i].literal;
-
-		for (size_t j = 0; j < literal->len; j++)
-			if (!shared[fold(literal->bytes[j])])
-				shared[fold(literal->bytes[j])] =
-					(uint8_t)(1 +
-						  used++ % (PATH_FILTER_SYMBOLS - first_shared));
-	}
-	for (size_t byte = 0; byte < 256; byte++) {
-		shared[byte] = shared[fold((uint8_t)byte)];
-		if (!exact[byte] && shared[byte])
-			of_filter[byte] = (uint8_t)(first_shared + shared[byte] - 1);
-	}
-}
-
-static bool add_literals(const struct sigma_paths *paths, struct automaton *literals,
-			 size_t max_len, size_t max_states, uint16_t *found)
-{
-	memset(found, 0, max_states * sizeof(*found));
-	automaton_begin(literals);
-	for (size_t i = 0; i < paths->ask_count; i++) {
-		struct literal word = literal_shorten(paths->asks[i].literal, max_len);
-		int state = automaton_add(literals, word.bytes, word.len, max_states);
-
-		if (state < 0) {
-			automaton_free(literals);
-			return false;
-		}
-		found[state] |= paths->asks[i].bits;
-	}
-	return true;
-}
-
-/* Writes the literals' automaton from state base on. */
-static void write_literals(const struct sigma_paths *paths, struct automaton *literals, size_t base,
-			   struct path_filter *filter)
-{
-	uint16_t own[PATH_FILTER_STATES];
-	size_t max_len = LITERAL_BYTES_MAX;
-
-	/* Words of one symbol always fit. */
-	while (!add_literals(paths, literals, max_len, PATH_FILTER_STATES - base, own))
-		max_len = max_len * 3 / 4;
-	automaton_finish(literals);
-	for (size_t state = 0; state < literals->states; state++) {
-		for (size_t word = literals->word[state]; word; word = literals->shorter[word])
-			filter->states[base + state].found |= own[word];
-		for (size_t byte = 0; byte < 256; byte++)
-			filter->states[base + state].next[filter->symbol[byte]] =
-				(uint16_t)(base + automaton_step(literals, state, (uint8_t)byte));
-	}
-}
-
-/* The trie takes the states below base, so a transition to one of the others leaves it. */
-static void write_prefixes(const struct sigma_paths *paths, size_t base, struct path_filter *filter)
-{
-	size_t used = 1;
-
-	filter->states[0] = filter->states[base];
-	for (int which = 0; which < FILTER_BITS; which++) {
-		for (size_t i = 0; i < paths->pass[which].count; i++) {
-			struct span prefix = paths->pass[which].items[i];
-			size_t state = 0;
-
-			for (size_t j = 0; j <= prefix.len; j++) {
-				uint8_t byte = j ? (uint8_t)prefix.text[j - 1] : 0;
-				uint16_t *next = &filter->states[state].next[filter->symbol[byte]];
-
-				if (*next >= base) {
-					filter->states[used] = filter->states[*next];
-					*next = (uint16_t)used++;
-				}
-				state = *next;
-			}
-			filter->states[state].excluded |= BIT(which);
-		}
-	}
-}
-
-void sigma_paths_finish(struct sigma_paths *paths, struct path_filter *filter)
-{
-	struct automaton literals = { 0 };
-	bool exact[256] = { 0 };
-	size_t base = admit_prefixes(paths, exact);
-
-	memset(filter, 0, sizeof(*filter));
-	filter->unless = paths->unless;
-	choose_symbols(paths, exact, filter->symbol, literals.symbol);
-	write_literals(paths, &literals, base, filter);
-	write_prefixes(paths, base, filter);
-	automaton_free(&literals);
-	paths_free(paths);
 }

@@ -217,6 +217,11 @@ const char *regex_text(const struct regex *regex)
 	return regex->text;
 }
 
+size_t regex_shortest(const struct regex *regex)
+{
+	return regex->shortest;
+}
+
 bool regex_is_multiline(const struct regex *regex)
 {
 	return regex->options & PCRE2_MULTILINE;

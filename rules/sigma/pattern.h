@@ -45,6 +45,8 @@ int regex_compile(struct regex_pool *pool, const char *text, const char *flags, 
 		  struct error *err);
 enum truth regex_match(struct regex *regex, struct span value);
 const char *regex_text(const struct regex *regex);
+/* No value of fewer bytes can match. */
+size_t regex_shortest(const struct regex *regex);
 bool regex_is_multiline(const struct regex *regex);
 
 /* IPv4 is held as IPv4-mapped IPv6. */

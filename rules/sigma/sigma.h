@@ -158,4 +158,5 @@ void sigma_paths_ask_unless(struct sigma_paths *paths, unsigned int bits, struct
 /* Writes the filter and frees the builder. What does not fit makes it ask more. */
 void sigma_paths_finish(struct sigma_paths *paths, struct path_filter *filter);
 /* Names a kind of call about which this rule would have the filter ask on every path, or NULL. */
-const char *sigma_paths_always_asked(const struct sigma_set *set, const struct sigma_rule *rule);
+const char *sigma_paths_always_asked(const struct sigma_set *set, const struct sigma_rule *rule,
+				     enum filter_level level);

@@ -248,6 +248,8 @@ def test_rules_check_names_a_rule_that_a_profile_lets_defeat_the_kernels_filter(
     quick = rule("by-path", "file_event", {"TargetFilename|endswith": ".pem"}, "deny")
     flags = ["--rules", warden.rules(slow, quick)]
     assert len(warden.json("rules", "check", *flags)) == 1
+    named, _ = warden.json("rules", "check", "--leases", *flags)
+    assert "rule by-program may match any open for writing" in named["note"]
     warden.configure({"profiles": {"strict": {"rules": {"by-program": "pause"}}}})
     named, _ = warden.json("rules", "check", *flags)
     assert "profile strict, rule by-program makes every open for writing wait" in named["note"]

@@ -151,6 +151,21 @@ def test_a_node_without_a_type_is_no_plain_change(sandbox):
     assert not (sandbox.work / "node").exists()
 
 
+@guest
+def test_a_rule_on_long_names_holds_only_those(sandbox):
+    sandbox.use(rule("long", "file_event", {"TargetFilename|re": "[^/]{100,}$"}, "deny"))
+    script = """def write(name):
+    try:
+        open(name, "w").close()
+    except PermissionError:
+        return 'refused'"""
+    process = start(sandbox, script)
+    assert [ask(process, f"write('x' * {size})") for size in (99, 100)] == ["None", "refused"]
+    ask(process, "write('short')")
+    short = sandbox.events(process, "--where", "file.path=*/short")
+    assert short and not (GUEST and "gate" in short[0])
+
+
 def test_a_delete_does_not_overtake_the_open_that_shows_another_name(sandbox):
     """This is not for a guest, since the lsm gate holds no call for a name yet to be learnt."""
     store, link = sandbox.work / "store", sandbox.work / "a/b/c/d/.keep"

@@ -12,13 +12,19 @@
 
 #define ROUNDS 1000
 #define STEPS 150
+#define SIXTEEN "0123456789abcdef"
 #define PICK(seed, items) (items)[unit_random(seed, ARRAY_SIZE(items))]
 
 static const char *const programs[] = { "cat", "sed", "tool", "sh", "env", "rm", "python3" };
 static const char *const words[] = { "-n",   "-rf",    "--force", "key.pem", "/work/a",	   "-c",
 				     "tool", "a-pool", "x y",	  "POOL",    "--token=abc" };
-static const char *const files[] = { "/work/a", "/work/key.pem", "/etc/hosts",
-				     "/tmp/b",	"/bin/tool",	 "/lib/libc.so" };
+static const char *const files[] = { "/work/a",
+				     "/work/key.pem",
+				     "/etc/hosts",
+				     "/tmp/b",
+				     "/bin/tool",
+				     "/lib/libc.so",
+				     "/work/" SIXTEEN SIXTEEN SIXTEEN SIXTEEN };
 
 static const char *const exec_items[] = {
 	"Program: tool",
@@ -46,6 +52,7 @@ static const char *const file_items[] = {
 	"CreatedBySandbox: true",
 	"Program: cat",
 	"Change: mknod",
+	"TargetFilename|re: '[^/]{64,}$'",
 	"Change: [chmod, truncate]",
 	"Mode|startswith: '4'",
 };
@@ -332,6 +339,49 @@ START_TEST(the_keeper_asks_about_what_has_other_names_or_outlives_its_lease)
 }
 END_TEST
 
-UNIT_SUITE(leases, a_lease_passes_nothing_that_the_engine_would_stop_or_notice,
+static unsigned int bits_under(const char *rules, const char *path)
+{
+	AUTO(trial_free) struct trial *trial = trial_new(rules, "{}");
+	AUTO(free) struct path_filter *filter = xalloc(sizeof(*filter));
+
+	unasked_path_filter(engine_account(trial->engine, TRIAL_SANDBOX), filter);
+	return path_filter_run(filter, path);
+}
+
+START_TEST(rules_without_a_text_to_look_for_leave_other_calls_to_a_lease)
+{
+	static const char long_names[] =
+		"{title: t, logsource: {category: file_event}, detection: {"
+		"a: {TargetFilename|re: '[^/]{64,}$'}, b: {TargetFilename|startswith: /sys/}, "
+		"condition: a and not b}}";
+	static const char nodes[] =
+		"{title: t, logsource: {product: linux, service: auditd}, "
+		"detection: {a: {type: SYSCALL, SYSCALL: mknod}, condition: a}}";
+
+	ck_assert_uint_eq(bits_under(long_names, "/work/" SIXTEEN), 0);
+	ck_assert(bits_under(long_names, SIXTEEN SIXTEEN SIXTEEN SIXTEEN) &
+		  FILTER_BIT(FILTER_NOTICES, FILE_WRITE));
+	ck_assert_uint_eq(bits_under(nodes, "/work/a"),
+			  FILTER_BIT(FILTER_NOTICES, FILE_SPECIAL_CHANGE));
+}
+END_TEST
+
+START_TEST(a_read_that_begins_a_correlation_ends_a_lease)
+{
+	static const char rules[] =
+		"{title: t, name: a, logsource: {category: file_access}, "
+		"detection: {a: {TargetFilename: /etc/hosts}, condition: a}}\n---\n"
+		"{title: t, name: b, logsource: {category: process_creation}, "
+		"detection: {a: {Program: cat}, condition: a}}\n---\n"
+		"{title: c, correlation: {type: temporal_ordered, rules: [a, b], timespan: 20s}}";
+
+	ck_assert(bits_under(rules, "/etc/hosts") & FILTER_BIT(FILTER_NOTICES, FILE_READ));
+	ck_assert_uint_eq(bits_under(rules, "/work/a"), 0);
+}
+END_TEST
+
+UNIT_SUITE(leases, rules_without_a_text_to_look_for_leave_other_calls_to_a_lease,
+	   a_read_that_begins_a_correlation_ends_a_lease,
+	   a_lease_passes_nothing_that_the_engine_would_stop_or_notice,
 	   the_default_pack_leaves_everyday_programs_and_files_to_a_lease,
 	   the_keeper_asks_about_what_has_other_names_or_outlives_its_lease);
