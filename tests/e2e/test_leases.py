@@ -166,6 +166,20 @@ def test_a_rule_on_long_names_holds_only_those(sandbox):
     assert short and not (GUEST and "gate" in short[0])
 
 
+@guest
+def test_a_chroot_in_a_burst_hides_no_file(sandbox):
+    (sandbox.work / "jail").mkdir()
+    sandbox.use(rule_on("write", sandbox.work / "jail/guarded", "deny"))
+    script = """def enter():
+    os.chroot("jail")
+    try:
+        open("/guarded", "w")
+    except PermissionError:
+        return 'refused'"""
+    assert ask(start(sandbox, script), "enter()") == "refused"
+    assert not (sandbox.work / "jail/guarded").exists()
+
+
 def test_a_delete_does_not_overtake_the_open_that_shows_another_name(sandbox):
     """This is not for a guest, since the lsm gate holds no call for a name yet to be learnt."""
     store, link = sandbox.work / "store", sandbox.work / "a/b/c/d/.keep"
