@@ -10,6 +10,8 @@
 #define WRITTEN_MAX 20000
 /* The trace does not see what changes a file from outside, so a snapshot soon counts as stale. */
 #define COVER_GAP (250 * NS_PER_MS)
+#define REFRESH_GAP (10 * NS_PER_MS) /* to look at each path of a quicker series would cost more \
+				      */
 #define WAIVER_GAP (10 * NS_PER_SEC)
 /* A program that keeps writing and deleting a file, as a database does its journal, gets this many.
  */
@@ -67,6 +69,21 @@ static void *writer_mark(const struct process *process)
 	return (void *)(uintptr_t)(hash_bytes(STR_KEY(process->id ? process->id : ""), 0) | 1);
 }
 
+static int64_t idle_time(const struct cover *cover, const struct covered_process *process)
+{
+	return clock_monotonic_ns() - (process->last_call ? process->last_call : cover->taken_at);
+}
+
+/* A saved file's delete keeps the snapshot fresh, also if it passed under a lease. */
+static void deleter_refresh(struct cover *cover, struct workspace_view workspace,
+			    const struct event *delete)
+{
+	if (cover_deleter(cover, 0) && delete->process->pid == cover->deleter_pid &&
+	    idle_time(cover, cover->deleter) > REFRESH_GAP && streq(delete->result, "ok") &&
+	    saved_path(workspace, delete))
+		cover->deleter->last_call = clock_monotonic_ns();
+}
+
 void cover_note(struct cover *cover, struct workspace_view workspace, const struct event *event)
 {
 	struct covered_process *discarder;
@@ -83,10 +100,8 @@ void cover_note(struct cover *cover, struct workspace_view workspace, const stru
 		process_remove(cover, event->process->id);
 		return;
 	}
-	/* A saved file's delete keeps the snapshot fresh, also if it passed under a lease. */
-	if (event->kind == KIND_DELETE && streq(event->result, "ok") && cover_deleter(cover, 0) &&
-	    event->process->pid == cover->deleter_pid && saved_path(workspace, event))
-		cover->deleter->last_call = clock_monotonic_ns();
+	if (event->kind == KIND_DELETE)
+		deleter_refresh(cover, workspace, event);
 	if (event->kind != KIND_CHANGE && !(event_classes(event) & 1U << CLASS_WRITE))
 		return;
 	path = saved_path(workspace, event);
@@ -175,11 +190,6 @@ static bool call_touches_unsaved(const struct cover *cover, struct workspace_vie
 	if (call->kind == KIND_EXEC)
 		return command_touches_unsaved(cover, workspace, call->process);
 	return path_is_unsaved(cover, path ? path : "") || (from && path_is_unsaved(cover, from));
-}
-
-static int64_t idle_time(const struct cover *cover, const struct covered_process *process)
-{
-	return clock_monotonic_ns() - (process->last_call ? process->last_call : cover->taken_at);
 }
 
 enum cover_state cover_check(struct cover *cover, struct workspace_view workspace,
