@@ -53,11 +53,13 @@ def count(runner: subprocess.Popen, script: str) -> int:
 def measure(jobs: dict[str, str], inside: subprocess.Popen, outside: subprocess.Popen) -> dict:
     """Each job's second run, less what it costs to do nothing for as long."""
     costs = {}
-    for name, script in {"nothing": ":", **jobs}.items():
+    for name, script in jobs.items():
         runner = outside if name == "outside" else inside
         count(runner, script)
         costs[name] = count(runner, script)
-    return {name: costs[name] - costs["nothing"] for name in jobs}
+    # The least of several, since a collector's occasional chores would flatter every job.
+    nothing = min(count(inside, ":") for _ in range(3))
+    return {name: costs[name] - nothing for name in jobs}
 
 
 def compare(title: str, costs: dict, bare: dict, has_targets: bool) -> None:
@@ -77,14 +79,15 @@ def in_guest(folder: Path) -> None:
         bare = measure(jobs, outside, outside)
         for name in TARGETS:
             report(f"{name}, bare (million instructions)", f"{bare[name] / 1e6:.0f}")
-        for profile in ("production", "no-snapshots"):
+        for profile in ("production", "no-snapshots", "observe"):
             with collector(config={"profiles": {"no-snapshots": NO_SNAPSHOTS}}) as warden:
                 run = warden.argv("run", "--profile", profile, "--ask", "none", "--")
                 with shell(run, folder, warden.env) as inside:
                     costs = measure(jobs, inside, outside)
-                    if set(warden.json("ps")[0]["gates"].values()) != {"lsm"}:
+                    gates = set(warden.json("ps")[0].get("gates", {}).values())
+                    if profile != "observe" and gates != {"lsm"}:
                         raise SystemExit("the sandbox did not get the lsm gate")
-            compare(profile, costs, bare, has_targets=True)
+            compare(profile, costs, bare, has_targets=profile != "observe")
         with bpftrace_watching(folder) as wrapper, shell(wrapper, folder, None) as inside:
             compare("bpftrace", measure(jobs, inside, outside), bare, has_targets=False)
 
