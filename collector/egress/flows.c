@@ -292,6 +292,22 @@ void flows_sample(struct sandbox *sandbox)
 	}
 }
 
+int64_t flows_unsent(const struct sandbox *sandbox)
+{
+	int64_t unsent = 0;
+
+	if (!sandbox->flows)
+		return 0;
+	TABLE_EACH(entry, &sandbox->flows->by_id) {
+		const struct flow *flow = entry->value;
+		struct connection now = flow->connection;
+
+		if (tracer_connection_read(sandbox->all->tracer, now.cookie, now.id, &now))
+			unsent += MAX((int64_t)(flow->notes.sent - now.sent), 0);
+	}
+	return unsent;
+}
+
 void flows_forget(struct sandbox *sandbox)
 {
 	struct tracer *tracer = sandbox->all->tracer;

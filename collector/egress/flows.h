@@ -92,6 +92,8 @@ void flow_describe(struct sandbox *sandbox, const struct flow *flow, const struc
 void flows_note_allowed(struct sandbox *sandbox, const struct traced *call);
 /* Records what each flow has carried since its last record. */
 void flows_sample(struct sandbox *sandbox);
+/* The bytes that those records count for closed sockets, and that the kernel has yet to send. */
+int64_t flows_unsent(const struct sandbox *sandbox);
 /* The destination that was sent the most since the last call, or NULL. The caller frees it. */
 char *flows_take_busiest(struct sandbox *sandbox);
 /* After tracer_forget(), which reads the releases that this drops. */

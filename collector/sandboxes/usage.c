@@ -62,7 +62,7 @@ void usage_reset(struct sandbox *sandbox)
 	traffic_read(sandbox, &sandbox->usage);
 }
 
-static void usage_record(struct sandbox *sandbox, struct usage now)
+static void usage_record(struct sandbox *sandbox, struct usage now, int64_t unsent)
 {
 	struct event record = { .kind = KIND_USAGE };
 	struct usage before = sandbox->usage;
@@ -70,7 +70,7 @@ static void usage_record(struct sandbox *sandbox, struct usage now)
 
 	traffic_read(sandbox, &now);
 	record.usage.cpu_ms = OPT(now.cpu_us / 1000 - before.cpu_us / 1000);
-	record.usage.sent_bytes = OPT(now.sent_bytes - before.sent_bytes);
+	record.usage.sent_bytes = OPT(now.sent_bytes - before.sent_bytes + unsent);
 	record.usage.received_bytes = OPT(now.received_bytes - before.received_bytes);
 	record.usage.memory_bytes = OPT(now.memory_bytes);
 	record.usage.tasks = OPT(now.tasks);
@@ -91,7 +91,8 @@ void usage_sample_last(struct sandbox *sandbox)
 	if (sandbox->dormant)
 		return;
 	cgroup_usage_read(sandbox->cgroup_fd, &now);
-	usage_record(sandbox, now);
+	/* No later record could count what the kernel still sends for its closed sockets. */
+	usage_record(sandbox, now, flows_unsent(sandbox));
 }
 
 static void round_read(void *context)
@@ -117,7 +118,7 @@ static void round_record(void *context)
 
 		if (recording && sandbox && !sandbox->dormant) {
 			flows_sample(sandbox);
-			usage_record(sandbox, round->samples[i].usage);
+			usage_record(sandbox, round->samples[i].usage, 0);
 		}
 		free(round->samples[i].cgroup);
 	}

@@ -91,7 +91,6 @@ def test_bytes_through_a_proxy_count_for_what_lies_behind_it(sandbox, network):
 
 def test_the_rule_on_large_uploads_and_the_report_say_where_to(warden, network):
     sink = network.sink(bytes(50_000))
-    # The rule counts packets, and megabytes may still be in the socket when the sandbox ends.
     command = warden.argv("run", "--name", "up", "--", *python(UPLOAD, sink.port, 120_000_000))
     job = warden.spawn([*network.enter, *command])
     assert job.wait() == 0
@@ -103,6 +102,27 @@ def test_the_rule_on_large_uploads_and_the_report_say_where_to(warden, network):
     for format, path in (("ecs", ("source", "bytes")), ("ocsf", ("traffic", "bytes_out"))):
         lines = warden.cli("events", "--kind", "flow", "--format", format).stdout.splitlines()
         assert sum(json.loads(line)[path[0]][path[1]] for line in lines) == 120_000_000
+
+
+def test_an_upload_counts_though_it_leaves_after_the_sandbox_has_ended(warden, network):
+    """The server reads nothing until then, so nearly all of it waits in the sockets."""
+    source = """
+        for _ in range(int(sys.argv[2])):
+            with socket.create_connection(("allowed.test", int(sys.argv[1]))) as peer:
+                SO_SNDBUFFORCE = 32
+                peer.setsockopt(socket.SOL_SOCKET, SO_SNDBUFFORCE, 30_000_000)
+                peer.sendall(bytes(20_000_000))
+    """
+    with network.listen() as server:
+        for name, count in (("under", 4), ("over", 5)):
+            upload = python(source, server.getsockname()[1], count)
+            job = warden.spawn([*network.enter, *warden.argv("run", "--name", name, "--", *upload)])
+            assert job.wait() == 0
+            for _ in range(count):
+                with server.accept()[0] as peer, peer.makefile("rb") as stream:
+                    assert len(stream.read()) == 20_000_000
+    found = warden.events("--where", "findings.name=large-upload")
+    assert [record["sandbox"]["name"] for record in found] == ["over"]
 
 
 def test_a_rule_can_read_flows(sandbox):
