@@ -197,6 +197,21 @@ def test_a_delete_does_not_overtake_the_open_that_shows_another_name(sandbox):
     assert (store / "key").exists()
 
 
+@guest
+def test_no_exec_overtakes_a_write_to_a_device(sandbox):
+    """Unlike one to /dev/null, such a write can begin what the exec completes."""
+    steps = [
+        rule("device", "file_event", {"TargetFilename": "/dev/zero"}),
+        rule("touch", "process_creation", {"Image|endswith": "/touch"}),
+    ]
+    order = {"type": "temporal_ordered", "rules": ["device", "touch"], "timespan": "1h"}
+    sandbox.use(*steps, {"title": "both", "correlation": order, "cgwarden": {"action": "pause"}})
+    process = start(sandbox, "")
+    tell(process, "open('/dev/zero', 'r+'), os.execv('/usr/bin/touch', ['touch', 'marker'])")
+    assert "gate" in sandbox.request(process)["event"]
+    assert not (sandbox.work / "marker").exists()
+
+
 def use_snapshots(sandbox):
     saving = rule("saving", "file_delete", {"InWorkspace": True}, "alert", snapshot=True)
     sandbox.use(saving | {"level": "informational"}, snapshots={"enabled": True})

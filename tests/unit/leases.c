@@ -8,6 +8,7 @@
 #include "common/base/table.h"
 #include "common/record/lease.h"
 #include "rules/engine/unasked.h"
+#include "sandbox-hooks/keeper/lease_view.h"
 #include "tests/unit/engine_trial.h"
 
 #define ROUNDS 1000
@@ -339,6 +340,23 @@ START_TEST(the_keeper_asks_about_what_has_other_names_or_outlives_its_lease)
 }
 END_TEST
 
+static uint32_t map_taken(int layout)
+{
+	AUTO(free) char *text = xprintf("{\"lease_layout\": %d, \"lease_map\": 7}", layout);
+	AUTO(cJSON_Delete) cJSON *reply = cJSON_Parse(text);
+	struct lease_view view;
+
+	lease_view_open(&view, reply);
+	return view.place.map;
+}
+
+START_TEST(a_keeper_takes_no_lease_of_another_layout)
+{
+	ck_assert_uint_eq(map_taken(LEASE_LAYOUT), 7);
+	ck_assert_uint_eq(map_taken(LEASE_LAYOUT + 1), 0);
+}
+END_TEST
+
 static unsigned int bits_under(const char *rules, const char *path)
 {
 	AUTO(trial_free) struct trial *trial = trial_new(rules, "{}");
@@ -381,7 +399,7 @@ START_TEST(a_read_that_begins_a_correlation_ends_a_lease)
 END_TEST
 
 UNIT_SUITE(leases, rules_without_a_text_to_look_for_leave_other_calls_to_a_lease,
-	   a_read_that_begins_a_correlation_ends_a_lease,
+	   a_read_that_begins_a_correlation_ends_a_lease, a_keeper_takes_no_lease_of_another_layout,
 	   a_lease_passes_nothing_that_the_engine_would_stop_or_notice,
 	   the_default_pack_leaves_everyday_programs_and_files_to_a_lease,
 	   the_keeper_asks_about_what_has_other_names_or_outlives_its_lease);
