@@ -10,8 +10,8 @@
 #define WRITTEN_MAX 20000
 /* The trace does not see what changes a file from outside, so a snapshot soon counts as stale. */
 #define COVER_GAP (250 * NS_PER_MS)
-#define REFRESH_GAP (10 * NS_PER_MS) /* to look at each path of a quicker series would cost more \
-				      */
+/* In a quick series of deletes, it is enough to look at the path of one this often. */
+#define REFRESH_GAP (10 * NS_PER_MS)
 #define WAIVER_GAP (10 * NS_PER_SEC)
 /* A program that keeps writing and deleting a file, as a database does its journal, gets this many.
  */
