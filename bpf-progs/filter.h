@@ -95,10 +95,10 @@ __noinline int filter_text(struct scratch *s, __u32 position, __u32 len, int kin
 		s->scan.bits |= run.filter->if_long;
 	s->scan.at = position;
 	s->scan.end = position + len;
+	/* After the loop, the verifier of Linux 6.1 would take this test of kind for dead code. */
+	s->scan.unless = kind == TEXT_PATH ? run.filter->unless : 0;
 	bpf_loop((len + FILTER_STRIDE - 1) / FILTER_STRIDE, filter_step, &run, 0);
-	s->scan.bits |= (__u16)s->scan.marks;
-	if (kind == TEXT_PATH)
-		s->scan.bits |= run.filter->unless & ~(s->scan.marks >> 16);
+	s->scan.bits |= (__u16)s->scan.marks | (s->scan.unless & ~(s->scan.marks >> 16));
 	return 0;
 }
 

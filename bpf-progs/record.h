@@ -44,6 +44,7 @@ struct scratch {
 		__u32 at, end, state, marks;
 		__u32 length; /* of the texts that have been fed as one */
 		__u32 bits; /* the result so far */
+		__u32 unless; /* the filter's, if the text is a path */
 		__u32 part, joined;
 		__u32 links, below_link;
 		__u64 digest, link;

@@ -15,6 +15,8 @@ BOOTS = [("6.1", "bpf_lsm"), ("6.12", "fmod_ret"), ("6.1", "fmod_ret"), ("6.12",
 # By the start of a test's name.
 IN_EVERY_BOOT = (
     "test_it_is_chosen_named_and_preferred_by_run",
+    "test_the_verifier_drops_no_line_that_can_run",
+    "test_a_rule_on_modes_asks_about_no_other_operation",
     "test_every_alias_is_gated[watched-deny",
     "test_every_alias_is_gated[runc-deny",
     "test_a_read_is_held_whatever_name_it_comes_by",
