@@ -15,7 +15,8 @@ def test_the_demo_holds_a_command_on_each_host_and_leaves_nothing(warden):
     printed = warden.folder / "printed"
     with printed.open("w") as out:
         demo = subprocess.Popen(
-            ["make", "-C", ROOT, "demo-fleet"],
+            # A shell that starts the tests in the background has them ignore Ctrl-C.
+            ["env", "--default-signal=INT", "make", "-C", ROOT, "demo-fleet"],
             env={**ENV, "TMPDIR": warden.work},
             stdin=subprocess.DEVNULL,
             stdout=out,
