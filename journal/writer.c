@@ -348,18 +348,35 @@ bool journal_has_segment(const struct journal *journal)
 	return journal->written.fd >= 0;
 }
 
+/* Whether the path no longer leads to the open file, or that has fewer bytes than it should. */
+static bool file_is_lost(int fd, const char *path, int64_t size)
+{
+	struct stat named, held;
+
+	if (fstat(fd, &held))
+		return false;
+	if (stat(path, &named))
+		return errno == ENOENT;
+	return named.st_ino != held.st_ino || named.st_size < size;
+}
+
 bool journal_notice_loss(struct journal *journal)
 {
 	AUTO(free) char *path = segment_path(journal->folder, journal->at.segment);
-	struct stat named, held;
+	AUTO(free) char *head_path = xprintf("%s/" HEAD_FILE, journal->folder);
 
-	if (journal->written.fd < 0 || fstat(journal->written.fd, &held))
+	if (journal->written.fd < 0)
 		return false;
-	if (stat(path, &named) ? errno != ENOENT :
-				 named.st_ino == held.st_ino && named.st_size >= journal->size)
+
+	bool has_segment = !file_is_lost(journal->written.fd, path, journal->size);
+
+	/* If a rotation came just after the deletion, only the head shows it. */
+	if (has_segment && !file_is_lost(journal->head.fd, head_path, 0))
 		return false;
-	/* The next checkpoint covers the records that are still in memory, so they go too. */
 	journal_end_block(journal, journal->at.mark);
+	if (has_segment)
+		journal_end_segment(journal, NULL);
+	/* The next checkpoint covers the records that are still in memory, so they go too. */
 	buf_truncate(&journal->backlog, 0);
 	close(MOVE_FD(journal->written.fd));
 	journal->written.seq = journal->at.seq;

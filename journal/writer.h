@@ -53,8 +53,8 @@ bool journal_is_settled(const struct journal *journal);
 /* Whether there is one to flush to. If not, only journal_rotate() helps. */
 bool journal_has_segment(const struct journal *journal);
 /*
- * True if the open segment has been deleted or replaced. It is then given up, with the records that
- * were not flushed, and the next rotation makes the folder again.
+ * True if the open segment or the head has been deleted or replaced. The segment is then given up,
+ * with the records that it cannot take, and the next rotation makes the folder again.
  */
 bool journal_notice_loss(struct journal *journal);
 /*

@@ -1,4 +1,4 @@
-/* A writer in another process is killed while it opens, writes, seals, rotates or expires. */
+/* A writer is killed while it opens, writes, seals, rotates or expires, or it loses its files. */
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -93,4 +93,27 @@ START_TEST(a_killed_writer_leaves_a_journal_that_opens)
 }
 END_TEST
 
-UNIT_SUITE(journal_crash, a_killed_writer_leaves_a_journal_that_opens);
+START_TEST(a_rotation_does_not_hide_that_the_journal_was_deleted)
+{
+	AUTO(rig_free) struct rig *rig = rig_new(NULL);
+	const char *head = arena_printf(&rig->arena, "%s/" HEAD_FILE, rig->folder);
+
+	rig_block(rig, "a", 3);
+	ck_assert(!journal_notice_loss(rig->journal));
+	ck_assert(!unlink(rig_segment(rig, 1)) && !unlink(head));
+	rig_rotate(rig);
+	rig_append(rig, &(struct event){ .kind = KIND_HEARTBEAT });
+	ck_assert(journal_notice_loss(rig->journal));
+	rig_rotate(rig);
+	ck_assert(!journal_notice_loss(rig->journal) && !access(head, F_OK));
+
+	/* The segment that came after the deletion has lost nothing. */
+	struct reading reading = read_path(rig->state, NULL, NULL);
+
+	ck_assert_int_eq(reading.records, 1);
+	ck_assert_int_eq(reading.damage, 0);
+}
+END_TEST
+
+UNIT_SUITE(journal_crash, a_killed_writer_leaves_a_journal_that_opens,
+	   a_rotation_does_not_hide_that_the_journal_was_deleted);
