@@ -23,6 +23,7 @@ struct task {
 	struct buf packed;
 	struct arena arena;
 	struct snapshot_job job; /* unpacked again, into the arena */
+	const struct sandbox_info *sandbox; /* a copy, since the job can outlast it; or NULL */
 	int client_fd;
 	int socket; /* -1 while it is queued */
 	pid_t pid; /* once it has reported */
@@ -122,32 +123,33 @@ static void task_fail(struct task *task, const char *reason)
 {
 	const struct snapshot_listener *listener = &task->tasks->listener;
 	const struct snapshot_job *job = &task->job;
-	const struct sandbox_info sandbox = { .id = job->live.sandbox_id,
-					      .name = job->live.sandbox_name,
-					      .profile = job->live.profile,
-					      .workspace = job->live.path };
 
-	if (job->action == SNAPSHOT_TAKE && sandbox.id)
+	if (job->action == SNAPSHOT_TAKE && task->sandbox)
 		listener->record(
 			listener->context,
 			&(struct event){ .kind = KIND_SNAPSHOT,
 					 .op = OP_SKIP,
-					 .sandbox = &sandbox,
+					 .sandbox = task->sandbox,
 					 .stored = { .cause = job->cause, .complete = FLAG_FALSE },
 					 .ref = job->ref,
 					 .reason = reason });
 	task_finish(task, &(struct snapshot_report){ .type = REPORT_DONE, .reason = reason });
 }
 
-static void record_take(const struct snapshot_tasks *tasks, struct arena *arena,
+static void record_take(const struct task *task, struct arena *arena,
 			const struct snapshot_report *report)
 {
+	const struct snapshot_listener *listener = &task->tasks->listener;
 	struct cursor in = cursor_over(report->record, report->record_len);
 	struct event record = { 0 };
 
-	if (!event_unpack(arena, &in, &record) && record.kind == KIND_SNAPSHOT && record.sandbox &&
-	    record.sandbox->id)
-		tasks->listener.record(tasks->listener.context, &record);
+	if (event_unpack(arena, &in, &record) || record.kind != KIND_SNAPSHOT || !record.sandbox ||
+	    !record.sandbox->id)
+		return;
+	/* The worker knows no labels or identity. A job also reports on other sandboxes. */
+	if (task->sandbox && streq(task->sandbox->id, record.sandbox->id))
+		record.sandbox = task->sandbox;
+	listener->record(listener->context, &record);
 }
 
 /* Handles one report. Returns 1 after that, 0 when the task is gone, and else why there is none. */
@@ -170,7 +172,7 @@ static int report_take(struct task *task)
 	else if (report.type == REPORT_READ && task->held_until != DURATION_NEVER)
 		task_release(task);
 	else if (report.type == REPORT_RECORD)
-		record_take(tasks, &arena, &report);
+		record_take(task, &arena, &report);
 	if (report.type != REPORT_DONE)
 		return 1;
 	task_finish(task, &report);
@@ -295,7 +297,7 @@ static void on_timer(void *context, UNUSED uint32_t events)
 			snapshot_tasks_add(tasks,
 					   &(struct snapshot_job){ .action = SNAPSHOT_EXPIRE,
 								   .settings = tasks->settings },
-					   -1, 0);
+					   NULL, -1, 0);
 	}
 	/* Setting the timer again also takes back that it has fired. */
 	tasks_advance(tasks);
@@ -361,8 +363,8 @@ static void settings_keep(struct snapshot_tasks *tasks, const struct snapshot_se
 	tasks->settings.key_file = key_file;
 }
 
-void snapshot_tasks_add(struct snapshot_tasks *tasks, struct snapshot_job *job, int client_fd,
-			int64_t hold)
+void snapshot_tasks_add(struct snapshot_tasks *tasks, struct snapshot_job *job,
+			const struct sandbox_info *sandbox, int client_fd, int64_t hold)
 {
 	struct task *task = xalloc(sizeof(*task)), **link = &tasks->first;
 
@@ -373,6 +375,7 @@ void snapshot_tasks_add(struct snapshot_tasks *tasks, struct snapshot_job *job, 
 	snapshot_job_codec(&(struct codec){ .in = cursor_over(task->packed.data, task->packed.len),
 					    .arena = &task->arena },
 			   &task->job);
+	task->sandbox = event_copy(&task->arena, &(struct event){ .sandbox = sandbox })->sandbox;
 	while (*link)
 		link = &(*link)->next;
 	*link = task;

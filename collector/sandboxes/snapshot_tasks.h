@@ -32,12 +32,12 @@ void snapshot_tasks_free(struct snapshot_tasks *tasks);
 void snapshot_tasks_start_worker(struct snapshot_tasks *tasks);
 bool snapshot_tasks_are_full(const struct snapshot_tasks *tasks); /* of clients' jobs */
 /*
- * Copies the job, and takes client_fd, which may be -1. hold is how long the sandbox waits for it:
- * 0 for not at all, DURATION_NEVER until it is done, and otherwise until the workspace has been
- * read.
+ * Copies the job and its live sandbox, which may be NULL, and takes client_fd, which may be -1.
+ * hold is how long the sandbox waits for it: 0 for not at all, DURATION_NEVER until it is done, and
+ * otherwise until the workspace has been read.
  */
-void snapshot_tasks_add(struct snapshot_tasks *tasks, struct snapshot_job *job, int client_fd,
-			int64_t hold);
+void snapshot_tasks_add(struct snapshot_tasks *tasks, struct snapshot_job *job,
+			const struct sandbox_info *sandbox, int client_fd, int64_t hold);
 /* Has old snapshots removed from time to time, if there is a store. Each job renews the settings.
  */
 void snapshot_tasks_schedule_expiry(struct snapshot_tasks *tasks,

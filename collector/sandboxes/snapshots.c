@@ -85,7 +85,8 @@ static void job_queue(struct sandboxes *all, struct sandbox *sandbox, struct sna
 		if (hold == DURATION_NEVER || (hold && !state_of(sandbox)->delays_verdict))
 			holds_change(sandbox, 1);
 	}
-	snapshot_tasks_add(all->snapshot_tasks, job, client_fd, sandbox ? hold : 0);
+	snapshot_tasks_add(all->snapshot_tasks, job, sandbox ? sandbox->info : NULL, client_fd,
+			   sandbox ? hold : 0);
 }
 
 static void on_release(void *context, const struct snapshot_job *job)

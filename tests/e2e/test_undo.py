@@ -192,20 +192,44 @@ def test_a_person_is_asked_only_about_what_could_not_be_saved(warden):
     assert failed.returncode == 1 and "data/big2: the snapshot could not save it" in failed.stderr
 
 
-def test_a_worker_that_dies_leads_to_a_question_and_is_replaced(warden):
-    warden.daemon()
-    write(warden.work, {"f": "f"})
-    shell = start_shell(warden)
+def children(pid):
+    return [int(n) for n in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
 
-    def children(pid):
-        return [int(n) for n in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
 
+def idle_worker(warden):
     (worker,) = [
         pid
         for pid in children(warden.collector.pid)
         if b"snapshot-worker" in Path(f"/proc/{pid}/cmdline").read_bytes()
     ]
     wait_for(lambda: not children(worker), "the first job to end")
+    return worker
+
+
+@pytest.mark.parametrize("op", ["take", "skip"])
+def test_a_snapshot_that_outlasts_its_sandbox_is_recorded_with_its_labels(warden, op):
+    warden.daemon()
+    start_shell(warden).communicate()
+    worker = idle_worker(warden)
+    with store_locked(warden):
+        warden.run("true", flags=["--name", "short", "--label", "team=red"])
+        start, *_ = wait_for(
+            lambda: (seen := warden.events("--sandbox", "short", "--kind", "sandbox"))[1:] and seen,
+            "the sandbox's end",
+        )
+        if op == "skip":
+            os.kill(*wait_for(lambda: children(worker), "the job"), signal.SIGKILL)
+    (late,) = wait_for(lambda: warden.events("--sandbox", "short", "--kind", "snapshot"), op)
+    assert late["op"] == op
+    assert late["sandbox"]["labels"] == {"team": "red"}
+    assert late["sandbox"] == start["sandbox"]
+
+
+def test_a_worker_that_dies_leads_to_a_question_and_is_replaced(warden):
+    warden.daemon()
+    write(warden.work, {"f": "f"})
+    shell = start_shell(warden)
+    worker = idle_worker(warden)
     with store_locked(warden):
         send(shell, "rm f")
         for pid in [*wait_for(lambda: children(worker), "the job"), worker]:
