@@ -336,6 +336,7 @@ static int64_t parts_poll(struct collector *collector)
 	sooner(&next, listeners_poll(&collector->listeners, now));
 	sooner(&next, service_poll(&collector->service, all->settings->config, now));
 	sooner(&next, recorder_poll(recorder, now));
+	sooner(&next, cpu_pace(&collector->cpu, now));
 	if (recorder->changed || collector->server.clients.changed ||
 	    (all->any_over && !all->moving))
 		return now;

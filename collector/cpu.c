@@ -7,9 +7,12 @@
 
 #define LOOK_INTERVAL (2 * NS_PER_MS)
 #define MOVE_INTERVAL (4 * NS_PER_MS)
-/* The kernel stops a real-time task for a long while once it has used 95% of a CPU. */
+/* Staying awake by choice keeps below BUSY_PERCENT. */
 #define PERIOD (10 * NS_PER_MS)
 #define AWAKE_PER_PERIOD (9 * NS_PER_MS)
+#define BUSY_PERCENT 93
+#define REAL_TIME_STINT (100 * NS_PER_MS)
+#define ORDINARY_STINT (20 * NS_PER_MS)
 
 void cpu_use_init(struct cpu_use *use)
 {
@@ -22,12 +25,36 @@ void cpu_use_free(struct cpu_use *use)
 	close_auto(&use->load_fd);
 }
 
-void cpu_raise_priority(void)
+static void take_ordinary_priority(void)
 {
-	if (!sched_setscheduler(0, SCHED_RR | SCHED_RESET_ON_FORK, &(struct sched_param){ 1 }))
-		return;
 	sched_setscheduler(0, SCHED_OTHER | SCHED_RESET_ON_FORK, &(struct sched_param){ 0 });
 	setpriority(PRIO_PROCESS, 0, -20);
+}
+
+void cpu_raise_priority(void)
+{
+	if (sched_setscheduler(0, SCHED_RR | SCHED_RESET_ON_FORK, &(struct sched_param){ 1 }))
+		take_ordinary_priority();
+}
+
+int64_t cpu_pace(struct cpu_use *use, int64_t now)
+{
+	int64_t elapsed = now - use->stint_start;
+
+	if (elapsed >= (use->stepped_down ? ORDINARY_STINT : REAL_TIME_STINT)) {
+		int64_t ran = clock_thread_cpu_ns();
+
+		if (use->stepped_down) {
+			use->stepped_down = false;
+			cpu_raise_priority();
+		} else if (ran - use->ran_before_stint > elapsed / 100 * BUSY_PERCENT) {
+			use->stepped_down = true;
+			take_ordinary_priority();
+		}
+		use->stint_start = now;
+		use->ran_before_stint = ran;
+	}
+	return use->stepped_down ? use->stint_start + ORDINARY_STINT : 0;
 }
 
 /* The fourth field is RUNNABLE/ALL. A task that has just gone to sleep may still be counted. */

@@ -8,7 +8,8 @@
 #include "collector/sandboxes/usage.h"
 #include "collector/tools/join.h"
 
-#define STRETCH (64 << 10) /* of the ring, between two looks at the backlog and the journal */
+#define STRETCH (16 << 10) /* of the ring, between two looks at the backlog and the journal */
+#define CAUGHT_UP (64 << 10) /* the backlog at which slowed sandboxes go on */
 #define BEHIND_FRACTION 4 /* of the ring */
 #define SHARE (32 << 10) /* that a sandbox may use while the collector is behind */
 
@@ -136,7 +137,7 @@ static bool drain(struct intake *intake, bool always)
 	if (tracer_lost_any(tracer))
 		TABLE_EACH(entry, &all->by_id)
 			usage_report_lost(entry->value);
-	if (intake->slowed_any && backlog(tracer) < STRETCH) {
+	if (intake->slowed_any && backlog(tracer) < CAUGHT_UP) {
 		intake->slowed_any = false;
 		TABLE_EACH(entry, &all->by_id) {
 			struct sandbox *sandbox = entry->value;

@@ -105,6 +105,11 @@ int64_t clock_boot_ns(void)
 	return clock_ns(CLOCK_BOOTTIME);
 }
 
+int64_t clock_thread_cpu_ns(void)
+{
+	return clock_ns(CLOCK_THREAD_CPUTIME_ID);
+}
+
 void random_hex(char *out, size_t digits)
 {
 	for (size_t done = 0; done < digits;) {

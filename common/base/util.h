@@ -116,6 +116,7 @@ extern bool log_verbose;
 int64_t clock_wall_ns(void);
 int64_t clock_monotonic_ns(void);
 int64_t clock_boot_ns(void); /* the clock that the BPF programs read */
+int64_t clock_thread_cpu_ns(void); /* how long this thread has run */
 
 /* Writes digits random hexadecimal digits and a NUL. */
 void random_hex(char *out, size_t digits);

@@ -6,7 +6,7 @@ import signal
 import subprocess
 
 import pytest
-from harness import TIMEOUT, cgroup_mount, is_frozen, program, scaled, wait_for
+from harness import TIMEOUT, cgroup_mount, is_frozen, program, rule, scaled, wait_for
 from tracing import Records, fresh_tracer, get, python, tracer_fixtures
 
 shared, tracer = tracer_fixtures()
@@ -160,6 +160,19 @@ def test_two_million_opens_lose_nothing_under_standard(tracer):
     finished(noisy)
     assert tally(tracer, noisy, "noisy") == (2_000_000, 0)
     assert tally(tracer, quiet, "quiet") == (2000, 0)
+
+
+@pytest.mark.full
+def test_a_collector_that_never_rests_loses_nothing():
+    """The rules keep it busy for seconds, and the kernel would stop it once in each."""
+    patterns = [rf"\w+\W\w+[^\x00-\x7f]{{1,{n}}}" for n in range(1, 31)]
+    script = 'for i in 1 2; do echo | "$0" opens 700000 noisy & done; wait'
+    with fresh_tracer(ring_size="4MiB") as tracer:
+        tracer.use(rule("costly", "file_access", {"TargetFilename|re": patterns}))
+        (tracer.work / "noisy").write_text("")
+        noisy = tracer.enter("sh", "-c", script, program("workload"), profile="standard")
+        finished(noisy)
+        assert tally(tracer, noisy, "noisy") == (1_400_000, 0)
 
 
 @guest
