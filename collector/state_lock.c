@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <signal.h>
-#include <sys/stat.h>
 
 #include "common/base/file.h"
 #include "common/linux/process.h"
@@ -61,9 +60,6 @@ int state_lock(const struct collector_options *options, struct error *err)
 bool state_lock_holds(const char *state, int lock)
 {
 	AUTO(free) char *path = xprintf(LOCK_FILE, state);
-	struct stat named, held;
 
-	if (stat(path, &named))
-		return errno != ENOENT;
-	return fstat(lock, &held) || named.st_ino == held.st_ino;
+	return !file_is_lost(lock, path, 0);
 }

@@ -348,18 +348,6 @@ bool journal_has_segment(const struct journal *journal)
 	return journal->written.fd >= 0;
 }
 
-/* Whether the path no longer leads to the open file, or that has fewer bytes than it should. */
-static bool file_is_lost(int fd, const char *path, int64_t size)
-{
-	struct stat named, held;
-
-	if (fstat(fd, &held))
-		return false;
-	if (stat(path, &named))
-		return errno == ENOENT;
-	return named.st_ino != held.st_ino || named.st_size < size;
-}
-
 bool journal_notice_loss(struct journal *journal)
 {
 	AUTO(free) char *path = segment_path(journal->folder, journal->at.segment);

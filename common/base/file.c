@@ -74,6 +74,17 @@ int file_replace(const char *path, const void *data, size_t len, mode_t mode)
 	return ret ? ret : parent_sync(path);
 }
 
+bool file_is_lost(int fd, const char *path, int64_t size)
+{
+	struct stat named, held;
+
+	if (fstat(fd, &held))
+		return false;
+	if (stat(path, &named))
+		return errno == ENOENT;
+	return named.st_ino != held.st_ino || named.st_size < size;
+}
+
 int dir_make(const char *path, mode_t mode)
 {
 	int ret = mkdir(path, mode) ? -errno : 0;

@@ -17,6 +17,8 @@ int file_put(int dir_fd, const char *path, const char *text);
 /* Replaces the file atomically and durably. */
 int file_replace(const char *path, const void *data, size_t len, mode_t mode);
 int fd_write_all(int fd, const void *data, size_t len);
+/* Whether the path no longer leads to the open file, or that has fewer than size bytes. */
+bool file_is_lost(int fd, const char *path, int64_t size);
 /* Like mkdir -p; mode applies to the last component, if it is made. */
 int dir_make(const char *path, mode_t mode);
 /* Lets this process open as many files as it may. */
