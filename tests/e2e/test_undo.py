@@ -213,16 +213,15 @@ def test_a_snapshot_that_outlasts_its_sandbox_is_recorded_with_its_labels(warden
     worker = idle_worker(warden)
     with store_locked(warden):
         warden.run("true", flags=["--name", "short", "--label", "team=red"])
-        start, *_ = wait_for(
-            lambda: (seen := warden.events("--sandbox", "short", "--kind", "sandbox"))[1:] and seen,
-            "the sandbox's end",
+        (end,) = wait_for(
+            lambda: warden.events("--sandbox", "short", "--where", "op=end"), "its end"
         )
         if op == "skip":
             os.kill(*wait_for(lambda: children(worker), "the job"), signal.SIGKILL)
     (late,) = wait_for(lambda: warden.events("--sandbox", "short", "--kind", "snapshot"), op)
     assert late["op"] == op
     assert late["sandbox"]["labels"] == {"team": "red"}
-    assert late["sandbox"] == start["sandbox"]
+    assert late["sandbox"] == end["sandbox"]
 
 
 def test_a_worker_that_dies_leads_to_a_question_and_is_replaced(warden):
