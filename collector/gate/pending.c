@@ -144,3 +144,15 @@ bool pending_take(struct table *pending, const struct traced *call, struct pendi
 		pending_forget(pending, call->tid);
 	return found;
 }
+
+bool pending_any_refused(const struct table *pending)
+{
+	TABLE_EACH(entry, pending) {
+		const struct thread_calls *thread = entry->value;
+
+		for (size_t i = 0; i < thread->count; i++)
+			if (thread->calls[i].state == CALL_REFUSED)
+				return true;
+	}
+	return false;
+}

@@ -42,3 +42,4 @@ const struct pending_call *pending_repeated(const struct table *pending, const s
 /* Takes the entry of the call that the trace reports. The thread's other calls are over too. */
 bool pending_take(struct table *pending, const struct traced *call, struct pending_call *taken);
 void pending_forget(struct table *pending, uint32_t thread);
+bool pending_any_refused(const struct table *pending);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "collector/egress/flows.h"
+#include "collector/gate/pending.h"
 #include "collector/sandboxes/container_names.h"
 #include "collector/sandboxes/enforce.h"
 #include "collector/sandboxes/gate_choice.h"
@@ -88,6 +89,13 @@ static int admission_check(const struct sandboxes *all, const struct enrolment *
 	return 0;
 }
 
+/* A refusal ends a request at once, but the thread reads it only at its next try. */
+static bool awaits_answer(const struct sandbox *sandbox)
+{
+	return engine_holds_call(sandbox->all->engine, sandbox->info->id) ||
+	       pending_any_refused(&sandbox->pending_calls);
+}
+
 int sandbox_tell_kernel(struct sandbox *sandbox, struct error *err)
 {
 	struct sandboxes *all = sandbox->all;
@@ -98,7 +106,7 @@ int sandbox_tell_kernel(struct sandbox *sandbox, struct error *err)
 	 * A held call learns its answer by coming to its gate again. Until it has, no change of the
 	 * profile or the rules may take that gate away, or let the path filter pass the call.
 	 */
-	sandbox->gates_kept = engine_holds_call(all->engine, sandbox->info->id);
+	sandbox->gates_kept = awaits_answer(sandbox);
 	for (int class = 0; class < CLASS_COUNT; class ++) {
 		if (!sandbox->gates_kept || !sandbox->kernel_gates[class])
 			sandbox->kernel_gates[class] = sandbox->gates[class];
@@ -371,7 +379,7 @@ void sandboxes_tend(struct sandboxes *all)
 		if (sandbox->frozen || sandbox_is_stopped(sandbox) ||
 		    sandbox->state == STATE_KILLED || sandbox->events_fd < 0)
 			sandbox_review(sandbox);
-		if (sandbox->gates_kept && !engine_holds_call(all->engine, sandbox->info->id))
+		if (sandbox->gates_kept && !awaits_answer(sandbox))
 			sandbox_tell_kernel(sandbox, NULL);
 		witness_update(sandbox);
 	}

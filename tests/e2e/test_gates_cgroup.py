@@ -1,9 +1,14 @@
 """The cgroup gate alone: connects in a cgroup that has no seccomp filter."""
 
+import os
+import signal
+from pathlib import Path
+
 import pytest
 import sandboxes
 from harness import is_frozen, wait_for
-from sandboxes import LANGUAGES, check_refused_and_approved, outcomes, rule_on
+from sandboxes import LANGUAGES, attempt, check_refused_and_approved, outcomes, rule_on
+from test_tracing_cgroups import stopped
 
 pytestmark = pytest.mark.guest
 way, sandbox = sandboxes.sandbox_fixtures("watched-without-lsm")
@@ -27,3 +32,32 @@ def test_a_class_without_a_gate_is_frozen_afterwards_and_claims_no_refusal(sandb
     assert sandbox.warden.sandbox(process.id)["state"] == "suspended"
     sandbox.warden.cli("resume", process.name)
     assert outcomes(process) == ["went on"]
+
+
+def test_a_gate_stays_until_the_thread_has_read_its_refusal(sandbox, listener):
+    """The thread reads it at its next try, and here it is kept from that for a while."""
+    warden = sandbox.warden
+    sandbox.use(rule_on("connect", listener.port, "pause"))
+    held = sandbox.start(*attempt("c", "connect", 1, listener.port))
+    request = sandbox.request(held)
+    pid = request["event"]["process"]["pid"]
+
+    def is_stopped():
+        return "State:\tT" in Path(f"/proc/{pid}/status").read_text()
+
+    wait_for(lambda: is_frozen(held.cgroup), "the freeze")
+    os.kill(pid, signal.SIGSTOP)
+    warden.cli("deny", request["id"])
+    wait_for(
+        lambda: is_stopped() and (held.cgroup / "cgroup.freeze").read_text() == "0\n", "a thaw"
+    )
+    with stopped(warden.collector):
+        os.kill(pid, signal.SIGCONT)
+        wait_for(is_stopped, "it to ask again and to tire of waiting")
+        (held.cgroup / "cgroup.freeze").write_text("1")
+    wait_for(lambda: sandbox.events(held, "--kind", "result"), "the refusal")
+    warden.cli("set", held.id, "--profile", "observe")
+    os.kill(pid, signal.SIGCONT)
+    (held.cgroup / "cgroup.freeze").write_text("0")
+    assert outcomes(held) == ["EPERM"]
+    assert listener.accepted == 0
