@@ -26,14 +26,26 @@ def sudo(site, name, *args, **options):
     return site.warden.cli(*args, env={**site.warden.env, "SUDO_USER": name}, **options)
 
 
+def told_until_held(child):
+    """What run says up to its next word of the request, which it repeats for each new collector."""
+    told = ""
+    for line in child.stderr:
+        told += line
+        if line.startswith("cgwarden: held: "):
+            break
+    return told
+
+
 def test_two_people_approve_and_a_vote_outlasts_the_collector(site):
     child, request, made = hold(site)
+    told = told_until_held(child)
     assert (request["needed"], request["approvers"]) == (2, [])
     counted = sudo(site, "first", "approve", request["id"], "--reason", "looks right")
     assert "1 of 2 approvals" in counted.stdout
     # Twice, so that the vote is read once from its record and once from a checkpoint.
-    site.restart(signal.SIGKILL)
-    site.restart()
+    for how in (signal.SIGKILL, signal.SIGTERM):
+        site.restart(how)
+        told += told_until_held(child)
     assert "2 different people to approve; so far first" in site.warden.cli("pending").stdout
 
     again = site.user("FIRST", "approver").post(f"requests/{request['id']}/approve")
@@ -43,7 +55,7 @@ def test_two_people_approve_and_a_vote_outlasts_the_collector(site):
     last = site.user("second", "approver").post(f"requests/{request['id']}/approve")
     assert last.json == {"ok": True, "by": "second", "needed": 2, "approvers": ["first", "second"]}
     assert child.wait(TIMEOUT) == 0 and made.exists()
-    told = child.stderr.read()
+    told += child.stderr.read()
     assert "still held: it needs 2 different people to approve; so far first" in told
     assert "approved by first and second" in told
     report = site.warden.cli("report", request["sandbox"]["id"], "-o", "-")
