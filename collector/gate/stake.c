@@ -61,12 +61,22 @@ static bool look_is_late(struct look *look)
 	return late;
 }
 
-/* The path is not tidied first: ".." after a link leaves the folder that the link leads to. */
-static int operand_open(struct look *look, const char *operand, int flags)
+/*
+ * Returns the operand's real path and opens it, or returns NULL. The path is not tidied first: ".."
+ * after a link leaves the folder that the link leads to.
+ */
+static char *operand_find(struct look *look, const char *operand, int flags, int *fd)
 {
 	AUTO(free) char *path = xprintf("%s/%s", *operand == '/' ? "" : look->cwd, operand);
+	char *real = NULL;
 
-	return open_in_root(look->root, path, O_PATH | flags, 0);
+	*fd = open_in_root(look->root, path, O_PATH | flags, 0);
+	if (*fd >= 0)
+		real = fd_path_in_root(*fd, look->root);
+	/* After these the command finds nothing either. After any other failure it may. */
+	if (!real && *fd != -ENOENT && *fd != -ENOTDIR && *fd != -ELOOP)
+		look->cut = true;
+	return real;
 }
 
 static void links_find(void *job)
@@ -77,8 +87,8 @@ static void links_find(void *job)
 	STRLIST_EACH(operand, look->operands) {
 		if (look_is_late(look))
 			return;
-		AUTO(close) int fd = operand_open(look, operand, 0);
-		AUTO(free) char *real = fd < 0 ? NULL : fd_path_in_root(fd, look->root);
+		AUTO(close) int fd = -1;
+		AUTO(free) char *real = operand_find(look, operand, 0, &fd);
 		AUTO(buf_free) struct buf spelt = { 0 };
 
 		path_join(&spelt, look->cwd, operand);
@@ -155,9 +165,9 @@ static void files_count(void *job)
 	STRLIST_EACH(operand, look->operands) {
 		if (look_is_late(look))
 			return;
+		AUTO(close) int fd = -1;
 		/* With a slash at its end, a link is followed in spite of this flag. */
-		AUTO(close) int fd = operand_open(look, operand, O_NOFOLLOW);
-		AUTO(free) char *real = fd < 0 ? NULL : fd_path_in_root(fd, look->root);
+		AUTO(free) char *real = operand_find(look, operand, O_NOFOLLOW, &fd);
 		AUTO(buf_free) struct buf path = { 0 };
 		struct stat status;
 

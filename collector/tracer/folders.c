@@ -37,11 +37,12 @@ static bool is_cache(const char *name)
 	return word_index(name, caches) >= 0;
 }
 
-static DIR *folder_open(const struct search *search, const char *path)
+static DIR *folder_open(struct search *search, const char *path)
 {
 	AUTO(close) int fd = open_in_root(search->view.root, path, O_RDONLY | O_DIRECTORY, 0);
 	struct stat status;
 
+	search->cut |= fd == -EAGAIN;
 	/* We look as root, and must not tell a user what is in the folders of another. */
 	if (fd < 0 || fstat(fd, &status) < 0 ||
 	    (!search->for_links && search->view.uid && status.st_uid != search->view.uid))
@@ -132,7 +133,7 @@ static void place_add(struct buf *places, const char *path)
 }
 
 /* A process may change $HOME at its exec, so the folders in /home that are its user's count too. */
-static void homes_add(const struct search *search, struct buf *places)
+static void homes_add(struct search *search, struct buf *places)
 {
 	AUTO(closedir) DIR *homes = folder_open(search, "/home");
 	AUTO(buf_free) struct buf environment = { 0 };

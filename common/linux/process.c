@@ -12,6 +12,8 @@
 #include "common/linux/mounts.h"
 #include "common/linux/timed.h"
 
+#define LOOKUP_TRIES 128
+#define CACHED_LOOKUP_TRIES 8
 #define RESOLV_CONF "/etc/resolv.conf"
 #define RESOLV_CONF_LINES 64
 #define SMALL_FILE_MAX (1 << 20)
@@ -150,8 +152,14 @@ static bool mount_is_local(pid_t pid, uint64_t mount_id)
 int open_in_root(int root, const char *path, int flags, uint64_t resolve)
 {
 	struct open_how how = { .flags = flags | O_CLOEXEC, .resolve = resolve | RESOLVE_IN_ROOT };
-	long fd = syscall(SYS_openat2, root, path, &how, sizeof(how));
+	/* A name that is not cached fails in the same way, and would use up every try. */
+	int tries = resolve & RESOLVE_CACHED ? CACHED_LOOKUP_TRIES : LOOKUP_TRIES;
+	long fd;
 
+	/* The kernel gives up at a ".." if anything on the host was just renamed or mounted. */
+	do
+		fd = syscall(SYS_openat2, root, path, &how, sizeof(how));
+	while (fd < 0 && errno == EAGAIN && --tries);
 	return fd < 0 ? -errno : (int)fd;
 }
 

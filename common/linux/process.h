@@ -36,7 +36,10 @@ bool process_has_writable_cgroupfs(pid_t pid);
 /* /proc names files from the top of their mount namespace; a process in a chroot sees less. */
 const char *path_below_root(const char *path, const char *root);
 int process_open_root(pid_t pid); /* O_PATH; negative if the process is gone */
-/* Looks path up as a process with that root would. resolve has further flags of openat2(). */
+/*
+ * Looks path up as a process with that root would. resolve has further flags of openat2(). -EAGAIN
+ * means that the lookup could not be finished, and not that nothing is there.
+ */
 int open_in_root(int root, const char *path, int flags, uint64_t resolve);
 /* The path of one of our descriptors below that root, or NULL. The caller frees it. */
 char *fd_path_in_root(int fd, int root);

@@ -2,8 +2,11 @@
 
 import os
 import shutil
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
+from subprocess import PIPE
 
 import pytest
 from harness import TIMEOUT
@@ -95,6 +98,37 @@ def test_counting_and_following_stop_at_their_limits_and_say_so(served, home):
     assert event["stake"]["partial"] and event["stake"]["files"] <= COUNT_LIMIT
     assert "at stake at least " in shown
     assert len(event["links"]["given"]) <= LINK_LIMIT and event["truncated"] == ["links"]
+
+
+@pytest.fixture
+def renames_elsewhere(tmp_path):
+    """A rename anywhere on the host makes the kernel give up a confined lookup that has ".."."""
+    script = "import os\nprint(flush=True)\nwhile 1: os.rename('a', 'b'); os.rename('b', 'a')"
+    (tmp_path / "a").touch()
+    with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, stdout=PIPE) as renamer:
+        assert renamer.stdout.readline()
+        yield
+        renamer.kill()
+
+
+def test_no_link_is_missed_while_other_files_are_renamed(served, home, renames_elsewhere):
+    names = [f"link{number}" for number in range(LINK_LIMIT)]
+    for name in names:
+        (home / "app" / name).symlink_to("../app/" * 4 + "../photos")
+    event, _ = refused(served, home, "rm -rf link*/")
+    assert sorted(event["links"]["given"]) == sorted(f"{name}/" for name in names)
+
+
+def test_an_operand_that_cannot_be_looked_up_is_said_to_be_so(served, home):
+    """The collector follows no link of /proc, where "self" would be itself."""
+    event, shown = refused(served, home, "rm -rf /proc/self/cwd/assets/")
+    assert event["truncated"] == ["links"] and event["stake"]["partial"]
+    assert "at stake files that could not be counted" in shown
+
+
+def test_an_operand_that_is_not_there_leaves_no_doubt(served, home):
+    event, _ = refused(served, home, "rm -rf assets/ missing/ docs/0/below/")
+    assert "truncated" not in event and event["stake"] == {"files": 3, "saved": 0}
 
 
 @pytest.mark.parametrize(
