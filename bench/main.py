@@ -41,6 +41,9 @@ def main() -> None:
     parser.add_argument("--work", action="append", default=[], choices=overhead.COMPARED)
     parser.add_argument("--soak-minutes", type=float, default=20)
     parser.add_argument("--hosts", type=int, default=5000, help="simulated for the hub")
+    parser.add_argument(
+        "--tetragon", type=Path, help="a folder with tetragon and bpf/*.o, to count as well"
+    )
     args = parser.parse_args()
     if unknown := set(args.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(unknown)}")
@@ -49,7 +52,7 @@ def main() -> None:
     print("Medians, with the quartiles in brackets. Ratios are to the bare runs on either side.")
     parts = {
         "overhead": lambda scratch: overhead.run(scratch, args.rounds, args.scale, args.work),
-        "instructions": lambda _: instructions.run(),
+        "instructions": lambda scratch: instructions.run(scratch, args.tetragon),
         "latency": latency.run,
         "hooks": hooks.run,
         "egress": lambda scratch: egress.run(scratch, args.rounds),
