@@ -2,11 +2,9 @@
 
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from subprocess import PIPE
 
 import pytest
 from harness import TIMEOUT
@@ -101,22 +99,21 @@ def test_counting_and_following_stop_at_their_limits_and_say_so(served, home):
 
 
 @pytest.fixture
-def renames_elsewhere(tmp_path):
+def renames_elsewhere(warden):
     """A rename anywhere on the host makes the kernel give up a confined lookup that has ".."."""
     script = "import os\nprint(flush=True)\nwhile 1: os.rename('a', 'b'); os.rename('b', 'a')"
-    (tmp_path / "a").touch()
-    with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, stdout=PIPE) as renamer:
-        assert renamer.stdout.readline()
-        yield
-        renamer.kill()
+    (warden.work / "a").touch()
+    assert warden.spawn([sys.executable, "-c", script]).stdout.readline()
 
 
 def test_no_link_is_missed_while_other_files_are_renamed(served, home, renames_elsewhere):
     names = [f"link{number}" for number in range(LINK_LIMIT)]
     for name in names:
         (home / "app" / name).symlink_to("../app/" * 4 + "../photos")
-    event, _ = refused(served, home, "rm -rf link*/")
-    assert sorted(event["links"]["given"]) == sorted(f"{name}/" for name in names)
+    # A look that runs on the renamer's own CPU meets no rename, so one is not enough.
+    for _ in range(10):
+        event, _ = refused(served, home, "rm -rf link*/")
+        assert sorted(event["links"]["given"]) == sorted(f"{name}/" for name in names)
 
 
 def test_an_operand_that_cannot_be_looked_up_is_said_to_be_so(served, home):
